@@ -1,0 +1,12 @@
+// All of weft but <weft/xtensor.hpp>. The functions of <weft/io.hpp> need the target weft::io.
+#pragma once
+
+#include <weft/arrange.hpp>
+#include <weft/autodiff.hpp>
+#include <weft/backend.hpp>
+#include <weft/creation.hpp>
+#include <weft/elementwise.hpp>
+#include <weft/io.hpp>
+#include <weft/reduction.hpp>
+#include <weft/sampling.hpp>
+#include <weft/tensor.hpp>

@@ -1,0 +1,18 @@
+#include "backends/cpu/native/table.hpp"
+
+#include <vector>
+
+namespace weft::cpu {
+
+const NativeKernel* find_native(const plan::NativeRequest& request) {
+  static const std::vector<NativeKernel> table = {};
+  const detail::Definition& definition = *request.definition;
+  for (const NativeKernel& kernel : table) {
+    if (kernel.definition == typeid(definition) && (kernel.accepts == nullptr || kernel.accepts(request))) {
+      return &kernel;
+    }
+  }
+  return nullptr;
+}
+
+}  // namespace weft::cpu

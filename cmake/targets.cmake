@@ -1,0 +1,39 @@
+# The flags that every target of this project is compiled with. None leaks to users.
+function(weft_target target)
+  target_compile_features(${target} PUBLIC cxx_std_20)
+  set_target_properties(${target} PROPERTIES CXX_EXTENSIONS OFF POSITION_INDEPENDENT_CODE ON)
+  # Contraction would round coordinates differently from one path to the next.
+  target_compile_options(${target} PRIVATE -Wall -Wextra -Wpedantic -ffp-contract=off -fno-math-errno
+                                           -fno-semantic-interposition)
+  if(WEFT_WARNINGS_AS_ERRORS)
+    target_compile_options(${target} PRIVATE -Werror)
+  endif()
+endfunction()
+
+# Lets a target include the private headers of the layers named, and of no others, as "core/node.hpp".
+function(weft_sees target)
+  foreach(layer IN LISTS ARGN)
+    target_include_directories(${target} PRIVATE ${weft_BINARY_DIR}/layers/${layer}
+                                                 ${weft_SOURCE_DIR}/${layer}/include)
+  endforeach()
+endfunction()
+
+foreach(layer core ops autodiff backends)
+  file(MAKE_DIRECTORY ${weft_BINARY_DIR}/layers/${layer})
+  file(CREATE_LINK ${weft_SOURCE_DIR}/${layer} ${weft_BINARY_DIR}/layers/${layer}/${layer} SYMBOLIC)
+endforeach()
+
+# An OBJECT library that becomes part of libweft.
+function(weft_objects target)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SEES;SOURCES;LINKS")
+  add_library(${target} OBJECT ${arg_SOURCES})
+  weft_target(${target})
+  weft_sees(${target} ${arg_SEES})
+  target_link_libraries(${target} PRIVATE ${arg_LINKS})
+  target_sources(weft PRIVATE $<TARGET_OBJECTS:${target}>)
+endfunction()
+
+# Offers the current folder's include/ to users.
+function(weft_public_headers)
+  target_include_directories(weft PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>)
+endfunction()

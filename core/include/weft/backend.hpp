@@ -1,0 +1,57 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+
+#include <weft/tensor.hpp>
+
+namespace weft {
+
+/// Where graphs are evaluated.
+enum class Backend {
+  reference,  ///< xtensor, one primitive at a time: the plain meaning of every graph.
+  cpu,        ///< The default: fusing, xsimd and TBB.
+  opencl,     ///< An OpenCL 1.2 device, a GPU if there is one.
+  cuda,       ///< The first NVIDIA GPU.
+};
+
+/// Whether this build and this machine can run the backend.
+bool is_available(Backend backend);
+
+/// Chooses where this thread evaluates until the scope ends. WEFT_BACKEND sets the default.
+class BackendScope {
+ public:
+  /// Throws if the backend is not available, saying what is missing.
+  [[nodiscard]] explicit BackendScope(Backend backend);
+  /// Restores the choice from before.
+  ~BackendScope();
+  BackendScope(const BackendScope&) = delete;
+  BackendScope& operator=(const BackendScope&) = delete;
+
+ private:
+  std::optional<Backend> previous_;
+};
+
+/// Sets how many threads the cpu backend may use. WEFT_NUM_THREADS sets the default.
+void set_num_threads(int count);
+
+/// Counters for the whole process.
+struct Stats {
+  std::int64_t kernels;         ///< Launched so far, native ones included.
+  std::int64_t native_kernels;  ///< Launches of hand-written kernels.
+  std::int64_t plans_built;     ///< Misses of the plan cache.
+  std::int64_t live_bytes;      ///< In tensors and scratch buffers now.
+  std::int64_t peak_bytes;      ///< Since reset_peak_bytes().
+};
+/// The counters as they stand.
+Stats stats();
+/// Starts the peak again from the bytes that are live now.
+void reset_peak_bytes();
+
+/// The plan, a kernel a row, with what it fused. Runs nothing.
+std::string explain(const Tensors& outputs);
+/// The graph for Graphviz, a cluster a kernel. Runs nothing.
+std::string to_dot(const Tensors& outputs);
+
+}  // namespace weft

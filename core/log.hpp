@@ -1,0 +1,12 @@
+// weft's own logger, on standard error. WEFT_LOG sets its level; by default only warnings show.
+#pragma once
+
+#include <string_view>
+
+namespace weft::detail {
+
+bool logs_debug();
+void log_debug(std::string_view message);
+void log_warning(std::string_view message);
+
+}  // namespace weft::detail

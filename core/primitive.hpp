@@ -1,0 +1,163 @@
+// The few ops that every graph is made of. They are closed under differentiation.
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+#include <variant>
+#include <vector>
+
+#include "core/definition.hpp"
+
+namespace weft::detail {
+
+/// Operands have the result's dtype, except for cast, the comparisons and select's condition.
+/// Booleans meet only cast, the comparisons, logic, minimum, maximum and select.
+enum class Opcode : std::uint8_t {
+  // One operand.
+  cast,
+  logical_not,
+  negate,
+  abs,
+  // One floating operand.
+  floor,
+  ceil,
+  round,
+  sqrt,
+  exp,
+  log,
+  log1p,
+  sin,
+  cos,
+  tanh,
+  sigmoid,
+  erf,
+  // Two operands. divide and pow are floating; remainder has the divisor's sign, and is 0 for an integer 0.
+  add,
+  subtract,
+  multiply,
+  divide,
+  pow,
+  remainder,
+  minimum,
+  maximum,
+  less,
+  less_equal,
+  equal,
+  not_equal,
+  logical_and,
+  logical_or,
+  // select(condition, if_true, if_false); clamp(x, low, high) = minimum(maximum(x, low), high).
+  select,
+  clamp,
+};
+constexpr int arity(Opcode opcode) {
+  if (opcode < Opcode::add) return 1;
+  return opcode < Opcode::select ? 2 : 3;
+}
+constexpr bool is_comparison(Opcode opcode) { return opcode >= Opcode::less && opcode <= Opcode::not_equal; }
+std::string_view name_of(Opcode opcode);
+
+/// Min and max propagate NaN.
+enum class Reduction : std::uint8_t { sum, min, max };
+std::string_view name_of(Reduction reduction);
+
+/// The public op to blame for a bad index. Trusted indices are in range, not negative, and never checked.
+enum class IndexCheck : std::uint8_t { trusted, gather, scatter_add, index_select };
+[[noreturn]] void throw_bad_index(IndexCheck check, std::int64_t index, std::int64_t size);
+
+/// A number of any dtype in one word: the bits of a double if the dtype is floating, else the integer.
+using Word = std::int64_t;
+
+namespace prim {
+
+/// Data that exist already.
+struct Input {};
+/// One number, at every position of the shape. Unless constant, it is an argument to the plan.
+struct Scalar {
+  Word value;
+  bool is_constant;
+};
+/// 0, 1, 2, ... along its one axis.
+struct Iota {};
+/// Uniform on [0, 1): random_uniform(key, flat index).
+struct Random {
+  std::uint64_t key;
+};
+/// Its input's value, where the tape ends.
+struct Leaf {};
+/// Elementwise, over inputs of its own shape.
+struct Map {
+  Opcode opcode;
+};
+struct Reshape {};
+/// Axis i of the result is axis axes[i] of the input.
+struct Permute {
+  Axes axes;
+};
+/// Stretches axes of size 1; the rank stays.
+struct Broadcast {};
+/// result[i] = input[start + i * step] on every axis.
+struct Slice {
+  Shape start, step;
+};
+/// Inputs (base, x): base with x written, or added, at start + i * step. The adjoint of Slice.
+struct Pad {
+  Shape start, step;
+  bool accumulate;
+};
+struct Concat {
+  int axis;
+};
+/// Inputs (source, index). The result has the index's shape; the source's other axes match it or have size 1.
+struct Gather {
+  int axis;
+  IndexCheck check;
+};
+/// Inputs (base, index, values), the last two of one shape. The adjoint of Gather, added to base.
+struct ScatterAdd {
+  int axis;
+  IndexCheck check;
+};
+/// Over the axes that have size 1 in the result; the rank stays.
+struct Reduce {
+  Reduction reduction;
+};
+/// [..., m, k] x [..., k, n], floating, with equal leading axes.
+struct Matmul {};
+
+struct Call;
+/// Builds a gradient Call's decomposition. It lives in autodiff, which backends cannot see.
+using Derivation = Tensor (*)(const Call& call, const Tensors& inputs);
+/// An op with a definition, or one of its derivatives. Each entry of `wrt` differentiates what stands before it
+/// with respect to that input, and appends the cotangent to the inputs.
+struct Call {
+  DefinitionPtr definition;
+  Impl impl;
+  std::vector<int> wrt = {};
+  Derivation derive = nullptr;
+};
+
+}  // namespace prim
+
+using Primitive = std::variant<prim::Input, prim::Scalar, prim::Iota, prim::Random, prim::Leaf, prim::Map,
+                               prim::Reshape, prim::Permute, prim::Broadcast, prim::Slice, prim::Pad, prim::Concat,
+                               prim::Gather, prim::ScatterAdd, prim::Reduce, prim::Matmul, prim::Call>;
+
+template <class... Cases>
+struct Overloaded : Cases... {
+  using Cases::operator()...;
+};
+template <class... Cases>
+Overloaded(Cases...) -> Overloaded<Cases...>;
+
+template <class... Kinds>
+bool is_any_of(const Primitive& op) {
+  return (std::holds_alternative<Kinds>(op) || ...);
+}
+/// Views only change how their input is addressed.
+inline bool is_view(const Primitive& op) {
+  return is_any_of<prim::Reshape, prim::Permute, prim::Broadcast, prim::Slice>(op);
+}
+std::string name_of(const Primitive& op);
+
+}  // namespace weft::detail

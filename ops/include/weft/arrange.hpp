@@ -1,0 +1,58 @@
+#pragma once
+
+#include <cstdint>
+#include <limits>
+
+#include <weft/tensor.hpp>
+
+// Changing shapes, and picking elements. Negative axes count from the last.
+namespace weft {
+
+/// As a slice's stop: the end of the axis.
+inline constexpr std::int64_t to_end = std::numeric_limits<std::int64_t>::max();
+
+/// What lies outside a tensor.
+enum class Padding {
+  zeros,       ///< A fill value.
+  border,      ///< The nearest edge.
+  reflection,  ///< The mirror image.
+  circular,    ///< The opposite side.
+};
+
+/// The same elements in another shape. One size may be -1.
+Tensor reshape(const Tensor& x, const Shape& shape);
+/// Merges the axes from `from_axis` on into one.
+Tensor flatten(const Tensor& x, int from_axis = 0);
+/// Drops an axis if its size is 1.
+Tensor squeeze(const Tensor& x, int axis);
+/// Inserts an axis of size 1.
+Tensor unsqueeze(const Tensor& x, int axis);
+/// Axis i of the result is axis axes[i] of x.
+Tensor permute(const Tensor& x, const Axes& axes);
+/// Swaps two axes.
+Tensor transpose(const Tensor& x, int a = -2, int b = -1);
+/// Broadcasts to a shape, in which -1 keeps an axis's size.
+Tensor expand(const Tensor& x, const Shape& shape);
+/// Reverses the axes listed.
+Tensor flip(const Tensor& x, const Axes& axes);
+/// Python's rules for negative and overlong bounds. The step is positive.
+Tensor slice(const Tensor& x, int axis, std::int64_t start, std::int64_t stop = to_end, std::int64_t step = 1);
+/// One position of an axis, which is dropped.
+Tensor select(const Tensor& x, int axis, std::int64_t index);
+/// Joins along an existing axis.
+Tensor concat(const Tensors& parts, int axis = 0);
+/// Joins along a new axis.
+Tensor stack(const Tensors& parts, int axis = 0);
+/// Pads the last before.size() axes; a negative amount crops. Reflection does not repeat the edge.
+Tensor pad(const Tensor& x, const Shape& before, const Shape& after, Padding padding = Padding::zeros, double fill = 0);
+/// Each element minus the one before it.
+Tensor diff(const Tensor& x, int axis = -1);
+
+/// result[i][j] = x[index[i][j]][j] for axis 0, and so on. An index out of range throws when evaluated.
+Tensor gather(const Tensor& x, int axis, const Tensor& index);
+/// base, with values[i][j] added at [index[i][j]][j] for axis 0, and so on.
+Tensor scatter_add(const Tensor& base, int axis, const Tensor& index, const Tensor& values);
+/// The positions of one axis that a list of indices names. Negative indices count from the end.
+Tensor index_select(const Tensor& x, int axis, const Tensor& index);
+
+}  // namespace weft

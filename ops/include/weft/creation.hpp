@@ -1,0 +1,57 @@
+#pragma once
+
+#include <initializer_list>
+#include <memory>
+#include <span>
+
+#include <weft/tensor.hpp>
+
+namespace weft {
+
+namespace detail {
+Tensor copy_elements(const void* values, std::size_t count, DType dtype, const Shape& shape);
+Tensor borrow_elements(const void* values, std::size_t count, DType dtype, const Shape& shape,
+                       std::shared_ptr<const void> owner);
+}  // namespace detail
+
+/// Copies a vector, array or span. The dtype follows the element type.
+template <class Contiguous>
+  requires requires(const Contiguous& values) { std::span(values); }
+Tensor from_data(const Contiguous& values, const Shape& shape) {
+  const std::span view(values);
+  using Element = typename decltype(view)::value_type;
+  return detail::copy_elements(view.data(), view.size(), detail::dtype_of<Element>(), shape);
+}
+
+/// No copy: the values must not change while a tensor that depends on them lives. `owner` is kept that long.
+template <class T, std::size_t N>
+Tensor borrow(std::span<T, N> values, const Shape& shape, std::shared_ptr<const void> owner) {
+  return detail::borrow_elements(values.data(), values.size(), detail::dtype_of<std::remove_cv_t<T>>(), shape,
+                                 std::move(owner));
+}
+
+/// From values written out in row-major order.
+Tensor tensor(std::initializer_list<double> values, const Shape& shape, DType dtype = DType::f32);
+/// All zeros.
+Tensor zeros(const Shape& shape, DType dtype = DType::f32);
+/// All ones.
+Tensor ones(const Shape& shape, DType dtype = DType::f32);
+/// One value everywhere.
+Tensor full(const Shape& shape, double value, DType dtype = DType::f32);
+/// Ones on the diagonal, zeros elsewhere.
+Tensor eye(std::int64_t rows, std::int64_t columns, DType dtype = DType::f32);
+/// 0, 1, ..., count - 1.
+Tensor arange(std::int64_t count, DType dtype = DType::i64);
+/// Evenly spaced values, both ends included.
+Tensor linspace(double first, double last, std::int64_t count, DType dtype = DType::f32);
+
+/// Seeds this thread's generator. A draw's values are fixed when it is made, however often it is computed.
+void manual_seed(std::uint64_t seed);
+/// Uniform on [0, 1).
+Tensor rand(const Shape& shape, DType dtype = DType::f32);
+/// Standard normal.
+Tensor randn(const Shape& shape, DType dtype = DType::f32);
+/// 0, ..., count - 1 in random order, as i64.
+Tensor randperm(std::int64_t count);
+
+}  // namespace weft
