@@ -1,0 +1,37 @@
+#pragma once
+
+#include <weft/arrange.hpp>
+#include <weft/tensor.hpp>
+
+// Filters over images [N, C, *size] of 1, 2 or 3 spatial dimensions.
+// In a window and its options, one entry serves every spatial axis.
+namespace weft {
+
+/// Options of conv.
+struct ConvOptions {
+  Shape stride = 1;             ///< From one window to the next.
+  Shape dilation = 1;           ///< From one element of a window to the next.
+  Shape padding = 0;            ///< Zeros on both sides.
+  bool same = false;            ///< TensorFlow's SAME. Excludes `padding`.
+  int groups = 1;               ///< Splits the channels into this many convolutions.
+  Impl impl = Impl::automatic;  ///< Fused or composed.
+};
+/// Cross-correlation with weight [out, in/groups, *window], as in PyTorch.
+Tensor conv(const Tensor& image, const Tensor& weight, const ConvOptions& options = {});
+
+/// Options of max_pool and avg_pool.
+struct PoolOptions {
+  Shape stride = {};  ///< Empty: the window.
+  Shape padding = 0;  ///< On both sides; at most half the window.
+};
+/// Each window's maximum. Propagates NaN; the gradient goes to the first maximum.
+Tensor max_pool(const Tensor& image, const Shape& window, const PoolOptions& options = {});
+/// Each window's mean, in which padding counts as zeros.
+Tensor avg_pool(const Tensor& image, const Shape& window, const PoolOptions& options = {});
+
+/// The mean of the window around each pixel. The size stays.
+Tensor box_filter(const Tensor& image, int window, Padding padding = Padding::zeros);
+/// A Gaussian blur of `sigma` pixels. The size stays.
+Tensor gaussian_blur(const Tensor& image, double sigma, Padding padding = Padding::reflection);
+
+}  // namespace weft
