@@ -6,7 +6,10 @@
 #include <weft/backend.hpp>
 #include <weft/creation.hpp>
 #include <weft/elementwise.hpp>
+#include <weft/filters.hpp>
 #include <weft/io.hpp>
+#include <weft/patches.hpp>
 #include <weft/reduction.hpp>
+#include <weft/resize.hpp>
 #include <weft/sampling.hpp>
 #include <weft/tensor.hpp>
