@@ -1,0 +1,163 @@
+// Sampling from primitives: each axis turns its coordinate into taps, and the taps are blended axis by axis.
+// Whatever does not depend on the channel keeps a channel axis of size 1, so it is computed once for all channels.
+#include "ops/sampling/sample_at.hpp"
+
+#include <limits>
+#include <vector>
+
+#include <weft/creation.hpp>
+
+#include "ops/primitives.hpp"
+#include "ops/sampling/samplers.hpp"
+
+namespace weft::detail {
+namespace {
+
+/// An in-range offset into the flattened image, and where it counts. An empty `is_inside` means everywhere.
+struct Pixel {
+  Tensor offset, is_inside;
+};
+struct Tap {
+  Pixel pixel;
+  Tensor weight;
+};
+
+Tensor both(const Tensor& a, const Tensor& b) {
+  if (!holds_value(a)) return b;
+  return holds_value(b) ? a & b : a;
+}
+
+/// One spatial axis of the image.
+struct Axis {
+  const SampleOptions& options;
+  std::int64_t size, stride;
+  DType index_dtype;
+
+  Tensor last(const Tensor& like) const { return constant(static_cast<double>(size - 1), like.dtype()); }
+
+  Tensor to_pixels(const Tensor& coordinate) const {
+    if (options.coords == Coords::pixel) return coordinate;
+    const auto [scale, offset] = pixel_mapping(size, options.align_corners);
+    if (scale == 0) return zeros(coordinate.shape(), coordinate.dtype());
+    const Tensor scaled = (coordinate + 1) * scale;
+    return offset == 0 ? scaled : scaled + offset;
+  }
+
+  Tensor unless_inside(const Tensor& p, const Tensor& padded) const {
+    return where((p >= 0) & (p <= last(p)), p, padded);
+  }
+  static Tensor wrapped(const Tensor& p, double period) { return p - floor(p / period) * period; }
+
+  Tensor reflected(const Tensor& p) const {
+    if (size == 1) return p;
+    const double low = options.align_corners ? 0 : -0.5;
+    const auto span = static_cast<double>(options.align_corners ? size - 1 : size);
+    const Tensor phase = wrapped(p - low, 2 * span);
+    return unless_inside(p, where(phase < constant(span, p.dtype()), phase, 2 * span - phase) + low);
+  }
+
+  /// Unlike clamp, this has slope 0 on the first and last centre.
+  Tensor clipped(const Tensor& p, const Tensor& is_number) const {
+    return where((p > 0) & is_number, where(p < last(p), p, last(p)), 0);
+  }
+
+  bool pads_position() const {
+    return options.mode != Mode::cubic &&
+           (options.padding == Padding::border || options.padding == Padding::reflection);
+  }
+
+  /// Finite, and without slope where any of the sample's coordinates is NaN.
+  Tensor position(const Tensor& coordinate, const Tensor& is_number) const {
+    const Tensor p = to_pixels(coordinate);
+    if (pads_position() && options.padding == Padding::border) return clipped(p, is_number);
+    const Tensor bounded = clamp(p, -position_bound, position_bound);
+    return pads_position() ? clipped(reflected(bounded), is_number) : where(is_number, bounded, 0);
+  }
+
+  /// The pixel that `centre`, a whole number, reads. A padded position's `is_upper` tap may lie past the edge.
+  Pixel pixel(Tensor centre, bool is_upper = false) const {
+    if (options.padding == Padding::circular) {
+      centre = unless_inside(centre, wrapped(centre, static_cast<double>(size)));
+    } else if (options.padding == Padding::reflection && !pads_position()) {
+      centre = reflected(centre);
+    }
+    const Tensor index = cast(centre, index_dtype);
+    const Tensor safe = clamp(index, 0, size - 1);
+    const bool may_be_outside = options.padding == Padding::zeros || (pads_position() && is_upper);
+    return {stride == 1 ? safe : safe * stride, may_be_outside ? equal(index, safe) : Tensor()};
+  }
+
+  std::vector<Tap> taps(const Tensor& p) const {
+    if (options.mode == Mode::nearest) return {{pixel(round(p)), Tensor()}};
+    const Tensor cell = floor(p), t = p - cell, s = 1 - t;
+    if (options.mode == Mode::linear) return {{pixel(cell), s}, {pixel(cell + 1, true), t}};
+    const auto inner = [](const Tensor& d) { return ((keys_a + 2) * d - (keys_a + 3)) * d * d + 1; };
+    const Tensor outer = keys_a * t * s;
+    return {{pixel(cell - 1), outer * s},
+            {pixel(cell), inner(t)},
+            {pixel(cell + 1), inner(s)},
+            {pixel(cell + 2), outer * t}};
+  }
+};
+
+struct Blender {
+  Tensor pixels;  ///< The image, its spatial axes merged into `pixel_axis`.
+  int pixel_axis;
+  Shape shape;  ///< Of the result, flattened likewise.
+  Tensor outside;
+  std::vector<std::vector<Tap>> taps = {};
+
+  /// Selects, since a zero weight would let a NaN through from a pixel that is no tap.
+  Tensor read(const Pixel& pixel) const {
+    const Tensor value = cast(take(pixels, pixel_axis, broadcast_to(pixel.offset, shape)), outside.dtype());
+    return holds_value(pixel.is_inside) ? where(pixel.is_inside, value, outside) : value;
+  }
+
+  /// Blends the first `axes` axes, at the pixel that the others have chosen.
+  Tensor blend(std::size_t axes, const Pixel& outer = {}) const {
+    if (axes == 0) return read(outer);
+    Tensor total;
+    for (const auto& [pixel, weight] : taps[axes - 1]) {
+      const Tensor offset = holds_value(outer.offset) ? outer.offset + pixel.offset : pixel.offset;
+      Tensor term = blend(axes - 1, {offset, both(outer.is_inside, pixel.is_inside)});
+      if (holds_value(weight)) term = term * weight;
+      total = holds_value(total) ? total + term : term;
+    }
+    return total;
+  }
+};
+
+}  // namespace
+
+Tensor sample_at(const Tensor& image, const Tensors& coordinates, const SampleOptions& options) {
+  const Layout layout = options.layout;
+  const Shape in = spatial_shape(image.shape(), layout), out = part(coordinates[0].shape(), 1);
+  const std::int64_t channels = channel_count(image.shape(), layout), point_sets = coordinates[0].size(0);
+  const std::int64_t batch = image.size(0) == 1 ? point_sets : image.size(0);
+  const DType working = working_dtype(image.dtype(), coordinates[0].dtype());
+  const DType result = options.mode == Mode::nearest ? image.dtype() : working;
+
+  Tensors flat;
+  Tensor is_number;
+  for (const Tensor& coordinate : coordinates) {
+    flat.push_back(cast(reshape(coordinate, image_shape(point_sets, 1, numel(out), layout)), working));
+    is_number = both(is_number, equal(flat.back(), flat.back()));
+  }
+
+  Blender blender{.pixels = reshape(image, image_shape(image.size(0), channels, numel(in), layout)),
+                  .pixel_axis = layout == Layout::channels_first ? 2 : 1,
+                  .shape = image_shape(batch, channels, numel(out), layout),
+                  .outside = constant(options.padding == Padding::zeros ? options.fill : 0, result)};
+  const DType index_dtype = numel(in) <= std::numeric_limits<std::int32_t>::max() ? DType::i32 : DType::i64;
+  const Shape strides = strides_of(in);
+  for (int a = 0; a < rank_of(in); ++a) {
+    const Axis axis{options, in[-1 - a], strides[-1 - a], index_dtype};
+    blender.taps.push_back(axis.taps(axis.position(flat[a], is_number)));
+  }
+
+  const double no_value = is_floating(result) ? std::numeric_limits<double>::quiet_NaN() : options.fill;
+  const Tensor values = where(is_number, blender.blend(in.size()), constant(no_value, result));
+  return reshape(values, image_shape(batch, channels, out, layout));
+}
+
+}  // namespace weft::detail

@@ -1,0 +1,74 @@
+// The definitions behind grid_sample, affine_sample, flow_sample and affine_grid, as native kernels see them.
+// Axes are counted x first, so axis 0 is a tensor's last spatial axis.
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+#include <weft/sampling.hpp>
+
+#include "core/definition.hpp"
+#include "core/types.hpp"
+
+namespace weft::detail {
+
+/// Where a sampler's positions come from.
+enum class PositionSource : std::uint8_t { grid, affine, flow };
+
+/// Pixel positions are clamped to this magnitude, with slope 0 beyond it.
+inline constexpr double position_bound = 0x1p50;
+/// The parameter of Keys' cubic kernel.
+inline constexpr double keys_a = -0.75;
+
+/// Inputs (image, positions): an image of any dtype, and a grid, theta or flow in f32 or f64.
+/// sample_at.cpp fixes the order of every rounded step from a coordinate to its taps; kernels must keep it.
+struct SampleDefinition final : Definition {
+  SampleDefinition(PositionSource source, const SampleOptions& options, const Shape& size)
+      : source(source), options(options), size(size) {}
+
+  std::string name() const override;
+  Tensor decompose(const Tensors& inputs) const override;
+  void add_options(Key& key) const override;
+
+  PositionSource source;
+  SampleOptions options;  ///< For a flow, `coords` is pixel.
+  Shape size;             ///< The result's spatial shape. A grid's may have another rank than the image's.
+};
+
+/// Input (theta), in f32 or f64. With as many rows as columns it is a homography.
+struct AffineGridDefinition final : Definition {
+  AffineGridDefinition(const AffineGridOptions& options, const Shape& size) : options(options), size(size) {}
+
+  std::string name() const override { return "affine_grid"; }
+  Tensor decompose(const Tensors& inputs) const override;
+  void add_options(Key& key) const override { key.add(options.align_corners, options.coords, size); }
+
+  AffineGridOptions options;
+  Shape size;
+};
+
+/// The dtype of pixel positions and weights. Theta's rows are computed in theta's dtype, then converted to this.
+constexpr DType working_dtype(DType image, DType positions) { return promote(image, positions); }
+
+/// The spatial axes of an image's shape.
+inline Shape spatial_shape(const Shape& image, Layout layout) {
+  return layout == Layout::channels_first ? part(image, 2) : part(image, 1, rank_of(image) - 1);
+}
+inline std::int64_t channel_count(const Shape& image, Layout layout) {
+  return image[layout == Layout::channels_first ? 1 : -1];
+}
+inline Shape image_shape(std::int64_t batch, std::int64_t channels, const Shape& size, Layout layout) {
+  return layout == Layout::channels_first ? joined({batch, channels}, size)
+                                          : appended(inserted(size, 0, batch), channels);
+}
+
+/// A normalized coordinate g is at pixel (g + 1) * scale + offset.
+struct PixelMapping {
+  double scale, offset;
+};
+constexpr PixelMapping pixel_mapping(std::int64_t size, bool align_corners) {
+  if (align_corners) return {static_cast<double>(size - 1) / 2, 0};
+  return {static_cast<double>(size) / 2, -0.5};
+}
+
+}  // namespace weft::detail
