@@ -4,12 +4,17 @@
 #include <weft/arrange.hpp>
 #include <weft/autodiff.hpp>
 #include <weft/backend.hpp>
+#include <weft/compare.hpp>
 #include <weft/creation.hpp>
 #include <weft/elementwise.hpp>
 #include <weft/filters.hpp>
+#include <weft/gradcheck.hpp>
 #include <weft/io.hpp>
+#include <weft/losses.hpp>
+#include <weft/nn.hpp>
 #include <weft/patches.hpp>
 #include <weft/reduction.hpp>
 #include <weft/resize.hpp>
 #include <weft/sampling.hpp>
 #include <weft/tensor.hpp>
+#include <weft/train.hpp>

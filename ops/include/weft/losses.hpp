@@ -1,0 +1,36 @@
+#pragma once
+
+#include <weft/tensor.hpp>
+
+// Normalisation, losses, and measures of displacement fields. Images are channels first; integers give f32.
+namespace weft {
+
+/// Mean 0 and variance 1 over the last axis.
+Tensor layer_norm(const Tensor& x, double epsilon = 1e-5);
+/// Zeroes each element with that probability, and scales the rest by 1 / (1 - probability).
+Tensor dropout(const Tensor& x, double probability);
+
+/// The mean squared difference. One shape must broadcast to the other, so [N, 1] against [N] throws.
+Tensor mse_loss(const Tensor& a, const Tensor& b);
+/// The mean absolute difference, with mse_loss's rule for shapes.
+Tensor l1_loss(const Tensor& a, const Tensor& b);
+/// The mean of -log softmax at the labels: logits [N, C, ...] with integer labels [N, ...], or with probabilities
+/// of their own shape. A label of -100 is left out; any other outside 0 to C - 1 throws when evaluated.
+Tensor cross_entropy(const Tensor& logits, const Tensor& labels);
+/// The mean of x where the boolean mask, broadcast to it, is true; NaN if that is nowhere.
+/// Selects, so NaN elsewhere in x does no harm.
+Tensor masked_mean(const Tensor& x, const Tensor& mask);
+/// Per pixel: the squared correlation of two images [N, C, *size] over a window, 0 to 1.
+Tensor local_ncc(const Tensor& a, const Tensor& b, int window = 9);
+/// Per pixel: the structural similarity of two images [N, C, *size] with values from 0 to 1.
+Tensor ssim(const Tensor& a, const Tensor& b, int window = 7);
+
+/// The sum over the spatial axes of [N, C, *size] of the mean squared difference between neighbours.
+Tensor smoothness(const Tensor& flow);
+/// The flow that a stationary velocity [N, D, *size] leads to in unit time, by scaling and squaring.
+Tensor integrate_velocity(const Tensor& velocity, int squarings = 7);
+/// flow [N, D, *size] -> [N, 1, *size]: the local change of volume, 0 or less where the warp folds.
+/// Central differences, one-sided at the edges.
+Tensor jacobian_determinant(const Tensor& flow);
+
+}  // namespace weft
