@@ -1,0 +1,27 @@
+// The opencl and cuda backends, as the planner sees them.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include <weft/backend.hpp>
+
+#include "backends/plan/device.hpp"
+
+namespace weft::gpu {
+
+/// Backend::opencl or Backend::cuda, opened on first use. Throws an Error that says what is missing.
+const plan::Device& device(Backend backend);
+
+/// What has crossed between the host and any device, for tests.
+struct Traffic {
+  std::int64_t uploads, downloads;  ///< Of tensors and of kernels' tables.
+  std::int64_t allocations;         ///< Requests that the pool passed on to the driver.
+};
+Traffic traffic();
+
+/// The sources in the backend's kernel cache, without their dialect's prelude.
+std::vector<std::string> cached_sources(Backend backend);
+
+}  // namespace weft::gpu
