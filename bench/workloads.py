@@ -1,0 +1,133 @@
+"""Writes the benchmark's inputs, so that weft and every peer time the same arrays.
+
+Shapes and grids are those of real programs. `wrt` lists the inputs whose gradient that program needs.
+"""
+
+import argparse
+import sys
+from pathlib import Path
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, rand
+
+sys.path.insert(0, str(Path(__file__).parent.parent / "tests" / "oracle"))
+from casefile import CaseFile
+from sampling_formula import base_grid
+
+
+def smooth_flow(batch: int, size: list[int], pixels: float) -> Tensor:
+    coarse = torch.randn(batch, len(size), *[6] * len(size))
+    return pixels * F.interpolate(coarse, size, mode="bilinear" if len(size) == 2 else "trilinear", align_corners=True)
+
+
+def smooth_grid(batch: int, size: list[int], pixels: float) -> Tensor:
+    return base_grid(size).float() + smooth_flow(batch, size, pixels).movedim(1, -1) * 2 / torch.tensor(size[::-1])
+
+
+def theta(batch: int, rank: int) -> Tensor:
+    return torch.eye(rank, rank + 1) + 0.07 * torch.randn(batch, rank, rank + 1)
+
+
+def make_workloads(seed: int, repeat: int) -> CaseFile:
+    torch.manual_seed(seed)
+    cases = CaseFile()
+
+    def near(*size: int) -> list[int]:
+        return [n + (int(torch.randint(-3, 4, ())) if seed else 0) for n in size]
+
+    def add(name: str, op: str, origin: str, wrt: list[int], *inputs: Tensor, **options: object) -> None:
+        arrays = {f"in{i}": torch.cat([x] * repeat).numpy() for i, x in enumerate(inputs)}
+        cases.add(op, origin, options | {"wrt": wrt}, arrays, name)
+
+    s = near(512, 512)
+    add("photo", "grid_sample", "image warp", [0, 1], rand(1, 3, *s), smooth_grid(1, s, 8))
+    add("photo_cubic", "grid_sample", "image warp", [0, 1], rand(1, 3, *s), smooth_grid(1, s, 8), mode="cubic")
+    s = near(192, 640)
+    add("views", "grid_sample", "monodepth2", [1], rand(12, 3, *s), smooth_grid(12, s, 8), padding="border")
+    s = near(46, 62)
+    lattice = base_grid([9, 9], coords="pixel").float() - 4
+    add(
+        "lookup",
+        "grid_sample",
+        "RAFT",
+        [0],
+        rand(s[0] * s[1], 1, *s),
+        smooth_grid(1, s, 3).reshape(-1, 1, 1, 2) + lattice * 2 / torch.tensor(s[::-1]),
+        align_corners=True,
+    )
+    add(
+        "attention",
+        "grid_sample",
+        "Deformable DETR",
+        [0, 1],
+        rand(16, 32, *near(100, 134)),
+        rand(16, 300, 1, 2) * 2 - 1 + 0.04 * torch.randn(16, 300, 4, 2),
+    )
+    start, stop = rand(2, 1024, 1, 2) * 2 - 1
+    add(
+        "planes",
+        "grid_sample",
+        "K-Planes",
+        [0],
+        rand(1, 32, *near(256, 256)),
+        (start + (stop - start) * rand(1024, 48, 1).sort(1)[0]).reshape(1, 1, -1, 2),
+        padding="border",
+        align_corners=True,
+    )
+    add("digits", "affine_sample", "spatial transformer", [1], rand(64, 1, 28, 28), theta(64, 2), size=[28, 28])
+    s = near(1080, 1920)
+    add("frame", "affine_sample", "video stabilisation", [1], rand(1, 3, *s), theta(1, 2), size=s, padding="border")
+    s = near(64, 64, 64)
+    add("volume_affine", "affine_sample", "airlab", [1], rand(1, 1, *s), theta(1, 3), size=s)
+    s = near(80, 96, 112)
+    add("volume_flow", "flow_sample", "VoxelMorph", [1], rand(1, 1, *s), smooth_flow(1, s, 3))
+    s = near(40, 48, 56)
+    add("squaring", "flow_sample", "VoxelMorph", [0, 1], rand(1, 3, *s), smooth_flow(1, s, 0.5), padding="border")
+
+    add("upsample", "resize", "monodepth2", [0], rand(12, 1, *near(96, 320)), size=[192, 640])
+    add("upsample_3d", "resize", "VoxelMorph", [0], rand(1, 3, *s), size=[80, 96, 112], align="corners")
+    add(
+        "upsample_last",
+        "resize",
+        "TFLite decoder",
+        [0],
+        rand(1, *near(64, 64), 64),
+        size=[128, 128],
+        layout="channels_last",
+    )
+    add("thumbnail", "resize", "preprocessing", [0], rand(1, 3, *near(1080, 1920)), size=[224, 224], antialias=True)
+    add("patches", "extract_patches", "ViT", [0], rand(16, 3, *near(224, 224)), window=[16, 16], stride=[16, 16])
+    add("neighbours", "extract_patches", "RAFT", [0], rand(10, 8, *near(46, 62)), window=[3, 3], padding=[1, 1])
+
+    # Whole optimiser steps; time_pytorch.py and steps.cpp define them.
+    add("step_stn", "step", "spatial transformer", [], rand(64, 1, 28, 28), torch.randint(10, (64,)))
+    add(
+        "step_register",
+        "step",
+        "VoxelMorph",
+        [],
+        rand(1, 1, 256, 256),
+        rand(1, 1, 256, 256),
+        smooth_flow(1, [128, 128], 1),
+    )
+    add(
+        "step_register_3d",
+        "step",
+        "VoxelMorph",
+        [],
+        rand(1, 1, 64, 64, 64),
+        rand(1, 1, 64, 64, 64),
+        smooth_flow(1, [32] * 3, 1),
+    )
+    add("step_tiny", "step", "per-op overhead", [], rand(32, 16), rand(32, 1))
+    return cases
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("stem", help="writes STEM.tsv and STEM.safetensors")
+    parser.add_argument("--seed", type=int, default=0, help="any other than 0 also shifts the sizes a little")
+    parser.add_argument("--repeat", type=int, default=1, help="repeats every batch, to fill a GPU")
+    args = parser.parse_args()
+    make_workloads(args.seed, args.repeat).write(args.stem)
