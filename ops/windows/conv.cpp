@@ -1,0 +1,58 @@
+#include <weft/filters.hpp>
+#include <weft/reduction.hpp>
+
+#include "ops/primitives.hpp"
+#include "ops/windows/definitions.hpp"
+
+namespace weft::detail {
+
+Tensor Convolution::decompose(const Tensors& inputs) const {
+  const Tensor& image = inputs[0];
+  const Tensor& weight = inputs[1];
+  const std::int64_t depth = weight.size(1) * windows.total(&WindowAxis::window);
+  const Tensor patches = reshape(gather_patches(image, windows, Layout::channels_first),
+                                 {image.size(0), groups, depth, windows.total(&WindowAxis::count)});
+  const Tensor products = matmul(reshape(weight, {groups, weight.size(0) / groups, depth}), patches);
+  return reshape(products, joined({image.size(0), weight.size(0)}, windows.shape(&WindowAxis::count)));
+}
+
+void Convolution::add_options(Key& key) const {
+  windows.add_to(key);
+  key.add(groups);
+}
+
+}  // namespace weft::detail
+
+namespace weft {
+
+using namespace detail;
+
+Tensor conv(const Tensor& image, const Tensor& weight, const ConvOptions& options) {
+  const ImageShape shape = image_shape("conv", image);
+  const Shape& filters = type_of("conv", weight).shape;
+  if (rank_of(filters) != image.rank()) {
+    fail("conv", "expected a weight [out, in/groups, *window] of rank ", image.rank(), " for the image ", image.shape(),
+         ", got ", filters);
+  }
+  const std::int64_t groups = options.groups;
+  if (groups < 1 || shape.channels % groups != 0 || filters[0] % groups != 0) {
+    fail("conv", "expected positive groups that divide the ", shape.channels, " input and ", filters[0],
+         " output channels, got ", groups);
+  }
+  if (filters[1] != shape.channels / groups) {
+    fail("conv", "expected a weight with ", shape.channels / groups, " input channels for the image ", image.shape(),
+         " and groups ", groups, ", got ", filters);
+  }
+  const Windows windows =
+      lay_windows("conv", shape, {part(filters, 2), options.stride, options.dilation, options.padding, options.same});
+
+  // Narrow integers wrap to the same values when they are summed in i64, which spares kernels three dtypes.
+  const DType dtype = promote(image.dtype(), weight.dtype());
+  const DType working = promote(dtype, DType::i64);
+  const TensorType result = {joined({shape.batch, filters[0]}, windows.shape(&WindowAxis::count)), working};
+  return cast(call(std::make_shared<Convolution>(windows, groups), {cast(image, working), cast(weight, working)},
+                   result, options.impl),
+              dtype);
+}
+
+}  // namespace weft

@@ -1,0 +1,64 @@
+// The ops that slide a window over an image and are not separable.
+#pragma once
+
+#include <string>
+
+#include "core/definition.hpp"
+#include "ops/windows/geometry.hpp"
+
+namespace weft::detail {
+
+/// [N, C, *size] -> [N, C * K, *count], or [N, *size, C] -> [N, *count, K * C], in any dtype. Padding reads 0.
+struct ExtractPatches final : Definition {
+  ExtractPatches(const Windows& windows, Layout layout) : windows(windows), layout(layout) {}
+
+  std::string name() const override { return "extract_patches"; }
+  Tensor decompose(const Tensors& inputs) const override;
+  void add_options(Key& key) const override;
+  bool is_linear() const override { return true; }
+
+  Windows windows;
+  Layout layout;
+};
+
+/// The adjoint of ExtractPatches, in i64, f32 or f64. So each is the other's gradient.
+struct Fold final : Definition {
+  Fold(const Windows& windows, Layout layout) : windows(windows), layout(layout) {}
+
+  std::string name() const override { return "fold"; }
+  Tensor decompose(const Tensors& inputs) const override;
+  void add_options(Key& key) const override;
+  bool is_linear() const override { return true; }
+
+  Windows windows;
+  Layout layout;
+};
+
+/// Inputs (image [N, C, *size], weight [F, C / groups, *window]) -> [N, F, *count], all i64, all f32 or all f64.
+struct Convolution final : Definition {
+  Convolution(const Windows& windows, std::int64_t groups) : windows(windows), groups(groups) {}
+
+  std::string name() const override { return "conv"; }
+  Tensor decompose(const Tensors& inputs) const override;
+  void add_options(Key& key) const override;
+
+  Windows windows;
+  std::int64_t groups;
+};
+
+/// [N, C, *size] -> [N, C, *count] in any dtype: each window's first NaN, or else its first maximum. There is no
+/// dilation, padding never wins, and every window holds a pixel.
+struct MaxPool final : Definition {
+  explicit MaxPool(const Windows& windows) : windows(windows) {}
+
+  std::string name() const override { return "max_pool"; }
+  Tensor decompose(const Tensors& inputs) const override;
+  void add_options(Key& key) const override { windows.add_to(key); }
+
+  Windows windows;
+};
+
+/// The composed ExtractPatches, except that padding reads the nearest pixel if it is Padding::border.
+Tensor gather_patches(const Tensor& image, const Windows& windows, Layout layout, Padding padding = Padding::zeros);
+
+}  // namespace weft::detail

@@ -1,0 +1,62 @@
+// Where the windows of patches, convolutions and pools lie in an image.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <string_view>
+
+#include <weft/sampling.hpp>
+
+#include "core/types.hpp"
+
+namespace weft::detail {
+
+class Key;
+
+/// An image's shape, whatever its layout.
+struct ImageShape {
+  std::int64_t batch, channels;
+  Shape size;
+  Layout layout;
+
+  Shape whole() const;
+};
+/// Throws, naming `op`, unless the layout is valid and the tensor has 1 to 3 spatial axes, none of them empty.
+ImageShape image_shape(std::string_view op, const Tensor& image, Layout layout = Layout::channels_first);
+/// For a shape that has passed the check above.
+ImageShape image_shape(const Shape& shape, Layout layout = Layout::channels_first);
+/// Throws unless `size` has `rank` positive entries.
+void check_spatial_size(std::string_view op, const Shape& size, int rank);
+
+/// Element k of window i lies at i * stride + k * dilation - before, and is padding unless that is in [0, size).
+struct WindowAxis {
+  std::int64_t size = 1;   ///< Of the image.
+  std::int64_t count = 1;  ///< Of windows.
+  std::int64_t window = 1, stride = 1, dilation = 1, before = 0;
+
+  std::int64_t position(std::int64_t i, std::int64_t k) const { return i * stride + k * dilation - before; }
+};
+
+struct Windows {
+  int rank = 0;
+  /// Always three, slowest first: the leading 3 - rank have size 1, so that a kernel need only know volumes.
+  std::array<WindowAxis, 3> axes;
+
+  /// One field of the `rank` real axes, such as &WindowAxis::count.
+  Shape shape(std::int64_t WindowAxis::* field) const;
+  /// The product of one field over the axes.
+  std::int64_t total(std::int64_t WindowAxis::* field) const {
+    return axes[0].*field * axes[1].*field * axes[2].*field;
+  }
+  void add_to(Key& key) const;
+};
+
+/// The user's options, each with one entry or one for every axis.
+struct WindowOptions {
+  Shape window, stride, dilation = 1, padding = 0;
+  bool same = false;
+};
+/// Checks the options against the image, and that a tensor of all its patches would have a valid shape.
+Windows lay_windows(std::string_view op, const ImageShape& image, const WindowOptions& options);
+
+}  // namespace weft::detail

@@ -1,0 +1,67 @@
+#include <vector>
+
+#include <weft/creation.hpp>
+#include <weft/resize.hpp>
+
+#include "ops/primitives.hpp"
+#include "ops/windows/separable.hpp"
+
+namespace weft {
+
+using namespace detail;
+
+namespace {
+
+void check_options(const ResizeOptions& options) {
+  if (options.mode < Mode::nearest || options.mode > Mode::cubic) {
+    fail("resize", "expected a mode of nearest, linear or cubic, got ", static_cast<int>(options.mode));
+  }
+  if (options.align < Align::half_pixel || options.align > Align::asymmetric) {
+    fail("resize", "expected an align of half_pixel, corners or asymmetric, got ", static_cast<int>(options.align));
+  }
+  if (!options.antialias) return;
+  if (options.mode == Mode::nearest) fail("resize", "expected mode linear or cubic with antialias, got nearest");
+  if (options.align != Align::half_pixel) {
+    fail("resize", "expected align half_pixel with antialias, got ",
+         options.align == Align::corners ? "corners" : "asymmetric");
+  }
+}
+
+Tensor resize_as(std::string_view op, const Tensor& image, const Shape& size, const ResizeOptions& options) {
+  const ImageShape shape = image_shape(op, image, options.layout);
+  check_spatial_size(op, size, rank_of(shape.size));
+  check_shape(op, joined({shape.batch, shape.channels}, size));
+  std::vector<AxisFilter> axes;
+  axes.reserve(size.size());
+  for (int i = 0; i < rank_of(size); ++i) {
+    axes.push_back({shape.size[i], size[i], Interpolation{options.mode, options.align, options.antialias}});
+  }
+  return filter_axes({Separable::Op::resize, options.layout, std::move(axes)}, image, options.impl);
+}
+
+}  // namespace
+
+Tensor resize(const Tensor& image, const Shape& size, const ResizeOptions& options) {
+  check_options(options);
+  return resize_as("resize", image, size, options);
+}
+
+Tensor resize_flow(const Tensor& flow, const Shape& size) {
+  const ImageShape shape = image_shape("resize_flow", flow);
+  const int rank = rank_of(shape.size);
+  if (shape.channels != rank) {
+    fail("resize_flow", "expected a flow [N, D, *size] with a component for each of its ", rank, " spatial axes, got ",
+         flow.shape());
+  }
+  check_spatial_size("resize_flow", size, rank);
+  std::vector<double> ratios;
+  for (int axis = rank - 1; axis >= 0; --axis) {
+    ratios.push_back(static_cast<double>(size[axis]) / static_cast<double>(shape.size[axis]));
+  }
+  const Tensor scale = cast(from_data(ratios, joined(rank, filled(rank, 1))), floating(flow.dtype()));
+  // Scaling commutes with resizing, so it is done where there are fewer vectors.
+  if (numel(size) > numel(shape.size)) return resize_as("resize_flow", flow * scale, size, {});
+  return resize_as("resize_flow", flow, size, {}) * scale;
+}
+
+}  // namespace weft

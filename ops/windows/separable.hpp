@@ -1,0 +1,36 @@
+// The one definition behind resize, avg_pool, box_filter and gaussian_blur.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "core/definition.hpp"
+#include "ops/windows/geometry.hpp"
+#include "ops/windows/taps.hpp"
+
+namespace weft::detail {
+
+/// Applies taps_of(axes[i]) along each spatial axis of its one input, in any order. The result has the input's
+/// dtype, which is floating unless only_picks().
+struct Separable final : Definition {
+  enum class Op : std::uint8_t { resize, avg_pool, box_filter, gaussian_blur };
+
+  Separable(Op op, Layout layout, std::vector<AxisFilter> axes) : op(op), layout(layout), axes(std::move(axes)) {}
+
+  std::string name() const override;
+  Tensor decompose(const Tensors& inputs) const override;
+  void add_options(Key& key) const override;
+  bool is_linear() const override { return true; }
+
+  /// Nearest resizing: every output is a copy of one input.
+  bool only_picks() const;
+
+  Op op;
+  Layout layout;
+  std::vector<AxisFilter> axes;  ///< One for each spatial axis, slowest first.
+};
+
+/// The Call, on `image` cast to a floating dtype if it needs one.
+Tensor filter_axes(Separable filter, const Tensor& image, Impl impl = Impl::automatic);
+
+}  // namespace weft::detail

@@ -1,0 +1,53 @@
+// Linear maps along one axis, as tables that the composed form and every native kernel share.
+#pragma once
+
+#include <cstdint>
+#include <variant>
+#include <vector>
+
+#include <weft/resize.hpp>
+
+namespace weft::detail {
+
+struct Interpolation {
+  Mode mode;
+  Align align;
+  bool antialias;
+};
+
+/// Output i is a weighted mean of `window` inputs from i * stride - before on.
+struct SlidingMean {
+  std::int64_t window, stride, before;
+  Padding padding;
+  double sigma = 0;  ///< Of Gaussian weights around the window's middle; 0 makes them equal.
+};
+
+/// A map from `inputs` values to `outputs` values.
+struct AxisFilter {
+  std::int64_t inputs, outputs;
+  std::variant<Interpolation, SlidingMean> rule;
+
+  /// Such an axis needs no pass.
+  bool is_identity() const;
+  /// A bound on the taps of one output.
+  std::int64_t most_taps() const;
+};
+
+/// A sparse matrix in CSR form: output i is the sum of weights[t] * input[indices[t]] for t in
+/// [starts[i], starts[i + 1]). Padding is folded in, so every index is in range; within a row they rise strictly.
+/// A row may be empty.
+struct TapTable {
+  std::int64_t inputs = 0;
+  std::vector<std::int64_t> starts = {0}, indices;
+  std::vector<double> weights;
+
+  std::int64_t outputs() const { return static_cast<std::int64_t>(starts.size()) - 1; }
+  std::int64_t longest_row() const;
+};
+
+/// Throws an Error if the table does not fit in memory.
+TapTable taps_of(const AxisFilter& filter);
+/// The adjoint map, which is the gradient.
+TapTable transposed(const TapTable& table);
+
+}  // namespace weft::detail
