@@ -1,0 +1,101 @@
+#include <atomic>
+#include <set>
+
+#include <weft/nn.hpp>
+
+#include "autodiff/train/parameter.hpp"
+#include "core/error.hpp"
+
+namespace weft::nn {
+
+using namespace detail;
+
+// Layers are kept by reference, so a layer that grows after it was added is still listed whole.
+struct Module::Registry {
+  struct Member {
+    std::string name;
+    Parameters parameter;  ///< One, or none for a layer.
+    std::shared_ptr<Registry> layer;
+  };
+  using NamedParameters = std::vector<std::pair<std::string, Parameter>>;
+
+  void list_parameters(const std::string& prefix, NamedParameters& list) const {
+    for (const Member& member : members) {
+      if (member.layer) {
+        member.layer->list_parameters(prefix + member.name + ".", list);
+      } else {
+        list.emplace_back(prefix + member.name, member.parameter[0]);
+      }
+    }
+  }
+
+  NamedParameters named_parameters() const {
+    NamedParameters list;
+    list_parameters("", list);
+    return list;
+  }
+
+  bool reaches(const Registry* other) const {
+    if (this == other) return true;
+    for (const Member& member : members) {
+      if (member.layer && member.layer->reaches(other)) return true;
+    }
+    return false;
+  }
+
+  void add(Member added) {
+    if (added.name.empty()) fail("add", "expected a name, got an empty one");
+    for (const Member& member : members) {
+      // "a" beside "a.b" could give two parameters one key.
+      if ((added.name + ".").starts_with(member.name + ".") || member.name.starts_with(added.name + ".")) {
+        fail("add", "expected a new name, got '", added.name, "' after '", member.name, "'");
+      }
+    }
+    if (added.layer && added.layer->reaches(this)) {
+      fail("add", "expected a layer that does not hold this module, got '", added.name, "'");
+    }
+    members.push_back(std::move(added));
+  }
+
+  void set_training(bool flag) {
+    is_training = flag;
+    for (const Member& member : members) {
+      if (member.layer) member.layer->set_training(flag);
+    }
+  }
+
+  std::vector<Member> members;
+  std::atomic<bool> is_training = true;
+};
+
+Module::Module() : registry_(std::make_shared<Registry>()) {}
+
+void Module::add_member(const std::string& name, const Parameter& parameter) {
+  registry_->add({name, {parameter}, {}});
+}
+void Module::add_member(const std::string& name, const Module& layer) { registry_->add({name, {}, layer.registry_}); }
+
+Parameters Module::parameters() const {
+  Parameters distinct;
+  std::set<const void*> seen;
+  for (const auto& [name, parameter] : registry_->named_parameters()) {
+    if (seen.insert(ParameterAccess::identity(parameter)).second) distinct.push_back(parameter);
+  }
+  return distinct;
+}
+
+NamedTensors Module::state() const {
+  NamedTensors named;
+  for (const auto& [name, parameter] : registry_->named_parameters()) named[name] = parameter.value();
+  return named;
+}
+
+void Module::load_state(const NamedTensors& state) {
+  const NamedTensors loaded = matched_state(this->state(), state);
+  for (auto& [name, parameter] : registry_->named_parameters()) parameter.assign(loaded.at(name));
+}
+
+void Module::set_training(bool is_training) { registry_->set_training(is_training); }
+bool Module::is_training() const { return registry_->is_training; }
+
+}  // namespace weft::nn

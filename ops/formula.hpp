@@ -1,0 +1,38 @@
+// Many small ops as one node. The ops are made only when a plan is built, and are fused like any others, so a graph
+// that is rebuilt at every training step stays small.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string>
+
+#include "ops/primitives.hpp"
+
+namespace weft::detail {
+
+/// A definition with no options and no native kernel. Numbers from the user come in as scalar inputs.
+class Formula final : public Definition {
+ public:
+  using Body = Tensor (*)(const Tensors& inputs);
+  Formula(const char* name, Body body) : name_(name), body_(body) {}
+
+  std::string name() const override { return name_; }
+  Tensor decompose(const Tensors& inputs) const override { return body_(inputs); }
+  void add_options(Key& key) const override { key.add(reinterpret_cast<std::intptr_t>(body_)); }
+
+ private:
+  const char* name_;
+  Body body_;
+};
+
+/// The one definition of `Body`.
+template <Formula::Body Body>
+const DefinitionPtr& formula(const char* name) {
+  static const DefinitionPtr definition = std::make_shared<Formula>(name, Body);
+  return definition;
+}
+
+/// A user's number as a formula's input.
+inline Tensor argument(double value, DType dtype) { return scalar(to_word(value, dtype), {{}, dtype}); }
+
+}  // namespace weft::detail
