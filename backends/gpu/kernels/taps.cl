@@ -1,0 +1,94 @@
+// One axis of a sampler, from a coordinate to its taps. Every rounded step is in the order of
+// ops/sampling/sample_at.cpp, since one differing bit can pick another cell. TAPS is 1, 2 or 4.
+typedef struct {
+  index_t offset[TAPS];
+  bool is_inside[TAPS];
+  real weight[TAPS];
+  real slope[TAPS];  // Of the weight, with respect to the padded position.
+  real chain;        // The padded position's slope with respect to the coordinate.
+} Taps;
+
+FUNCTION real wrapped(real p, real period) { return p - floor(p / period) * period; }
+
+// Flips *chain where the image is mirrored.
+FUNCTION real reflected(const Arguments* a, int axis, real p, real* chain) {
+  if (a->in_size[axis] == 1 || (p >= 0 && p <= (real)(a->in_size[axis] - 1))) return p;
+  const real low = a->align_corners ? 0.0f : -0.5f, span = (real)(a->in_size[axis] - a->align_corners);
+  const real phase = wrapped(p - low, 2 * span);
+  if (phase < span) return phase + low;
+  *chain = -*chain;
+  return (2 * span - phase) + low;
+}
+
+FUNCTION bool pads_position(const Arguments* a) {
+  return TAPS != 4 && (a->padding == PADDING_BORDER || a->padding == PADDING_REFLECTION);
+}
+
+FUNCTION real padded_position(const Arguments* a, int axis, real coordinate, real* chain) {
+  *chain = a->scale[axis];
+  real p = a->scale[axis] == 0 ? 0 : (coordinate + a->shift) * a->scale[axis] + a->offset[axis];
+  if (fabs(p) > POSITION_BOUND) {
+    p = p < 0 ? -POSITION_BOUND : POSITION_BOUND;
+    *chain = 0;
+  }
+  if (!pads_position(a)) return p;
+  if (a->padding == PADDING_REFLECTION) p = reflected(a, axis, p, chain);
+  const real last = (real)(a->in_size[axis] - 1);
+  if (p > 0 && p < last) return p;
+  *chain = 0;
+  return p > 0 ? last : 0;
+}
+
+// Sets tap k to the pixel that `centre`, a whole number, reads.
+FUNCTION void place_tap(const Arguments* a, int axis, real centre, int k, Taps* taps) {
+  const index_t size = a->in_size[axis];
+  if (a->padding == PADDING_CIRCULAR) {
+    if (centre < 0 || centre > (real)(size - 1)) centre = wrapped(centre, (real)size);
+  } else if (TAPS == 4 && a->padding == PADDING_REFLECTION) {
+    real unused = 0;
+    centre = reflected(a, axis, centre, &unused);
+  }
+#if !IS_WIDE
+  centre = fmin(fmax(centre, (real)-1), (real)(1 << 30));
+#endif
+  const index_t index = (index_t)centre, safe = index < 0 ? 0 : index >= size ? size - 1 : index;
+  taps->offset[k] = safe * a->in_stride[axis];
+  // The upper tap of a position on the last centre lies past the edge.
+  taps->is_inside[k] = index == safe || !(a->padding == PADDING_ZEROS || (k == 1 && pads_position(a)));
+}
+
+FUNCTION real inner_cubic(real d) { return ((KEYS_A + 2) * d - (KEYS_A + 3)) * d * d + 1; }
+FUNCTION real inner_cubic_slope(real d) { return (3 * (KEYS_A + 2) * d - 2 * (KEYS_A + 3)) * d; }
+
+// `coordinate` is not NaN.
+FUNCTION void find_taps(const Arguments* a, int axis, real coordinate, Taps* taps) {
+  const real p = padded_position(a, axis, coordinate, &taps->chain);
+#if TAPS == 1
+  place_tap(a, axis, rint(p), 0, taps);
+  taps->weight[0] = 1;
+  taps->slope[0] = 0;
+#else
+  const real cell = floor(p), t = p - cell, s = 1 - t;
+  UNROLL for (int k = 0; k < TAPS; ++k) place_tap(a, axis, cell + (k + 1 - TAPS / 2), k, taps);
+#if TAPS == 2
+  const real weights[] = {s, t}, slopes[] = {-1, 1};
+#else
+  const real outer = KEYS_A * t * s;
+  const real weights[] = {outer * s, inner_cubic(t), inner_cubic(s), outer * t};
+  const real slopes[] = {KEYS_A * s * (s - 2 * t), inner_cubic_slope(t), -inner_cubic_slope(s),
+                         KEYS_A * t * (2 * s - t)};
+#endif
+  UNROLL for (int k = 0; k < TAPS; ++k) {
+    taps->weight[k] = weights[k];
+    taps->slope[k] = slopes[k];
+  }
+#endif
+}
+
+// An axis that the image lacks has one tap, which changes nothing.
+FUNCTION void lone_tap(Taps* taps) {
+  taps->offset[0] = 0;
+  taps->is_inside[0] = true;
+  taps->weight[0] = 1;
+  taps->slope[0] = 0;
+}

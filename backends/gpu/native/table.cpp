@@ -1,0 +1,29 @@
+#include "backends/gpu/native/table.hpp"
+
+#include <typeinfo>
+
+#include "ops/sampling/samplers.hpp"
+#include "ops/windows/definitions.hpp"
+#include "ops/windows/separable.hpp"
+
+namespace weft::gpu {
+
+NativeKernel find_native(const plan::NativeRequest& request) {
+  const struct {
+    const std::type_info& definition;
+    NativeKernel kernel;
+  } table[] = {
+      {typeid(detail::SampleDefinition), sample_recipe},
+      {typeid(detail::AffineGridDefinition), affine_grid_recipe},
+      {typeid(detail::Separable), separable_recipe},
+      {typeid(detail::ExtractPatches), extract_patches_recipe},
+      {typeid(detail::Fold), fold_recipe},
+  };
+  const detail::Definition& definition = *request.definition;
+  for (const auto& row : table) {
+    if (row.definition == typeid(definition)) return row.kernel;
+  }
+  return nullptr;
+}
+
+}  // namespace weft::gpu

@@ -1,0 +1,20 @@
+// The GPU backends' native kernels, by definition.
+#pragma once
+
+#include "backends/gpu/recipe.hpp"
+
+namespace weft::gpu {
+
+/// Serves an op and its first derivatives, for every option and dtype.
+using NativeKernel = Recipe (*)(const plan::NativeRequest&);
+
+/// nullptr if there is none.
+NativeKernel find_native(const plan::NativeRequest& request);
+
+Recipe sample_recipe(const plan::NativeRequest& request);
+Recipe affine_grid_recipe(const plan::NativeRequest& request);
+Recipe separable_recipe(const plan::NativeRequest& request);
+Recipe extract_patches_recipe(const plan::NativeRequest& request);
+Recipe fold_recipe(const plan::NativeRequest& request);
+
+}  // namespace weft::gpu

@@ -1,0 +1,29 @@
+// Drivers are loaded at run time, so that one binary starts on machines without them.
+#pragma once
+
+#include <string>
+#include <string_view>
+
+namespace weft::gpu {
+
+/// A shared library. It is never unloaded, since drivers leave threads running.
+class Library {
+ public:
+  /// Throws, naming `backend` and saying that `what` was expected, if the loader cannot open `file`.
+  Library(std::string_view backend, std::string_view what, const std::string& file);
+
+  /// Throws if the library lacks the symbol.
+  void* find(const char* symbol) const;
+
+ private:
+  std::string backend_, file_;
+  void* handle_;
+};
+
+}  // namespace weft::gpu
+
+#define WEFT_QUOTE(text) #text
+/// Declares a member that points to `function` in the member `library`. Macros are expanded first, as they are in a
+/// direct call: cuda.h turns cuMemAlloc into cuMemAlloc_v2, and the plain symbol has another signature.
+#define WEFT_IMPORT(function) \
+  decltype(&::function) function = reinterpret_cast<decltype(&::function)>(library.find(WEFT_QUOTE(function)))
