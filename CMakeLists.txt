@@ -22,6 +22,7 @@ add_subdirectory(core)
 add_subdirectory(ops)
 add_subdirectory(autodiff)
 add_subdirectory(backends)
+add_subdirectory(core/io)
 
 if(WEFT_BUILD_EXAMPLES AND EXISTS ${PROJECT_SOURCE_DIR}/examples/CMakeLists.txt)
   add_subdirectory(examples)

@@ -1,0 +1,43 @@
+// The array formats, as functions between bytes and arrays. A parsed array points into the bytes given.
+// They use only libweft's headers, so that the fuzzers build without the library.
+#pragma once
+
+#include <functional>
+
+#include "core/io/array.hpp"
+
+namespace weft::detail::files {
+
+/// Unpacks every member of a gzip file.
+Bytes gunzip(ByteView file);
+Bytes gzip(const std::vector<ByteView>& pieces);
+
+StoredArray parse_idx(ByteView file);
+
+StoredArray parse_npy(ByteView file);
+/// All that comes before the elements.
+std::string npy_header(const HostArray& array);
+
+/// Unpacks one array at a time; each is valid during its visit.
+void parse_npz(ByteView file, const std::function<void(const std::string&, const StoredArray&)>& visit);
+
+StoredArrays parse_safetensors(ByteView file);
+struct SafetensorsLayout {
+  std::string header;
+  /// The arrays' elements, in the order in which they follow the header.
+  std::vector<ByteView> data;
+};
+SafetensorsLayout lay_out_safetensors(const std::map<std::string, HostArray>& arrays);
+
+/// Row-major, 4 x 4.
+using Affine = std::array<double, 16>;
+struct StoredVolume {
+  /// Scaled, as [frames, colours, D, H, W].
+  StoredArray voxels;
+  Affine affine;
+};
+StoredVolume parse_nifti(ByteView file);
+/// All that comes before the elements of `voxels`, which are [1, C, D, H, W].
+std::string nifti_header(const HostArray& voxels, const Affine& affine);
+
+}  // namespace weft::detail::files

@@ -1,0 +1,163 @@
+// The public functions: the one place where files' arrays meet tensors.
+#include <weft/io.hpp>
+
+#include "core/io/file.hpp"
+#include "core/io/formats.hpp"
+#include "core/io/image.hpp"
+#include "core/node.hpp"
+
+namespace weft::io {
+namespace {
+
+using namespace detail;
+using namespace detail::files;
+
+/// Runs `action`, and puts the op and the file in front of any complaint.
+template <class Action>
+auto on_file(std::string_view op, const Path& path, const Action& action) {
+  try {
+    return action();
+  } catch (const Error& error) {
+    fail(op, "'", path.c_str(), "': ", error.what());
+  } catch (const std::bad_alloc&) {
+    fail(op, "'", path.c_str(), "': out of memory");
+  }
+}
+
+Bytes contents_of(const Path& path) {
+  Bytes file = read_file(path);
+  if (format_of(file.view()) == Format::gzip) return gunzip(file.view());
+  return file;
+}
+
+Tensor to_tensor(const StoredArray& array, const Shape& shape) {
+  auto buffer = std::make_shared<Buffer>(array.decoded_bytes());
+  array.decode(buffer->host());
+  return make_input({shape, array.dtype()}, std::move(buffer));
+}
+
+Tensor to_tensor(const StoredArray& array) { return to_tensor(array, array.shape); }
+
+/// Evaluates the tensors together, unless they would make a file too large to load again.
+void prepare(const NamedTensors& tensors) {
+  Tensors all;
+  std::uint64_t total = 0;
+  for (const auto& [name, tensor] : tensors) {
+    if (!holds_value(tensor)) reject("expected a value for ", printable(name), ", got a tensor that holds nothing");
+    total += static_cast<std::uint64_t>(bytes_of(type_of(tensor)));
+    if (total > max_bytes) reject("expected tensors within the limit of ", max_bytes, " bytes, got ", total);
+    all.push_back(tensor);
+  }
+  eval(all);
+}
+
+HostArray to_host(const Tensor& tensor) {
+  const Shape shape = tensor.shape();
+  const ByteView bytes = visit_dtype(tensor.dtype(), [&]<class T>(T) {
+    const std::span<const T> elements = tensor.data<T>();
+    return ByteView(reinterpret_cast<const std::uint8_t*>(elements.data()), elements.size_bytes());
+  });
+  return {tensor.dtype(), Sizes(shape.begin(), shape.end()), bytes};
+}
+
+std::string lower_case_extension(const Path& path) {
+  std::string extension = path.extension().string();
+  for (char& letter : extension) {
+    if (letter >= 'A' && letter <= 'Z') letter += 'a' - 'A';
+  }
+  return extension;
+}
+
+}  // namespace
+
+Tensor load_npy(const Path& path) {
+  return on_file("load_npy", path, [&] { return to_tensor(parse_npy(contents_of(path).view())); });
+}
+
+void save_npy(const Path& path, const Tensor& tensor) {
+  on_file("save_npy", path, [&] {
+    prepare({{"tensor", tensor}});
+    const HostArray array = to_host(tensor);
+    replace_file(path, {as_bytes(npy_header(array)), array.bytes});
+  });
+}
+
+NamedTensors load_npz(const Path& path) {
+  return on_file("load_npz", path, [&] {
+    NamedTensors tensors;
+    parse_npz(contents_of(path).view(),
+              [&](const std::string& name, const StoredArray& array) { tensors.emplace(name, to_tensor(array)); });
+    return tensors;
+  });
+}
+
+NamedTensors load_safetensors(const Path& path) {
+  return on_file("load_safetensors", path, [&] {
+    const Bytes file = contents_of(path);
+    NamedTensors tensors;
+    for (const auto& [name, array] : parse_safetensors(file.view())) tensors.emplace(name, to_tensor(array));
+    return tensors;
+  });
+}
+
+void save_safetensors(const Path& path, const NamedTensors& tensors) {
+  on_file("save_safetensors", path, [&] {
+    prepare(tensors);
+    std::map<std::string, HostArray> arrays;
+    for (const auto& [name, tensor] : tensors) arrays.emplace(name, to_host(tensor));
+    SafetensorsLayout layout = lay_out_safetensors(arrays);
+    layout.data.insert(layout.data.begin(), as_bytes(layout.header));
+    replace_file(path, layout.data);
+  });
+}
+
+Tensor load_idx(const Path& path) {
+  return on_file("load_idx", path, [&] { return to_tensor(parse_idx(contents_of(path).view())); });
+}
+
+Tensor load_image(const Path& path) {
+  return on_file("load_image", path, [&] {
+    const Pixels pixels = decode_image(contents_of(path).view());
+    return to_tensor(upright_planes(pixels));
+  });
+}
+
+void save_image(const Path& path, const Tensor& image) {
+  on_file("save_image", path, [&] {
+    const std::string extension = lower_case_extension(path);
+    const bool is_png = extension == ".png";
+    if (!is_png && extension != ".jpg" && extension != ".jpeg") {
+      reject("expected the extension .png, .jpg or .jpeg, got ", printable(extension));
+    }
+    prepare({{"image", image}});
+    const Pixels pixels = quantize(to_host(image), is_png);
+    replace_file(path, {as_bytes(is_png ? encode_png(pixels) : encode_jpeg(pixels))});
+  });
+}
+
+Volume load_nifti(const Path& path) {
+  return on_file("load_nifti", path, [&] {
+    const Bytes file = contents_of(path);
+    const StoredVolume volume = parse_nifti(file.view());
+    const Sizes& sizes = volume.voxels.shape;
+    StoredArray affine = checked_array(Element::f64, std::endian::native, {4, 4});
+    affine.first = reinterpret_cast<const std::uint8_t*>(volume.affine.data());
+    return Volume{to_tensor(volume.voxels, {1, sizes[0] * sizes[1], sizes[2], sizes[3], sizes[4]}), to_tensor(affine)};
+  });
+}
+
+void save_nifti(const Path& path, const Volume& volume) {
+  on_file("save_nifti", path, [&] {
+    prepare({{"data", volume.data}, {"affine", volume.affine}});
+    if (volume.affine.shape() != Shape{4, 4}) reject("expected an affine of shape [4, 4], got ", volume.affine.shape());
+    Affine affine{};
+    std::ranges::copy(volume.affine.to_vector<double>(), affine.begin());
+    const HostArray voxels = to_host(volume.data);
+    const std::string header = nifti_header(voxels, affine);
+    const std::vector<ByteView> pieces = {as_bytes(header), voxels.bytes};
+    if (lower_case_extension(path) == ".gz") return replace_file(path, {gzip(pieces).view()});
+    replace_file(path, pieces);
+  });
+}
+
+}  // namespace weft::io
