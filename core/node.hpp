@@ -45,7 +45,6 @@ struct TensorAccess {
     tensor.node_ = std::move(node);
     return tensor;
   }
-  static bool is_last_handle(const Tensor& tensor) { return tensor.node_.use_count() == 1; }
 };
 
 [[noreturn]] void throw_holds_nothing(std::string_view op);

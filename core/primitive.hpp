@@ -98,15 +98,16 @@ struct Permute {
 struct Broadcast {};
 /// result[i] = input[start + i * step] on every axis.
 struct Slice {
-  Shape start, step;
+  std::vector<std::int64_t> start, step;
 };
 /// Inputs (base, x): base with x written, or added, at start + i * step. The adjoint of Slice.
 struct Pad {
-  Shape start, step;
+  std::vector<std::int64_t> start, step;
   bool accumulate;
 };
 struct Concat {
   int axis;
+  std::vector<std::int64_t> starts;  ///< Where each input begins, and then where the last one ends.
 };
 /// Inputs (source, index). The result has the index's shape; the source's other axes match it or have size 1.
 struct Gather {

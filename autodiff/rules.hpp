@@ -1,0 +1,18 @@
+// The gradient of every primitive.
+#pragma once
+
+#include "core/node.hpp"
+
+namespace weft::detail {
+
+/// Adds what `cotangent` of `output` contributes to input number `input`, to that input's `running` gradient.
+/// A tensor that holds nothing stands for "no gradient", in `running` and in the result.
+Tensor pull_back(const Tensor& output, int input, const Tensor& cotangent, const Tensor& running);
+
+/// The sum of two gradients, either of which may be absent.
+Tensor add_gradients(const Tensor& a, const Tensor& b);
+
+/// The same value as a tracked node of its own that, unlike a leaf, lets gradients through to `x`.
+Tensor tracked_alias(const Tensor& x);
+
+}  // namespace weft::detail

@@ -1,0 +1,147 @@
+// Walking the tape backwards. It only builds more graph.
+#include <weft/autodiff.hpp>
+#include <weft/reduction.hpp>
+
+#include "autodiff/rules.hpp"
+#include "core/walk.hpp"
+#include "ops/primitives.hpp"
+
+namespace weft {
+
+using namespace detail;
+
+namespace {
+
+// The nodes between the inputs and the output, in an order in which each comes after those it reads.
+// Tracked nodes other than leaves never drop their inputs, so these may be followed without the lock.
+struct Tape {
+  struct Entry {
+    const Tensor* tensor = nullptr;
+    std::size_t first_edge = 0, edge_count = 0;
+    bool is_wanted = false;
+    bool leads_to_wanted = false;
+    Tensor gradient = {};
+  };
+  std::vector<Entry> entries;
+  std::vector<int> edges;
+  std::vector<int> wanted;  // An entry for each input, or -1 if the output does not reach it.
+
+  Tape(const Tensor& output, const Tensors& inputs) {
+    std::uint64_t oldest = std::numeric_limits<std::uint64_t>::max();
+    for (const Tensor& input : inputs) oldest = std::min(oldest, node_of(input).sequence);
+    const auto enter = [&](const Node& node) {
+      return node.is_tracked && node.sequence > oldest && !is_any_of<prim::Input, prim::Leaf>(node.op);
+    };
+    entries.reserve(64);
+    edges.reserve(128);
+    wanted.reserve(inputs.size());
+    const std::lock_guard lock(graph_mutex());
+    walk({&output, 1}, enter, [&](const Tensor& tensor) {
+      const Node& node = node_of(tensor);
+      entries.push_back({&tensor, edges.size(), enter(node) ? node.inputs.size() : 0});
+      if (!enter(node)) return;
+      for (const Tensor& input : node.inputs) edges.push_back(node_of(input).walk_position);
+    });
+    for (const Tensor& input : inputs) {
+      const Node& node = node_of(input);
+      const bool is_reached = node.walk_stamp == node_of(output).walk_stamp;
+      wanted.push_back(is_reached ? node.walk_position : -1);
+      if (is_reached) entries[node.walk_position].is_wanted = true;
+    }
+  }
+
+  std::span<const int> inputs_of(const Entry& entry) const {
+    return std::span(edges).subspan(entry.first_edge, entry.edge_count);
+  }
+};
+
+Tensors user_gradients(const Node& node, const Tensor& cotangent) {
+  const auto* call = std::get_if<prim::Call>(&node.op);
+  if (call == nullptr || !call->definition->has_backward()) return {};
+  return call->definition->backward(node.inputs, cotangent);
+}
+
+Tensors differentiate(std::string_view op, const Tensor& output, const Tensors& inputs, const Tensor& cotangent) {
+  for (std::size_t i = 0; i < inputs.size(); ++i) {
+    if (!node_of(op, inputs[i]).is_tracked)
+      fail(op, "expected tracked inputs, got an untracked one at ", i, "; see track");
+  }
+  Tape tape(output, inputs);
+  for (Tape::Entry& entry : tape.entries) {
+    entry.leads_to_wanted = entry.is_wanted || std::ranges::any_of(tape.inputs_of(entry), [&](int input) {
+                              return tape.entries[input].leads_to_wanted;
+                            });
+  }
+  tape.entries.back().gradient = cotangent;
+  for (auto entry = tape.entries.rbegin(); entry != tape.entries.rend(); ++entry) {
+    if (!holds_value(entry->gradient) || entry->edge_count == 0 || !entry->leads_to_wanted) continue;
+    const Tensors from_user = user_gradients(node_of(*entry->tensor), entry->gradient);
+    int i = 0;
+    for (const int input : tape.inputs_of(*entry)) {
+      if (Tape::Entry& source = tape.entries[input]; source.leads_to_wanted) {
+        source.gradient = from_user.empty() ? pull_back(*entry->tensor, i, entry->gradient, source.gradient)
+                                            : add_gradients(source.gradient, from_user[i]);
+      }
+      ++i;
+    }
+  }
+  Tensors gradients(inputs.size());
+  for (std::size_t i = 0; i < inputs.size(); ++i) {
+    if (tape.wanted[i] >= 0) gradients[i] = tape.entries[tape.wanted[i]].gradient;
+    if (!holds_value(gradients[i])) gradients[i] = constant(0, inputs[i].dtype(), inputs[i].shape());
+  }
+  return gradients;
+}
+
+}  // namespace
+
+Tensor track(const Tensor& x) {
+  const DType dtype = type_of("track", x).dtype;
+  if (!is_floating(dtype)) fail("track", "expected f32 or f64, got ", dtype);
+  return make_leaf(x, true);
+}
+
+Tensor detach(const Tensor& x) { return node_of("detach", x).is_tracked ? make_leaf(x, false) : x; }
+
+Tensors grad(const Tensor& scalar, const Tensors& inputs) {
+  const auto& [shape, dtype] = type_of("grad", scalar);
+  if (numel(shape) != 1) fail("grad", "expected one element, got shape ", shape, "; reduce it, or use vjp");
+  return differentiate("grad", scalar, inputs, constant(1, dtype, shape));
+}
+
+Tensors vjp(const Tensor& output, const Tensors& inputs, const Tensor& cotangent) {
+  const auto& [shape, dtype] = type_of("vjp", output);
+  if (type_of("vjp", cotangent).shape != shape) {
+    fail("vjp", "expected a cotangent of the output's shape ", shape, ", got ", cotangent.shape());
+  }
+  return differentiate("vjp", output, inputs, cast(cotangent, dtype));
+}
+
+// A vjp is linear in its cotangent, and the gradient of that linear map is the jvp.
+Tensor jvp(const Function& f, const Tensors& inputs, const Tensors& tangents) {
+  if (!f) fail("jvp", "expected a function, got an empty one");
+  if (tangents.size() != inputs.size()) fail("jvp", "expected ", inputs.size(), " tangents, got ", tangents.size());
+  Tensors arguments = inputs;
+  Tensors variables;
+  Tensors directions;
+  for (std::size_t i = 0; i < inputs.size(); ++i) {
+    const auto& [shape, dtype] = type_of("jvp", inputs[i]);
+    if (!is_floating(dtype)) continue;
+    if (type_of("jvp", tangents[i]).shape != shape) {
+      fail("jvp", "expected tangent ", i, " to have its input's shape ", shape, ", got ", tangents[i].shape());
+    }
+    arguments[i] = variables.emplace_back(tracked_alias(inputs[i]));
+    directions.push_back(cast(tangents[i], dtype));
+  }
+  const Tensor output = f(arguments);
+  const auto& [shape, dtype] = type_of("jvp", output);
+  Tensor zero = constant(0, floating(dtype), shape);
+  if (!output.is_tracked()) return zero;
+  const Tensor cotangent = tracked_alias(zero);
+  const Tensors gradients = vjp(output, variables, cotangent);
+  Tensor total = constant(0, dtype);
+  for (std::size_t i = 0; i < variables.size(); ++i) total += sum(gradients[i] * directions[i]);
+  return grad(total, {cotangent})[0];
+}
+
+}  // namespace weft

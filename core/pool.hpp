@@ -1,0 +1,12 @@
+// A bounded cache of freed host blocks. Fresh pages cost a fault each, which outweighs most kernels.
+#pragma once
+
+#include <cstdint>
+
+namespace weft::detail {
+
+/// Aligned to 64 bytes, and never null. Throws an Error if the system has no more.
+void* take_block(std::int64_t bytes);
+void return_block(void* block, std::int64_t bytes) noexcept;
+
+}  // namespace weft::detail

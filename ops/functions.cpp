@@ -1,0 +1,73 @@
+// Elementwise functions of one tensor.
+#include <numbers>
+
+#include "ops/primitives.hpp"
+
+namespace weft {
+
+using namespace detail;
+
+namespace {
+
+Tensor as_floating(std::string_view op, const Tensor& x) { return cast(x, floating(type_of(op, x).dtype)); }
+
+Tensor of_reals(Opcode opcode, const Tensor& x) {
+  return map(name_of(opcode), opcode, {as_floating(name_of(opcode), x)});
+}
+
+Tensor rounded(Opcode opcode, const Tensor& x) {
+  return is_floating(type_of(name_of(opcode), x).dtype) ? of_reals(opcode, x) : x;
+}
+
+bool is_unsigned(std::string_view op, const Tensor& x) { return type_of(op, x).dtype <= DType::u8; }
+
+}  // namespace
+
+Tensor cast(const Tensor& x, DType dtype) {
+  const TensorType& type = type_of("cast", x);
+  if (type.dtype == dtype) return x;
+  check_dtype("cast", dtype);
+  return make_node(prim::Map{Opcode::cast}, {type.shape, dtype}, {x});
+}
+
+Tensor abs(const Tensor& x) { return is_unsigned("abs", x) ? x : map("abs", Opcode::abs, {x}); }
+Tensor floor(const Tensor& x) { return rounded(Opcode::floor, x); }
+Tensor ceil(const Tensor& x) { return rounded(Opcode::ceil, x); }
+Tensor round(const Tensor& x) { return rounded(Opcode::round, x); }
+Tensor sqrt(const Tensor& x) { return of_reals(Opcode::sqrt, x); }
+Tensor exp(const Tensor& x) { return of_reals(Opcode::exp, x); }
+Tensor log(const Tensor& x) { return of_reals(Opcode::log, x); }
+Tensor sin(const Tensor& x) { return of_reals(Opcode::sin, x); }
+Tensor cos(const Tensor& x) { return of_reals(Opcode::cos, x); }
+Tensor tanh(const Tensor& x) { return of_reals(Opcode::tanh, x); }
+Tensor sigmoid(const Tensor& x) { return of_reals(Opcode::sigmoid, x); }
+
+Tensor square(const Tensor& x) {
+  return type_of("square", x).dtype == DType::boolean ? x : map("square", Opcode::multiply, {x, x});
+}
+
+// Asking whether x <= 0, not x > 0, lets NaN through.
+Tensor relu(const Tensor& x) {
+  if (is_unsigned("relu", x)) return x;
+  const Tensor zero = constant(0, x.dtype(), x.shape());
+  return where(x <= zero, zero, x);
+}
+
+Tensor leaky_relu(const Tensor& x, double slope) {
+  const Tensor real = as_floating("leaky_relu", x);
+  return where(real > 0, real, real * slope);
+}
+
+Tensor gelu(const Tensor& x) {
+  const Tensor real = as_floating("gelu", x);
+  return real * 0.5 * (1 + of_reals(Opcode::erf, real * (std::numbers::sqrt2 / 2)));
+}
+
+Tensor softplus(const Tensor& x) {
+  const Tensor real = as_floating("softplus", x);
+  const Tensor is_large = real > 20;
+  // Masked before exp, whose overflow would turn the unused branch's zero gradient into NaN.
+  return where(is_large, real, of_reals(Opcode::log1p, exp(mask_fill(real, is_large, 0))));
+}
+
+}  // namespace weft

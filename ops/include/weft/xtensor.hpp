@@ -1,0 +1,39 @@
+// Copying to and from xtensor. Outside the umbrella header, because it needs xtensor's.
+#pragma once
+
+#if __has_include(<xtensor/containers/xarray.hpp>)
+#include <xtensor/containers/xarray.hpp>
+#else
+#include <xtensor/xarray.hpp>
+#endif
+
+#include <algorithm>
+#include <type_traits>
+#include <vector>
+
+#include <weft/creation.hpp>
+#include <weft/elementwise.hpp>
+
+namespace weft {
+
+/// Evaluates any xtensor expression, in any layout, into a tensor. The dtype follows the element type.
+template <class Expression>
+Tensor from_xtensor(const xt::xexpression<Expression>& expression) {
+  using Element = std::remove_cv_t<typename Expression::value_type>;
+  const xt::xarray<Element, xt::layout_type::row_major> dense = expression.derived_cast();
+  return from_data(std::span<const Element>(dense.data(), dense.size()),
+                   std::vector<std::int64_t>(dense.shape().begin(), dense.shape().end()));
+}
+
+/// Evaluates a tensor and copies it, converted to T.
+template <class T>
+xt::xarray<T, xt::layout_type::row_major> to_xtensor(const Tensor& tensor) {
+  const Shape shape = tensor.shape();
+  const std::vector<T> values = tensor.to_vector<T>();
+  auto array =
+      xt::xarray<T, xt::layout_type::row_major>::from_shape(std::vector<std::size_t>(shape.begin(), shape.end()));
+  std::copy(values.begin(), values.end(), array.data());
+  return array;
+}
+
+}  // namespace weft

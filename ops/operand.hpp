@@ -1,0 +1,31 @@
+// How tensors and plain numbers meet: promotion, and turning a number into a tensor.
+#pragma once
+
+#include <initializer_list>
+
+#include "ops/primitives.hpp"
+
+namespace weft::detail {
+
+struct OperandAccess {
+  static bool is_tensor(const Operand& operand) { return operand.kind_ == Operand::Kind::tensor; }
+  static bool is_real(const Operand& operand) { return operand.kind_ == Operand::Kind::real; }
+  static const Tensor& tensor(const Operand& operand) { return operand.tensor_; }
+  /// A number's exact value: long double holds every double and every 64-bit integer.
+  static long double number(const Operand& operand) {
+    if (is_real(operand)) return operand.real_;
+    if (operand.kind_ == Operand::Kind::integer) return static_cast<long double>(operand.integer_);
+    return static_cast<long double>(static_cast<std::uint64_t>(operand.integer_));
+  }
+};
+
+using Operands = std::initializer_list<const Operand*>;
+
+/// The dtype in which the operands meet.
+DType common_dtype(std::string_view op, Operands operands);
+/// The operands as tensors of `dtype`; numbers take the tensors' shape. Throws for an integer that does not fit.
+Tensors converted(std::string_view op, Operands operands, DType dtype);
+/// Whether an integer dtype holds this whole number.
+bool fits(long double number, DType dtype);
+
+}  // namespace weft::detail

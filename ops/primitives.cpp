@@ -1,0 +1,82 @@
+#include "ops/primitives.hpp"
+
+#include <weft/arrange.hpp>
+
+namespace weft::detail {
+namespace {
+
+std::vector<std::int64_t> listed(const Shape& shape) { return {shape.begin(), shape.end()}; }
+
+}  // namespace
+
+Word to_word(double value, DType dtype) {
+  return visit_dtype(dtype, [&]<class T>(T) {
+    if constexpr (std::is_floating_point_v<T>) {
+      return std::bit_cast<Word>(static_cast<double>(static_cast<T>(value)));
+    } else {
+      return static_cast<Word>(convert<T>(value));
+    }
+  });
+}
+
+Tensor constant(double value, DType dtype, const Shape& shape) {
+  return make_node(prim::Scalar{to_word(value, dtype), true}, {shape, dtype}, {}, false);
+}
+
+Tensor scalar(Word value, const TensorType& type) { return make_node(prim::Scalar{value, false}, type, {}, false); }
+
+Tensor broadcast_to(const Tensor& x, const Shape& shape) {
+  const Node& node = node_of(x);
+  const Shape& from = node.type.shape;
+  if (from == shape) return x;
+  const TensorType type = {shape, node.type.dtype};
+  if (std::holds_alternative<prim::Scalar>(node.op)) return make_node(node.op, type, {}, false);
+  if (from.size() == shape.size()) return make_node(prim::Broadcast{}, type, {x});
+  return broadcast_to(reshape(x, joined(filled(rank_of(shape) - rank_of(from), 1), from)), shape);
+}
+
+Tensor map(std::string_view op, Opcode opcode, Tensors operands) {
+  TensorType type = type_of(op, operands.back());
+  for (const Tensor& operand : std::span(operands).first(operands.size() - 1)) {
+    type.shape = broadcast_shapes(op, type_of(op, operand).shape, type.shape);
+  }
+  for (Tensor& operand : operands) {
+    if (type_of(operand).shape != type.shape) operand = broadcast_to(operand, type.shape);
+  }
+  if (is_comparison(opcode)) type.dtype = DType::boolean;
+  return make_node(prim::Map{opcode}, type, std::move(operands));
+}
+
+Tensor reduce(Reduction reduction, const Tensor& x, const Shape& shape) {
+  const TensorType& type = type_of(x);
+  return type.shape == shape ? x : make_node(prim::Reduce{reduction}, {shape, type.dtype}, {x});
+}
+
+Tensor sum_to(const Tensor& x, const Shape& shape) { return reduce(Reduction::sum, x, shape); }
+
+Tensor window(const Tensor& x, const Shape& start, const Shape& step, const Shape& shape) {
+  const TensorType& type = type_of(x);
+  return type.shape == shape ? x : make_node(prim::Slice{listed(start), listed(step)}, {shape, type.dtype}, {x});
+}
+
+Tensor place(const Tensor& base, const Tensor& x, const Shape& start, const Shape& step, bool accumulate) {
+  return make_node(prim::Pad{listed(start), listed(step), accumulate}, type_of(base), {base, x});
+}
+
+Tensor take(const Tensor& source, int axis, const Tensor& index, IndexCheck check) {
+  return make_node(prim::Gather{axis, check}, {type_of(index).shape, type_of(source).dtype}, {source, index});
+}
+
+Tensor add_at(const Tensor& base, int axis, const Tensor& index, const Tensor& values, IndexCheck check) {
+  return make_node(prim::ScatterAdd{axis, check}, type_of(base), {base, index, values});
+}
+
+Tensor call(DefinitionPtr definition, Tensors inputs, const TensorType& type, Impl impl) {
+  check_shape(definition->name(), type.shape);
+  if (impl < Impl::automatic || impl > Impl::composed) {
+    fail(definition->name(), "expected an Impl, got ", static_cast<int>(impl));
+  }
+  return make_node(prim::Call{std::move(definition), impl}, type, std::move(inputs));
+}
+
+}  // namespace weft::detail
