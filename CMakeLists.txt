@@ -12,6 +12,11 @@ option(WEFT_BUILD_EXAMPLES "Build the examples and the installed tools" ${PROJEC
 option(WEFT_WARNINGS_AS_ERRORS "Fail on compiler warnings" OFF)
 
 include(GNUInstallDirs)
+if(BUILD_SHARED_LIBS)
+  # The installed tools and libraries find each other wherever the prefix is moved to.
+  file(RELATIVE_PATH bin_to_lib ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
+  list(APPEND CMAKE_INSTALL_RPATH $ORIGIN $ORIGIN/${bin_to_lib})
+endif()
 include(cmake/targets.cmake)
 include(cmake/dependencies.cmake)
 
@@ -30,4 +35,7 @@ endif()
 if(PROJECT_IS_TOP_LEVEL AND BUILD_TESTING)
   enable_testing()
   add_subdirectory(tests)
+  add_subdirectory(bench)
 endif()
+
+include(cmake/packaging.cmake)

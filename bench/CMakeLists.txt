@@ -1,0 +1,6 @@
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+add_executable(weft_bench ${sources})
+weft_target(weft_bench)
+target_include_directories(weft_bench PRIVATE ${PROJECT_SOURCE_DIR})
+find_package(CLI11 REQUIRED)
+target_link_libraries(weft_bench PRIVATE weft_cases CLI11::CLI11 TBB::tbb)

@@ -1,0 +1,76 @@
+#include <cmath>
+#include <memory>
+
+#include "bench/passes.hpp"
+#include "examples/stn.hpp"
+
+namespace weft::bench {
+namespace {
+
+struct Tiny : nn::Module {
+  nn::Linear first = add("first", nn::Linear(16, 32));
+  nn::Linear second = add("second", nn::Linear(32, 32));
+  nn::Linear last = add("last", nn::Linear(32, 1));
+  Tensor operator()(const Tensor& x) const { return last(tanh(second(tanh(first(x))))); }
+};
+
+/// Noise from a formula that time_pytorch.py shares, so that both sides start from the same weights.
+Parameters with_shared_weights(Parameters parameters) {
+  for (Parameter& parameter : parameters) {
+    std::vector<float> values(parameter.value().numel());
+    const double fan_in = static_cast<double>(values.size()) / static_cast<double>(parameter.shape()[0]);
+    const double scale = parameter.shape().size() == 1 ? 0.05 : 1 / std::sqrt(fan_in);
+    for (std::size_t i = 0; i < values.size(); ++i) {
+      values[i] = static_cast<float>(scale * std::sin(static_cast<double>(i * i + 1)));
+    }
+    parameter.assign(from_data(values, parameter.shape()));
+  }
+  return parameters;
+}
+
+Pass adam_step(const Tensors& data, const Parameters& parameters, const std::function<Tensor()>& loss) {
+  const auto adam = std::make_shared<Adam>(parameters);
+  const auto held = [=] {
+    Tensors all = data;
+    for (const Parameter& parameter : parameters) all.push_back(parameter.value());
+    for (const auto& entry : adam->state()) all.push_back(entry.second);
+    return all;
+  };
+  const auto run = [=] {
+    adam->step(loss());
+    return Tensors{};
+  };
+  const auto results = [=] {
+    const Tensor value = loss();
+    Tensors outputs = grad(value, parameters);
+    outputs.insert(outputs.begin(), value);
+    eval(outputs);
+    return outputs;
+  };
+  return {"step", held, run, results};
+}
+
+}  // namespace
+
+Pass training_step(const cases::Case& workload) {
+  const Tensors in = workload.numbered("in");
+  if (workload.name == "step_stn") {
+    const example::SpatialTransformer net;
+    return adam_step(in, with_shared_weights(net.parameters()), [=] { return cross_entropy(net(in[0]), in[1]); });
+  }
+  if (workload.name == "step_tiny") {
+    const Tiny net;
+    return adam_step(in, with_shared_weights(net.parameters()), [=] { return mse_loss(net(in[0]), in[1]); });
+  }
+  const Tensor& fixed = in.at(0);
+  const Tensor& moving = in.at(1);
+  const Parameter velocity(in.at(2));
+  const Shape shape = fixed.shape();
+  const Shape size = std::vector<std::int64_t>(shape.begin() + 2, shape.end());
+  return adam_step({fixed, moving}, {velocity}, [=] {
+    const Tensor flow = resize_flow(integrate_velocity(velocity), size);
+    return smoothness(velocity) - mean(local_ncc(fixed, flow_sample(moving, flow)));
+  });
+}
+
+}  // namespace weft::bench
