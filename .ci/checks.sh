@@ -1,0 +1,103 @@
+# shellcheck shell=bash
+# The parts of ./run check: what is too slow for CI. docs/building.md describes them.
+
+all_checks=(sanitize threads conda package subproject nehalem fuzz footprint)
+
+check_sanitize() {
+  need "${clang_packages[@]}"
+  configure build-sanitize --preset sanitize
+  build build-sanitize
+  ctest --preset sanitize --parallel "$jobs"
+}
+
+check_threads() {
+  need "${clang_packages[@]}"
+  configure build-threads --preset threads
+  local suites
+  mapfile -t suites < <(grep -rlF '[threads]' tests --include='*.cpp' | cut -d/ -f2 | sort -u)
+  build build-threads "${suites[@]/#/weft_test_}"
+  for suite in "${suites[@]}"; do
+    TSAN_OPTIONS="halt_on_error=1 suppressions=$PWD/tests/checks/tsan.supp" \
+      "build-threads/tests/$suite/weft_test_$suite" '[threads]'
+  done
+}
+
+check_conda() {
+  local prefix=${WEFT_CONDA:-$PWD/build-tools/conda} client
+  client=$(conda_client)
+  [[ -d $prefix/conda-meta ]] || "$client" env create --yes --quiet --prefix "$prefix" --file environment.yml
+  "$client" run --prefix "$prefix" cmake --preset conda -DCMAKE_CXX_COMPILER_LAUNCHER=ccache \
+    -DWEFT_WARNINGS_AS_ERRORS=ON --log-level=WARNING
+  "$client" run --prefix "$prefix" cmake --build --preset conda --parallel "$jobs"
+  "$client" run --prefix "$prefix" ctest --preset conda --parallel "$jobs"
+}
+
+# consume WAY [CMAKE OPTION...] builds and runs the README's training loop in an empty folder outside the checkout.
+consume() {
+  local project=$scratch/project
+  rm -rf "$project"
+  cp -r tests/checks/consumer "$project"
+  cp "$(grep -l 'Adam\|Sgd' build/tests/docs/README_*.cpp | xargs grep -l 'int main' | tail -n 1)" "$project/train.cpp"
+  cmake -S "$project" -B "$project/build" -G Ninja -DCMAKE_CXX_COMPILER_LAUNCHER=ccache --log-level=WARNING \
+    -DWAY="$1" "${@:2}"
+  build "$project/build"
+  (cd "$project" && build/train && build/files)
+}
+
+check_package() {
+  need dpkg-dev file
+  configure build -DBUILD_TESTING=ON
+  build build package
+  mkdir "$scratch/tar" "$scratch/deb"
+  tar -xzf build/weft-*.tar.gz -C "$scratch/tar" --strip-components=1
+  dpkg-deb --extract build/weft*.deb "$scratch/deb"
+  apt-get install --simulate -qq ./build/weft*.deb
+  for prefix in "$scratch/tar" "$scratch/deb/usr"; do
+    consume find_package -DCMAKE_PREFIX_PATH="$prefix"
+    "$prefix/bin/weft-align" --help >/dev/null
+  done
+}
+
+check_subproject() {
+  configure build -DBUILD_TESTING=ON
+  # With the sources in one place both times, ccache makes the second build quick.
+  consume FetchContent -DWEFT_URL="file://$PWD" -DWEFT_TAG="$(git rev-parse HEAD)" -DFETCHCONTENT_BASE_DIR="$scratch"
+  consume add_subdirectory -DWEFT_SOURCE="$scratch/weft-src" -DWEFT_BINARY="$scratch/weft-build"
+}
+
+check_nehalem() {
+  need qemu-user
+  configure build
+  build build weft-demo
+  qemu-x86_64 -cpu Nehalem "$(program build weft-demo)" "$scratch"
+}
+
+check_fuzz() {
+  need "${clang_packages[@]}"
+  tests/fuzz/run
+}
+
+check_footprint() {
+  configure build
+  build build weft
+  strip --strip-unneeded -o "$scratch/libweft.a" build/libweft.a
+  echo "libweft.a, stripped: $(($(stat -c %s "$scratch/libweft.a") / 1000)) kB"
+  local TIMEFORMAT='compiling a small file that includes <weft/weft.hpp>: %R s'
+  time "${CXX:-g++}" -std=c++20 -O2 -I{core,ops,autodiff}/include -c tests/checks/consumer/files.cpp -o /dev/null
+}
+
+command_check() {
+  (($#)) || set -- "${all_checks[@]}"
+  local part
+  for part; do
+    [[ " ${all_checks[*]} " == *" $part "* ]] || fail "expected checks among ${all_checks[*]}; got $part"
+  done
+  need "${build_packages[@]}" "${test_packages[@]}"
+  scratch=$(mktemp -d)
+  trap 'rm -rf "$scratch"' EXIT
+  for part; do
+    echo "== check $part"
+    "check_$part"
+  done
+  echo "Checks passed: $*"
+}

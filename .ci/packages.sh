@@ -1,0 +1,47 @@
+# shellcheck shell=bash
+# What ./run installs, under the names that Debian 12 and Ubuntu 24.04 share.
+
+build_packages=(g++ cmake ninja-build ccache pkg-config libxtensor-dev libxsimd-dev libtbb-dev libspdlog-dev
+  libopenblas-pthread-dev libpng-dev libjpeg-dev zlib1g-dev libzip-dev libexif-dev nlohmann-json3-dev
+  libcli11-dev opencl-c-headers)
+test_packages=(catch2 pocl-opencl-icd dataset-fashion-mnist mricron-data graphviz)
+lint_packages=(clang-format-19 clang-tidy-19 shellcheck python3-venv)
+clang_packages=(clang-19 libclang-rt-19-dev llvm-19)
+
+fail() {
+  echo "run: $*" >&2
+  exit 1
+}
+
+# need PACKAGE... installs those that are missing.
+need() {
+  if ! command -v apt-get >/dev/null; then
+    echo "There is no apt-get here, so assuming that the like of these is installed: $*"
+    return
+  fi
+  local package missing=() as_root=()
+  for package; do
+    [[ $(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null) == installed* ]] || missing+=("$package")
+  done
+  ((${#missing[@]})) || return 0
+  if ((EUID != 0)); then
+    command -v sudo >/dev/null || fail "there is no sudo; as root, run: apt-get install ${missing[*]}"
+    as_root=(sudo)
+  fi
+  echo "Installing with ${as_root[*]:+sudo }apt-get: ${missing[*]}"
+  "${as_root[@]}" apt-get update -qq
+  "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${missing[@]}"
+}
+
+conda_client() {
+  type -P micromamba mamba conda | head -n 1 | grep . || fail "this needs micromamba, mamba or conda on the PATH"
+}
+
+# conda_environment FOLDER PACKAGE... creates it unless it exists.
+conda_environment() {
+  [[ ! -d $1/conda-meta ]] || return 0
+  local client
+  client=$(conda_client)
+  echo "Installing from conda-forge into $1: ${*:2}"
+  "$client" create --yes --quiet --prefix "$1" --channel conda-forge "${@:2}"
+}
