@@ -21,4 +21,6 @@ weft_isa(baseline)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   weft_isa(avx2 -mavx2 -mfma)
   weft_isa(avx512 -mavx2 -mfma -mavx512f -mavx512dq -mavx512bw -mavx512vl -mavx512cd -mprefer-vector-width=512)
+  # g++ 12 warns about the deliberately undefined vectors inside its own AVX-512 intrinsics.
+  target_compile_options(weft_avx512 PRIVATE "$<$<CXX_COMPILER_ID:GNU>:-Wno-uninitialized;-Wno-maybe-uninitialized>")
 endif()
