@@ -22,6 +22,10 @@ std::string_view name_of(Reduction reduction) {
 }
 
 void throw_bad_index(IndexCheck check, std::int64_t index, std::int64_t size) {
+  if (check == IndexCheck::cross_entropy) {
+    // It moves a negative label down by `size`, so that the label does not count from the end.
+    fail("cross_entropy", "expected a label from 0 to ", size - 1, ", got ", index < 0 ? index + size : index);
+  }
   static constexpr std::array names = {"index", "gather", "scatter_add", "index_select"};
   fail(names[static_cast<std::size_t>(check)], "expected an index in range for an axis of size ", size, ", got ",
        index);

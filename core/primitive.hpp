@@ -62,7 +62,7 @@ enum class Reduction : std::uint8_t { sum, min, max };
 std::string_view name_of(Reduction reduction);
 
 /// The public op to blame for a bad index. Trusted indices are in range, not negative, and never checked.
-enum class IndexCheck : std::uint8_t { trusted, gather, scatter_add, index_select };
+enum class IndexCheck : std::uint8_t { trusted, gather, scatter_add, index_select, cross_entropy };
 [[noreturn]] void throw_bad_index(IndexCheck check, std::int64_t index, std::int64_t size);
 
 /// A number of any dtype in one word: the bits of a double if the dtype is floating, else the integer.

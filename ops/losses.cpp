@@ -40,7 +40,7 @@ Tensor entropy_at_labels(const Tensors& inputs) {
   const Tensor counts = not_equal(labels, ignored_label);
   // Gathering would count a negative label from the end, so it is moved out of range; see throw_bad_index.
   const Tensor index = where(counts, where(labels < 0, labels - logits.size(class_axis), labels), 0);
-  return -masked_mean(take(log_softmax(logits, class_axis), class_axis, index, IndexCheck::gather), counts);
+  return -masked_mean(take(log_softmax(logits, class_axis), class_axis, index, IndexCheck::cross_entropy), counts);
 }
 
 Tensor entropy_of_probabilities(const Tensors& inputs) {

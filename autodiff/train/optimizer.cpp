@@ -1,5 +1,6 @@
 #include "autodiff/train/optimizer.hpp"
 
+#include <algorithm>
 #include <cmath>
 #include <map>
 #include <utility>
@@ -19,6 +20,12 @@ constexpr auto rate_key = "learning_rate";
 
 std::string moment_key(const OptimizerState& state, std::size_t parameter, std::size_t moment) {
   return join_text(parameter, ".", state.moment_names[moment]);
+}
+
+/// Whether this is the zero that grad gives for an input that the tape does not reach.
+bool is_absent(const Tensor& gradient) {
+  const auto* number = std::get_if<prim::Scalar>(&node_of(gradient).op);
+  return number != nullptr && number->is_constant && number->value == 0;
 }
 
 /// Evaluates the next values and moments together with `outputs`, and only then stores them.
@@ -70,12 +77,16 @@ void Optimizer::step(const Tensor& loss, const Tensors& also) {
   constexpr auto op = "step";
   const Node& node = node_of(op, loss);
   if (numel(node.type.shape) != 1) fail(op, "expected a loss of one element, got shape ", node.type.shape);
-  if (!node.is_tracked) fail(op, "expected a loss computed from the parameters, got one that is not tracked");
   for (const Tensor& tensor : also) node_of(op, tensor);
   const Tensors values(state_->parameters.begin(), state_->parameters.end());
+  const Tensors gradients = grad(loss, values);
+  if (std::ranges::all_of(gradients, is_absent)) {
+    fail(op, "expected a loss computed from the parameters' current values, got one that ",
+         node.is_tracked ? "sends them no gradient; build it anew after each step" : "is not tracked");
+  }
   Tensors outputs = also;
   outputs.push_back(loss);
-  advance(*state_, values, grad(loss, values), outputs);
+  advance(*state_, values, gradients, outputs);
 }
 
 void Optimizer::apply(const Tensors& gradients) {
