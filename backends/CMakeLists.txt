@@ -9,9 +9,6 @@ target_link_libraries(weft PRIVATE TBB::tbb PkgConfig::weft_openblas)
 # Compiles the *.isa.cpp files once more. Renaming xsimd's namespace, and optimising in every build type, keep
 # their inline functions out of the linker's merging: see cpu/isa.hpp.
 function(weft_isa isa)
-  if(NOT isa_sources)
-    return()
-  endif()
   weft_objects(weft_${isa} SEES core ops backends SOURCES ${isa_sources} LINKS xsimd)
   target_compile_definitions(weft_${isa} PRIVATE WEFT_ISA=${isa} xsimd=xsimd_weft_${isa})
   target_compile_options(weft_${isa} PRIVATE -O3 -fno-trapping-math ${ARGN})
@@ -24,3 +21,5 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   # g++ 12 warns about the deliberately undefined vectors inside its own AVX-512 intrinsics.
   target_compile_options(weft_avx512 PRIVATE "$<$<CXX_COMPILER_ID:GNU>:-Wno-uninitialized;-Wno-maybe-uninitialized>")
 endif()
+
+add_subdirectory(gpu)

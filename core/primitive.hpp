@@ -55,6 +55,10 @@ constexpr int arity(Opcode opcode) {
   return opcode < Opcode::select ? 2 : 3;
 }
 constexpr bool is_comparison(Opcode opcode) { return opcode >= Opcode::less && opcode <= Opcode::not_equal; }
+/// Worth many additions.
+constexpr bool is_costly(Opcode opcode) {
+  return (opcode >= Opcode::exp && opcode <= Opcode::erf) || opcode == Opcode::pow || opcode == Opcode::remainder;
+}
 std::string_view name_of(Opcode opcode);
 
 /// Min and max propagate NaN.

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <functional>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -54,6 +55,9 @@ class Device {
   virtual Launch prepare(const NativeRequest& request) const = 0;
   virtual Launch prepare(const MatmulRequest& request) const = 0;
   virtual Launch prepare(const Program& program) const = 0;
+
+  /// How many buffers and arguments one Program may have in all, if there is a limit.
+  virtual std::optional<int> most_bindings() const { return {}; }
 
   virtual BufferPtr allocate(std::int64_t bytes) const = 0;
   /// Runs `launches`, which makes one evaluation's launches on this thread, and throws if any of them failed.

@@ -1,0 +1,188 @@
+// The loops that move lanes to and from buffers, make positions, check indices and reduce.
+#include "backends/cpu/program/loops.hpp"
+#include "core/random.hpp"
+
+namespace weft::cpu::WEFT_ISA {
+namespace {
+
+using detail::Reduction;
+
+template <class Lane>
+void clear_padding(Lane* lanes, int count) {
+  for (int i = count; i % block_lanes != 0; ++i) lanes[i] = 0;
+}
+
+template <class T>
+T plus(T a, T b) {
+  if constexpr (std::is_integral_v<T>) {
+    return static_cast<T>(static_cast<std::uint64_t>(a) + static_cast<std::uint64_t>(b));
+  } else {
+    return a + b;
+  }
+}
+
+// Calls visit(lane, offset) for every lane in order.
+template <Pattern pattern, class Visit>
+[[gnu::always_inline]] inline void for_each_lane(const void* offsets, int run, int count, Visit visit) {
+  if constexpr (pattern == Pattern::narrow || pattern == Pattern::wide) {
+    const auto* each =
+        static_cast<const std::conditional_t<pattern == Pattern::wide, std::int64_t, std::int32_t>*>(offsets);
+#pragma GCC unroll 4
+    for (std::int64_t i = 0; i < count; ++i) visit(i, each[i]);
+  } else if constexpr (pattern == Pattern::spaced) {
+    // A constant spacing lets the compiler shuffle whole vectors.
+    const auto spaced_by = [&](auto spacing) {
+      for (std::int64_t i = 0; i < count; ++i) visit(i, i * spacing);
+    };
+    if (run == 2) return spaced_by(std::integral_constant<int, 2>());
+    if (run == 3) return spaced_by(std::integral_constant<int, 3>());
+    spaced_by(std::integral_constant<int, 4>());
+  } else {
+    const auto* starts = static_cast<const std::int64_t*>(offsets);
+    for (std::int64_t first = 0; first < count; first += run) {
+      const std::int64_t start = *starts++;
+      const std::int64_t length = count - first < run ? count - first : run;
+      for (std::int64_t i = 0; i < length; ++i) visit(first + i, pattern == Pattern::runs ? start + i : start);
+    }
+  }
+}
+
+template <Transfer transfer, Pattern pattern, class T>
+void move_lanes(void* __restrict to, const void* __restrict from, const void* __restrict offsets, int run, int count) {
+  for_each_lane<pattern>(offsets, run, count, [to, from](std::int64_t lane, std::int64_t offset) {
+    if constexpr (transfer == Transfer::load) {
+      static_cast<LaneOf<T>*>(to)[lane] = static_cast<const T*>(from)[offset];
+    } else {
+      const auto value = static_cast<T>(static_cast<const LaneOf<T>*>(from)[lane]);
+      T& target = static_cast<T*>(to)[offset];
+      target = transfer == Transfer::store ? value : plus(target, value);
+    }
+  });
+  if constexpr (transfer == Transfer::load) clear_padding(static_cast<LaneOf<T>*>(to), count);
+}
+
+template <Transfer transfer, class T>
+TransferLoop find_pattern(Pattern pattern) {
+  if constexpr (transfer == Transfer::load) {
+    if (pattern == Pattern::repeats) return move_lanes<transfer, Pattern::repeats, T>;
+  }
+  if (pattern == Pattern::runs) return move_lanes<transfer, Pattern::runs, T>;
+  if (pattern == Pattern::spaced) return move_lanes<transfer, Pattern::spaced, T>;
+  return pattern == Pattern::narrow ? move_lanes<transfer, Pattern::narrow, T> : move_lanes<transfer, Pattern::wide, T>;
+}
+
+TransferLoop find_transfer(Transfer transfer, Pattern pattern, DType dtype) {
+  return detail::visit_dtype(dtype, [&]<class Element>(Element) {
+    using T = std::conditional_t<sizeof(Element) == 1, std::uint8_t, Element>;
+    if (transfer == Transfer::load) return find_pattern<Transfer::load, T>(pattern);
+    return transfer == Transfer::store ? find_pattern<Transfer::store, T>(pattern)
+                                       : find_pattern<Transfer::accumulate, T>(pattern);
+  });
+}
+
+template <class T, class Offset, bool is_random>
+void make_positions(void* __restrict out, const void* __restrict offsets, std::int64_t base, std::uint64_t key,
+                    int count) {
+  const int padded = (count + block_lanes - 1) / block_lanes * block_lanes;
+  for (int i = 0; i < padded; ++i) {
+    const Offset position = plus(static_cast<Offset>(base), static_cast<const Offset*>(offsets)[i]);
+    if constexpr (is_random) {
+      static_cast<T*>(out)[i] = detail::random_uniform<T>(key, static_cast<std::uint64_t>(position));
+    } else {
+      static_cast<LaneOf<T>*>(out)[i] = static_cast<T>(position);
+    }
+  }
+}
+
+PositionLoop find_position(bool is_random, bool wide, DType dtype) {
+  return detail::visit_dtype(dtype, [&]<class T>(T) -> PositionLoop {
+    if constexpr (std::is_floating_point_v<T>) {
+      if (is_random) return wide ? make_positions<T, std::int64_t, true> : make_positions<T, std::int32_t, true>;
+    }
+    return wide ? make_positions<T, std::int64_t, false> : make_positions<T, std::int32_t, false>;
+  });
+}
+
+template <class T>
+int check_indices(void* __restrict out, const void* __restrict indices, std::int64_t size, int count) {
+  auto* wrapped = static_cast<T*>(out);
+  const auto length = static_cast<T>(size);
+  const auto is_bad = [&](int i) {
+    return static_cast<std::make_unsigned_t<T>>(wrapped[i]) >= static_cast<std::make_unsigned_t<T>>(length);
+  };
+  T any_is_bad = 0;
+  for (int i = 0; i < count; ++i) {
+    const T index = static_cast<const T*>(indices)[i];
+    wrapped[i] = index + (index < 0 ? length : 0);
+    any_is_bad |= is_bad(i) ? 1 : 0;
+  }
+  clear_padding(wrapped, count);
+  if (any_is_bad == 0) return -1;
+  int lane = 0;
+  while (!is_bad(lane)) ++lane;
+  return lane;
+}
+
+CheckLoop find_check(DType dtype) {
+  return dtype == DType::i64 ? check_indices<std::int64_t> : check_indices<std::int32_t>;
+}
+
+template <Reduction reduction, class Total>
+struct Reducer {
+  static Total combine(Total a, Total b) {
+    if constexpr (reduction == Reduction::sum) return plus(a, b);
+    const Total extreme = (reduction == Reduction::min ? a < b : a > b) ? a : b;
+    return a != a ? a : extreme;  // NOLINT(misc-redundant-expression): NaN wins.
+  }
+
+  static void start(void* totals, int count) {
+    using Limits = std::numeric_limits<Total>;
+    constexpr Total highest = Limits::has_infinity ? Limits::infinity() : Limits::max();
+    constexpr Total lowest = Limits::has_infinity ? -highest : Limits::lowest();
+    constexpr Total neutral = reduction == Reduction::sum ? 0 : (reduction == Reduction::min ? highest : lowest);
+    for (int i = 0; i < count; ++i) static_cast<Total*>(totals)[i] = neutral;
+  }
+
+  template <class Lane>
+  static void add(void* __restrict totals, const void* __restrict values, int count) {
+    auto* total = static_cast<Total*>(totals);
+    for (int i = 0; i < count; ++i) total[i] = combine(total[i], static_cast<const Lane*>(values)[i]);
+  }
+
+  // Halving keeps the order fixed, and vectorises even where the axis is the innermost.
+  static void fold(void* totals, int outer, int length, int inner) {
+    auto* all = static_cast<Total*>(totals);
+    for (int row = 0; row < outer; ++row) {
+      Total* line = all + row * length * inner;
+      int left = length;
+      for (; left > 1 && left * inner >= block_lanes; left -= left / 2) {
+        add<Total>(line, line + (left - left / 2) * inner, left / 2 * inner);
+      }
+      for (int i = 0; i < inner; ++i) {
+        Total total = line[i];
+        for (int rest = 1; rest < left; ++rest) total = combine(total, line[rest * inner + i]);
+        all[row * inner + i] = total;
+      }
+    }
+  }
+};
+
+template <Reduction reduction, class Lane>
+ReduceLoops reduce_loops() {
+  using Loops = Reducer<reduction, std::conditional_t<std::is_integral_v<Lane>, std::int64_t, double>>;
+  return {Loops::start, Loops::template add<Lane>, Loops::fold};
+}
+
+ReduceLoops find_reduce(Reduction reduction, DType dtype) {
+  return detail::visit_dtype(dtype, [&]<class T>(T) {
+    if (reduction == Reduction::sum) return reduce_loops<Reduction::sum, LaneOf<T>>();
+    return reduction == Reduction::min ? reduce_loops<Reduction::min, LaneOf<T>>()
+                                       : reduce_loops<Reduction::max, LaneOf<T>>();
+  });
+}
+
+}  // namespace
+
+const MemoryLoops memory_loops = {find_transfer, find_position, find_check, find_reduce};
+
+}  // namespace weft::cpu::WEFT_ISA

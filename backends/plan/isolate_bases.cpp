@@ -1,0 +1,21 @@
+#include "backends/plan/passes.hpp"
+
+namespace weft::plan {
+
+Graph isolate_bases(Graph graph) {
+  const std::vector<int> readers = graph.reader_counts();
+  std::vector<bool> needs_copy(graph.values.size());
+  for (int id = 0; id < graph.size(); ++id) {
+    if (!graph[id].is<prim::Pad, prim::ScatterAdd>()) continue;
+    const int base = graph[id].inputs[0];
+    const int source = graph.unshaped(base);
+    const bool is_supplied = graph[source].is<prim::Input>() && graph[source].binding >= 0;
+    needs_copy[id] = is_supplied || readers[base] > 1 || readers[source] > 1;
+  }
+  return rewrite(std::move(graph), [&](Graph& into, Value value, int id) {
+    if (needs_copy[id]) value.inputs[0] = into.append({prim::Map{Opcode::cast}, value.type, {value.inputs[0]}});
+    return into.append(std::move(value));
+  });
+}
+
+}  // namespace weft::plan
