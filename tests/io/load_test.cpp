@@ -1,0 +1,128 @@
+#include <sys/stat.h>
+
+#include <cmath>
+#include <fstream>
+#include <thread>
+
+#include "io/files.hpp"
+
+namespace weft::test {
+namespace {
+
+NamedTensors expected_in(const std::string& file) {
+  static const NamedTensors all = io::load_safetensors(fixture("../expected.safetensors"));
+  NamedTensors expected;
+  for (const auto& [key, tensor] : all) {
+    if (key == file) expected[""] = tensor;
+    if (key.starts_with(file + "/")) expected[key.substr(file.size() + 1)] = tensor;
+  }
+  return expected;
+}
+
+TEST_CASE("every fixture loads as NumPy, safetensors, Pillow or nibabel reads it") {
+  const std::vector<std::string> names = fixture_names();
+  REQUIRE(names.size() > 50);
+  for (const std::string& name : names) {
+    INFO(name);
+    NamedTensors loaded = load_any(fixture(name));
+    NamedTensors expected = expected_in(name);
+    if (name.ends_with(".jpg")) {
+      // The JPEG standard lets decoders differ by a level.
+      check_close(loaded.at(""), expected.at(""), 1.01 / 255);
+      continue;
+    }
+    if (expected.contains("affine")) {
+      check_close(loaded.extract("affine").mapped(), expected.extract("affine").mapped(), 1e-12);
+    }
+    check_same(loaded, expected);
+  }
+}
+
+TEST_CASE("a safetensors file written out by hand loads") {
+  const Scratch scratch;
+  const std::string header = R"({"b":{"dtype":"I16","shape":[1,2],"data_offsets":[1,5],"more":{"a":[1]}},)"
+                             R"("__metadata__":null,"a":{"dtype":"BOOL","shape":[],"data_offsets":[0,1]}}  )";
+  const NamedTensors tensors =
+      io::load_safetensors(scratch.write("a", safetensors_file(header, "\x07\x01\x02\xff\xff")));
+  check_same(tensors, {{"a", ones({}, DType::boolean)}, {"b", from_data(std::vector{513, -1}, {1, 2})}});
+}
+
+TEST_CASE("a safetensors file whose length spells gzip's signature loads") {
+  const Scratch scratch;
+  std::string header = R"({"a":{"dtype":"U8","shape":[],"data_offsets":[0,1]}})";
+  header.resize(0x088b1f, ' ');
+  CHECK(io::load_safetensors(scratch.write("a", safetensors_file(header, "\x09"))).at("a").item() == 9);
+}
+
+TEST_CASE("npy headers of other writers load") {
+  const Scratch scratch;
+  for (const std::string header : {R"({"shape":(1,2),"fortran_order":False,"descr":"u1"})",
+                                   "{'descr': '<u1', 'fortran_order': True, 'shape': (1L, 2L), }   \n",
+                                   " { 'descr' : '=u1' , 'fortran_order' : False , 'shape' : ( 1 , 2 , ) }"}) {
+    INFO(header);
+    check_same(io::load_npy(scratch.write("a", npy_file(header, "\x03\x04"))),
+               from_data(std::vector<std::uint8_t>{3, 4}, {1, 2}));
+  }
+}
+
+TEST_CASE("every f16 widens exactly") {
+  const Scratch scratch;
+  std::string data;
+  for (int bits = 0; bits < 65536; ++bits) data += bytes_of(static_cast<std::uint16_t>(bits));
+  const std::vector<double> values =
+      io::load_npy(scratch.write("a", npy_file("{'descr':'<f2','fortran_order':False,'shape':(65536,)}", data)))
+          .to_vector<double>();
+  int wrong = 0;
+  for (int bits = 0; bits < 65536; ++bits) {
+    const int exponent = bits >> 10 & 31;
+    const int fraction = bits & 1023;
+    const double finite = exponent == 0 ? std::ldexp(fraction, -24) : std::ldexp(1024 + fraction, exponent - 25);
+    const bool is_right = exponent < 31   ? std::abs(values[bits]) == finite
+                          : fraction == 0 ? std::isinf(values[bits])
+                                          : std::isnan(values[bits]);
+    wrong += !is_right || std::signbit(values[bits]) != (bits >= 32768);
+  }
+  CHECK(wrong == 0);
+}
+
+TEST_CASE("the format is told by content, and padded gzip members are joined") {
+  const Scratch scratch;
+  check_same(io::load_image(scratch.write("a.jpg", read_bytes(fixture("rgb.png")))), expected_in("rgb.png").at(""));
+  const std::string empty_member("\x1f\x8b\x08\0\0\0\0\0\0\x03\x03\0\0\0\0\0\0\0\0\0", 20);
+  const std::string file = empty_member + read_bytes(fixture("plain.npy.gz")) + std::string(5, '\0');
+  check_same(io::load_npy(scratch.write("a.npy", file)), expected_in("plain.npy").at(""));
+}
+
+TEST_CASE("a JPEG with stray bytes between markers or after its end loads") {
+  const Scratch scratch;
+  std::string file = read_bytes(fixture("baseline.jpg")) + "trailer";
+  file.insert(file.find("\xff\xda"), "stray");
+  check_same(io::load_image(scratch.write("a", file)), io::load_image(fixture("baseline.jpg")));
+}
+
+TEST_CASE("a NIfTI file without a form is placed by its spacing") {
+  const Scratch scratch;
+  const io::Volume volume = io::load_nifti(scratch.write("a", patched("sform.nii", 252, bytes_of(0))));
+  check_values(volume.affine, {0.5, 0, 0, 0, 0, 2, 0, 0, 0, 0, 3, 0, 0, 0, 0, 1});
+}
+
+TEST_CASE("a NIfTI file with an offset or a slope of zero loads unchanged") {
+  const Scratch scratch;
+  for (const std::string& file :
+       {patched("sform.nii", 108, bytes_of(0.0F)), patched("sform.nii", 112, bytes_of(0.0F) + bytes_of(9.0F)),
+        patched("sform.nii", 112, bytes_of(NAN) + bytes_of(NAN))}) {
+    check_same(io::load_nifti(scratch.write("a", file)).data, expected_in("sform.nii").at("data"));
+  }
+}
+
+TEST_CASE("a pipe loads") {
+  const Scratch scratch;
+  const Tensor values = arange(50'000);
+  io::save_npy(scratch / "a.npy", values);
+  REQUIRE(mkfifo((scratch / "pipe").c_str(), 0600) == 0);
+  const std::jthread writer([&] { std::ofstream(scratch / "pipe") << read_bytes(scratch / "a.npy"); });
+  check_same(io::load_npy(scratch / "pipe"), values);
+}
+
+}  // namespace
+}  // namespace weft::test
