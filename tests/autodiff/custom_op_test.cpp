@@ -1,0 +1,86 @@
+#include "support/tensors.hpp"
+
+namespace weft::test {
+namespace {
+
+Tensor product(const Tensors& x) { return x[0] * x[0] * x[1]; }
+
+void product_kernel(const Tensors& x, std::span<std::byte> output) {
+  const std::span<const double> a = x[0].data<double>();
+  const std::span<const double> b = x[1].data<double>();
+  for (std::size_t i = 0; i < a.size(); ++i) reinterpret_cast<double*>(output.data())[i] = a[i] * a[i] * b[i];
+}
+
+Tensors product_backward(const Tensors& x, const Tensor& cotangent) {
+  return {2 * cotangent * x[0] * x[1], cotangent * x[0] * x[0]};
+}
+
+Tensor pair(double first, double second) { return tensor({first, second}, 2, DType::f64); }
+
+TEST_CASE("a custom op runs its kernel unless it is composed") {
+  const CustomOp op({"product", product, product_kernel});
+  const Tensors inputs = {pair(1, 2) + 1, pair(5, 7)};
+  for (const Impl impl : {Impl::automatic, Impl::fused, Impl::composed}) {
+    const Tensor result = op(inputs, impl);
+    CHECK(cost_of({result}).native_kernels == (impl == Impl::composed ? 0 : 1));
+    check_values(result, {20, 63});
+  }
+  CHECK(explain({op(inputs)}).find("product") != std::string::npos);
+  const BackendScope use(Backend::reference);
+  check_values(op(inputs), {20, 63});
+  check_error([&] { eval({op(inputs, Impl::fused)}); }, {"product", "reference"});
+}
+
+TEST_CASE("a custom op has every derivative, derived or its own") {
+  const CustomOp op({"product", product, GENERATE(true, false) ? product_kernel : nullptr,
+                     GENERATE(true, false) ? product_backward : nullptr});
+  CHECK(gradcheck([&](const Tensors& x) { return op(x); }, {pair(1, 2), pair(5, 7)}, {.order = 2}).ok);
+  CHECK(gradcheck([&](const Tensors& x) { return op({x[0], x[0]}); }, {pair(1, 2)}, {.order = 2}).ok);
+}
+
+TEST_CASE("a custom op's own backward is used and checked") {
+  const Tensor x = track(pair(1, 2));
+  const auto slope = [&](const Tensors& given, Impl impl) {
+    const CustomOp op({"product", product, {}, [&](const Tensors&, const Tensor&) { return given; }});
+    return grad(sum(op({x, x}, impl)), {x})[0];
+  };
+  check_values(slope({pair(8, 9), Tensor()}, Impl::automatic), {8, 9});
+  check_values(slope({pair(8, 9), Tensor()}, Impl::composed), {3, 12});
+  check_error([&] { return slope({x}, Impl::automatic); }, {"product", "2", "1"});
+  check_error([&] { return slope({x, ones(3)}, Impl::automatic); }, {"product", "[2]", "[3]"});
+  check_error([&] { return slope({x, x}, Impl::fused); }, {"product", "kernel"});
+}
+
+TEST_CASE("a custom op is traced at every call, and keeps nothing that it captured") {
+  const std::int64_t live = stats().live_bytes;
+  for (const double scale : {2.0, 3.0}) {
+    Tensor factor = pair(scale, scale);
+    const auto composed = [&](const Tensors& x) { return x[0] * factor; };
+    const auto kernel = [factor](const Tensors& x, std::span<std::byte> output) {
+      product_kernel({pair(1, 1), x[0] * factor}, output);
+    };
+    const CustomOp op({"scale", composed, kernel});
+    const Tensor x = track(pair(1, 2));
+    check_values(op({x}), {scale, 2 * scale});
+    check_values(grad(sum(op({x})), {x})[0], {scale, scale});
+    factor = track(factor);
+    check_values(grad(sum(CustomOp({"scale", composed})({x})), {factor})[0], {1, 2});
+    check_error([&] { return op({x}); }, {"scale", "tracked"});
+  }
+  CHECK(stats().live_bytes == live);
+}
+
+TEST_CASE("an exception from a kernel leaves the tensor usable") {
+  bool fails = true;
+  const CustomOp op({"product", product, [&](const Tensors& x, std::span<std::byte> output) {
+                       if (fails) throw std::logic_error("not yet");
+                       product_kernel(x, output);
+                     }});
+  const Tensor result = op({pair(1, 2), pair(5, 7)}) + 1;
+  CHECK_THROWS_AS(eval({result}), std::logic_error);
+  fails = false;
+  check_values(result, {6, 29});
+}
+
+}  // namespace
+}  // namespace weft::test

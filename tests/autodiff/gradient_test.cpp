@@ -1,0 +1,91 @@
+#include <cmath>
+
+#include "support/primitives.hpp"
+#include "support/tensors.hpp"
+
+namespace weft::test {
+namespace {
+
+Tensor slope(Tensor (*f)(const Tensor&), std::initializer_list<double> at) {
+  const Tensor x = track(tensor(at, at.size()));
+  return grad(sum(f(x)), {x})[0];
+}
+
+TEST_CASE("every primitive passes gradcheck to order 2") {
+  const BackendScope use(GENERATE(Backend::reference, Backend::cpu));
+  std::mt19937 random(1);
+  for (const PrimitiveCase& primitive : primitive_cases()) {
+    const Tensors inputs = {uniform(random, {2, 2, 3}, DType::f64, -2, 2),
+                            uniform(random, {2, 2, 3}, DType::f64, -2, 2)};
+    const auto f = [&](const Tensors& x) { return primitive.apply(x[0], x[1]); };
+    if (f(inputs).dtype() != DType::f64) continue;
+    const GradcheckReport report = gradcheck(f, inputs, {.order = 2});
+    INFO(primitive.name << ": " << report);
+    CHECK(report.ok);
+    CHECK(report.checked >= 24);
+  }
+}
+
+TEST_CASE("slopes at kinks, ties and extremes") {
+  using X = const Tensor&;
+  check_values(slope(abs, {-2, 0, 2}), {-1, 0, 1});
+  check_values(slope(relu, {-2, 0, 2}), {0, 0, 1});
+  check_values(slope(floor, {0.5}), {0});
+  check_values(slope([](X x) { return clamp(x, 0, 1); }, {-1, 0, 1, 2}), {0, 1, 1, 0});
+  check_values(slope([](X x) { return maximum(x, 1); }, {0, 1, 2}), {0, 0.5, 1});
+  check_values(slope([](X x) { return max(x); }, {3, 1, 3}), {0.5, 0, 0.5});
+  check_values(slope([](X x) { return pow(x, 0) + pow(x, 3); }, {0, 2}), {0, 12});
+  check_values(slope(sigmoid, {-200, 200}), {0, 0}, 1e-30);
+  check_values(slope(softplus, {-200, 200}), {0, 1}, 1e-30);
+  check_values(slope([](X x) { return mask_fill(x, x < 0, 0) * tensor({NAN, 2}, 2); }, {-1, 1}), {0, 2});
+}
+
+TEST_CASE("grad takes leaves and intermediates, and gives zeros where there is no path") {
+  const Tensor x = track(tensor({3}, {}));
+  const Tensor unused = track(ones(2));
+  const Tensor y = x * x;
+  const Tensors gradients = grad(y * x + detach(y), {x, y, unused, x});
+  check_values(gradients[0], {27});
+  check_values(gradients[1], {3});
+  check_values(gradients[2], {0, 0});
+  check_values(gradients[3], {27});
+  check_values(grad(grad(gradients[0], {x})[0], {x})[0], {6});
+  check_values(grad(ones({}), {x})[0], {0});
+  check_values(grad(track(y), {x})[0], {0});
+  CHECK(grad(cast(y, DType::f64), {x})[0].dtype() == DType::f32);
+  check_error([&] { return grad(y, {detach(x)}); }, {"grad", "untracked"});
+  check_error([&] { return grad(unused, {unused}); }, {"grad", "[2]"});
+  check_error([&] { return vjp(unused, {unused}, ones(3)); }, {"vjp", "[2]", "[3]"});
+  check_error([] { return track(arange(2)); }, {"track", "i64"});
+}
+
+TEST_CASE("an evaluated output can still be differentiated") {
+  const Tensor x = track(tensor({2}, {}));
+  const Tensor loss = x * x * x;
+  CHECK(loss.item() == 8);
+  check_values(grad(loss, {x})[0], {12});
+}
+
+TEST_CASE("jvp is the directional derivative, and can be differentiated") {
+  const Tensor a = track(tensor({1, 2}, 2));
+  const auto f = [](const Tensors& x) { return x[0] * x[0] * x[1]; };
+  const Tensor derivative = jvp(f, {a, a}, {tensor({1, 0}, 2), tensor({0, 1}, 2)});
+  check_values(derivative, {2, 4});
+  check_values(grad(sum(derivative), {a})[0], {4, 4});
+  check_values(jvp([](const Tensors&) { return ones(1); }, {a}, {a}), {0});
+  check_error([&] { return jvp(f, {a, a}, {a}); }, {"jvp", "2", "1"});
+}
+
+TEST_CASE("gradients of gradients free their memory when dropped") {
+  const std::int64_t live = stats().live_bytes;
+  {
+    const Tensor x = track(rand(1000));
+    const Tensor first = grad(sum(exp(x) * x), {x})[0];
+    eval({first, grad(sum(square(first)), {x})[0]});
+    CHECK(stats().live_bytes > live);
+  }
+  CHECK(stats().live_bytes == live);
+}
+
+}  // namespace
+}  // namespace weft::test

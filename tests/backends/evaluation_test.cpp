@@ -1,0 +1,120 @@
+#include <atomic>
+#include <thread>
+
+#include "support/tensors.hpp"
+
+namespace weft::test {
+namespace {
+
+TEST_CASE("a chain of a million additions is evaluated, differentiated, explained and dropped", "[slow]") {
+  constexpr int length = 1'000'000;
+  const Tensor x = track(tensor({1, 2}, 2, DType::f64));
+  Tensor total = x;
+  for (int i = 0; i < length; ++i) total = total + x;
+  CHECK(explain({total}).find("add") != std::string::npos);
+  check_values(total, {length + 1, 2 * (length + 1)});
+  check_values(grad(sum(total), {x})[0], {length + 1, length + 1});
+}
+
+TEST_CASE("numbers, random keys and offsets build no new plan") {
+  const Tensor x = tensor({1, 2, 3, 4, 5}, 5);
+  const auto step = [&](int i) { return pad(slice(x, 0, i, i + 2), i, 3 - i) * (i + 0.5) + floor(rand(5)); };
+  eval({step(0)});
+  for (int i = 1; i < 4; ++i) {
+    const Tensor result = step(i);
+    CHECK(cost_of({result}).plans_built == 0);
+    CHECK(result.data<float>()[i] == (i + 1) * (i + 0.5));
+  }
+}
+
+TEST_CASE("a plan is never replayed for a graph that differs") {
+  const Tensor x = tensor({1, 2, 3, 4}, {2, 2});
+  const Tensor y = tensor({5, 6, 7, 8}, {2, 2});
+  check_values(x * 2 + x * 2, {4, 8, 12, 16});
+  check_values(x * 2 + x * 3, {5, 10, 15, 20});
+  check_values(x * x, {1, 4, 9, 16});
+  check_values(x * y, {5, 12, 21, 32});
+  check_values(transpose(x) * y, {5, 18, 14, 32});
+  check_values(slice(x, 1, 0, 1) - slice(x, 1, 0, 1), {0, 0});
+  check_values(slice(x, 1, 1, 2) - slice(x, 1, 0, 1), {1, 1});
+  check_values(tensor({1}, 1) + tensor({1, 2, 3}, 3), {2, 3, 4});
+  check_values(tensor({1, 2, 3}, 3) + tensor({1, 2, 3}, 3), {2, 4, 6});
+}
+
+TEST_CASE("a hand-written update keeps no history") {
+  Tensor w = track(tensor({4, -4}, 2));
+  Stats early = {};
+  for (int step = 0; step < 200; ++step) {
+    const Tensor loss = sum(square(w));
+    CHECK(loss.item() >= 0);
+    w = track(w - 0.1 * grad(loss, {w})[0]);
+    if (step == 10) early = stats();
+  }
+  CHECK(stats().plans_built == early.plans_built);
+  CHECK(stats().live_bytes == early.live_bytes);
+  check_values(w, {0, 0}, 1e-6);
+}
+
+TEST_CASE("what is built before a loop is computed twice at most") {
+  const Tensor level = mean(reshape(rand({8, 8}), {4, 2, 4, 2}), {1, 3});
+  const Tensor view = transpose(level);
+  for (int step = 0; step < 2; ++step) {
+    CHECK(!level.is_evaluated());
+    eval({view * step});
+  }
+  CHECK(level.is_evaluated());
+  CHECK(cost_of({view * 2}).kernels == 1);
+}
+
+TEST_CASE("a bad index inside a parallel kernel throws, and later work is unharmed") {
+  constexpr std::int64_t count = 1'000'000;
+  const Tensor x = arange(count, DType::f32) * 2;
+  const Tensor bad = gather(x, 0, where(equal(arange(count), 700'000), count, 0));
+  for (int attempt = 0; attempt < 2; ++attempt) {
+    check_error([&] { eval({x, bad}); }, {"gather", "1000000"});
+    CHECK(!x.is_evaluated());
+  }
+  CHECK(x.data<float>()[7] == 14);
+}
+
+TEST_CASE("a backend scope nests and belongs to its thread") {
+  const auto kernels = [] { return cost_of({tensor({1}, 1) * 2 + 1}).kernels; };
+  const BackendScope outer(Backend::reference);
+  {
+    const BackendScope inner(Backend::cpu);
+    CHECK(kernels() == 1);
+  }
+  CHECK(kernels() > 1);
+  std::int64_t elsewhere = 0;
+  std::thread([&] { elsewhere = kernels(); }).join();
+  CHECK(elsewhere == 1);
+  CHECK(is_available(Backend::cpu));
+}
+
+TEST_CASE("four threads build, differentiate and evaluate over shared inputs", "[threads]") {
+  std::mt19937 random(8);
+  const Tensor data = uniform(random, {200, 200}, DType::f64);
+  const auto slope = [](const Tensor& w, const Tensor& shared, int scale) {
+    const Tensor image = reshape(tanh(matmul(w, shared)) * scale, {1, 1, 200, 200});
+    return grad(sum(square(affine_sample(image, reshape(eye(2, 3) * 0.9, {1, 2, 3}), {150, 150}))), {w})[0];
+  };
+  const Tensor unit = slope(track(data / 9), sin(data), 1);
+  eval({unit});
+  std::atomic<int> right = 0;
+  for (int round = 0; round < 5; ++round) {
+    const Tensor w = track(data / 9);
+    const Tensor shared = sin(data);
+    std::vector<std::jthread> threads;
+    for (int scale = 1; scale <= 4; ++scale) {
+      threads.emplace_back([&, scale] {
+        const Tensor result = slope(w, shared, scale) / (scale * scale);
+        eval({result, shared});
+        right += relative_error(result, unit) < 1e-12 ? 1 : 0;
+      });
+    }
+  }
+  CHECK(right == 20);
+}
+
+}  // namespace
+}  // namespace weft::test

@@ -1,0 +1,86 @@
+#include "support/tensors.hpp"
+
+namespace weft::test {
+namespace {
+
+// Bilinear sampling with zero padding, as a user would write it from public ops.
+Tensor corner_by_corner(const Tensor& image, const Tensor& grid) {
+  const std::int64_t n = image.size(0), c = image.size(1), h = image.size(2), w = image.size(3);
+  const Tensor x = unsqueeze(((select(grid, -1, 0) + 1) * w - 1) / 2, 1);
+  const Tensor y = unsqueeze(((select(grid, -1, 1) + 1) * h - 1) / 2, 1);
+  const Tensor left = floor(x), top = floor(y);
+  const auto corner = [&](const Tensor& column, const Tensor& row) {
+    const Tensor outside = (column < 0) | (column > w - 1) | (row < 0) | (row > h - 1);
+    const Tensor index = cast(clamp(row, 0, h - 1), DType::i64) * w + cast(clamp(column, 0, w - 1), DType::i64);
+    const Tensor values = gather(flatten(image, 2), 2, expand(flatten(index, 2), {n, c, -1}));
+    return mask_fill(reshape(values, {n, c, grid.size(1), grid.size(2)}), outside, 0);
+  };
+  const Tensor tx = x - left, ty = y - top;
+  return corner(left, top) * ((1 - tx) * (1 - ty)) + corner(left + 1, top) * (tx * (1 - ty)) +
+         corner(left, top + 1) * ((1 - tx) * ty) + corner(left + 1, top + 1) * (tx * ty);
+}
+
+Tensor composed(const Tensor& image, const Tensor& grid) { return grid_sample(image, grid, {.impl = Impl::composed}); }
+
+TEST_CASE("a composed sampler fuses, whoever wrote it") {
+  const auto sampler = GENERATE(&composed, &corner_by_corner);
+  const std::int64_t channels = GENERATE(1, 3);
+  std::mt19937 random(5);
+  const Tensor image = track(uniform(random, {2, channels, 50, 70}, DType::f64));
+  const Tensor grid = track(uniform(random, {2, 60, 40, 2}, DType::f64, -1.1, 1.1));
+  const Tensor cotangent = uniform(random, {2, channels, 60, 40}, DType::f64);
+
+  const Tensor output = sampler(image, grid);
+  const Stats forward = cost_of({output});
+  CHECK(forward.kernels <= 3);
+  CHECK(forward.peak_bytes <= 2 * output.numel() * 8);
+
+  const Tensor again = sampler(image, grid);
+  const Tensors gradients = vjp(again, {image, grid}, cotangent);
+  INFO(explain({again, gradients[0], gradients[1]}));
+  const Stats both = cost_of({again, gradients[0], gradients[1]});
+  CHECK(both.kernels <= 10);
+  CHECK(forward.native_kernels + both.native_kernels == 0);
+
+  const Tensor fused = grid_sample(image, grid);
+  check_close(output, fused, 1e-12);
+  for (int i = 0; i < 2; ++i) check_close(gradients[i], vjp(fused, {image, grid}, cotangent)[i], 1e-12);
+}
+
+TEST_CASE("views, maps, reductions and several outputs share a kernel") {
+  std::mt19937 random(6);
+  const Tensor x = uniform(random, {40, 30});
+  const Tensor y = exp(transpose(slice(x, 0, 1, 31))) * 2;
+  const Stats cost = cost_of({y, y + 1, sum(y, 1), max(y, 1)});
+  CHECK(cost.kernels == 1);
+  CHECK(cost_of({sum(square(x - 1))}).peak_bytes == 4);
+  CHECK(cost_of({reshape(x, -1), detach(track(x))}).kernels == 0);
+}
+
+TEST_CASE("duplicates are merged and buffers are released early") {
+  std::mt19937 random(7);
+  const Tensor x = uniform(random, {30, 30});
+  CHECK(cost_of({matmul(x, x) + matmul(x, x)}).kernels == 2);
+  Tensor chain = x;
+  for (int i = 0; i < 20; ++i) chain = matmul(chain, x) / 5;
+  CHECK(cost_of({chain}).peak_bytes == 2 * 30 * 30 * 4);
+}
+
+TEST_CASE("explain and to_dot show the plan and run nothing") {
+  const Tensor x = tensor({1, 2, 3, 4}, {2, 2});
+  const Tensor y = sum(tanh(matmul(x, x)) * x);
+  const Stats before = stats();
+  CHECK(explain({y}) ==
+        "kernel  kind     stores     ops\n"
+        "1       matmul   f32[2, 2]  matmul\n"
+        "2       fused 4  f32[1, 1]  tanh, multiply, sum\n");
+  const std::string dot = to_dot({y});
+  CHECK(dot.starts_with("digraph"));
+  CHECK(dot.find("subgraph cluster_2") != std::string::npos);
+  CHECK(dot.find("k1v1 -> k2v2") != std::string::npos);
+  CHECK(stats().kernels == before.kernels);
+  CHECK(!y.is_evaluated());
+}
+
+}  // namespace
+}  // namespace weft::test
