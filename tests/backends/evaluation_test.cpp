@@ -45,10 +45,10 @@ TEST_CASE("a hand-written update keeps no history") {
   Tensor w = track(tensor({4, -4}, 2));
   Stats early = {};
   for (int step = 0; step < 200; ++step) {
+    if (step == 10) early = stats();
     const Tensor loss = sum(square(w));
     CHECK(loss.item() >= 0);
     w = track(w - 0.1 * grad(loss, {w})[0]);
-    if (step == 10) early = stats();
   }
   CHECK(stats().plans_built == early.plans_built);
   CHECK(stats().live_bytes == early.live_bytes);
