@@ -16,6 +16,4 @@ function(weft_example name)
   target_link_libraries(${name} PRIVATE weft_example_support CLI11::CLI11)
 endfunction()
 
-if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/train_stn.cpp)
-  weft_example(train_stn train_stn.cpp)
-endif()
+weft_example(train_stn train_stn.cpp)

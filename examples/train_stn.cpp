@@ -1,0 +1,187 @@
+// Trains a spatial transformer to classify Fashion-MNIST pictures that are turned and shifted at random.
+#include <chrono>
+#include <filesystem>
+#include <iomanip>
+#include <iostream>
+#include <limits>
+#include <numbers>
+#include <stdexcept>
+#include <string>
+
+#include <CLI/CLI.hpp>
+#include <weft/weft.hpp>
+
+#include "stn.hpp"
+#include "support/montage.hpp"
+#include "support/progress.hpp"
+#include "support/run_main.hpp"
+
+namespace {
+
+using namespace weft;
+namespace fs = std::filesystem;
+
+constexpr int side = 28;
+constexpr double max_turn = std::numbers::pi / 4;
+constexpr double max_shift_pixels = 3.5;
+
+struct Settings {
+  std::string data = "/usr/share/datasets/fashion-mnist";
+  std::string checkpoint = "stn.safetensors";
+  std::string picture = "stn.png";
+  int epochs = 3;
+  int images = 60000;
+  int seed = 0;
+  bool no_transformer = false;
+};
+
+/// The first `count` pictures, as bytes, and their labels.
+Tensors load_split(const fs::path& folder, const std::string& split, int count) {
+  const fs::path images = folder / (split + "-images-idx3-ubyte.gz");
+  if (!fs::exists(images)) {
+    throw std::runtime_error("no " + images.string() + "; install dataset-fashion-mnist, or give --data");
+  }
+  Tensors data = {slice(io::load_idx(images), 0, 0, count),
+                  slice(io::load_idx(folder / (split + "-labels-idx1-ubyte.gz")), 0, 0, count)};
+  eval(data);
+  return data;
+}
+
+/// Bytes [N, 28, 28] -> [N, 1, 28, 28] from 0 to 1, each picture turned and shifted by a draw of its own.
+Tensor distort(const Tensor& bytes) {
+  const std::int64_t count = bytes.size(0);
+  const auto up_to = [&](double bound) { return (2 * rand(count) - 1) * bound; };
+  const Tensor angle = up_to(max_turn);
+  const Tensor x = up_to(2 * max_shift_pixels / side), y = up_to(2 * max_shift_pixels / side);
+  const Tensor theta = reshape(stack({cos(angle), -sin(angle), x, sin(angle), cos(angle), y}, 1), {count, 2, 3});
+  return affine_sample(unsqueeze(bytes, 1) / 255, theta, {side, side});
+}
+
+class Trainer {
+ public:
+  explicit Trainer(const Settings& settings) : settings_(settings) { network_.start_at_identity(); }
+
+  int epochs_done() const { return epochs_done_; }
+
+  /// Returns the mean loss.
+  double train_epoch(const Tensors& data) {
+    // Every draw follows from the seed and the epoch, so a checkpoint needs no generator state.
+    manual_seed((static_cast<std::uint64_t>(epochs_done_ + 1) << 32) + settings_.seed);
+    const Batches epoch = batches(data, 64);
+    example::Progress progress("epoch " + std::to_string(epochs_done_ + 1), epoch.size());
+    double total = 0;
+    for (const Tensors& batch : epoch) {
+      const Tensor loss = cross_entropy(logits(distort(batch[0])), batch[1]);
+      adam_.step(loss);
+      total += loss.item();
+      progress.advance("loss " + std::to_string(loss.item()));
+    }
+    ++epochs_done_;
+    return total / static_cast<double>(epoch.size());
+  }
+
+  double accuracy(const Tensor& images, const Tensor& labels) const {
+    double right = 0;
+    for (const Tensors& batch : batches({images, labels}, 500, false)) {
+      right += sum(equal(argmax(logits(batch[0]), 1), batch[1])).item();
+    }
+    return right / static_cast<double>(labels.numel());
+  }
+
+  /// Some pictures, above what the classifier gets to see of them.
+  Tensor picture(const Tensor& images) const {
+    const Tensor shown = slice(images, 0, 0, 12);
+    const Tensor both = concat({shown, network_.straighten(shown)});
+    return example::montage({resize(both, {3 * side, 3 * side}, {.mode = Mode::nearest})}, shown.size(0));
+  }
+
+  void save() const {
+    NamedTensors all = {{"epoch", full({}, epochs_done_, DType::i64)}, {"settings", fingerprint()}};
+    for (const auto& [name, value] : network_.state()) all["model." + name] = value;
+    for (const auto& [name, value] : adam_.state()) all["optimizer." + name] = value;
+    io::save_safetensors(settings_.checkpoint, all);
+  }
+
+  void resume() {
+    const NamedTensors all = io::load_safetensors(settings_.checkpoint);
+    if (!all.contains("epoch") || !all.contains("settings") ||
+        all.at("settings").to_vector<int>() != fingerprint().to_vector<int>()) {
+      throw std::runtime_error(settings_.checkpoint +
+                               " is not from a run with these settings; give another --checkpoint");
+    }
+    const auto under = [&](const std::string& prefix) {
+      NamedTensors part;
+      for (const auto& [name, value] : all) {
+        if (name.starts_with(prefix)) part[name.substr(prefix.size())] = value;
+      }
+      return part;
+    };
+    network_.load_state(under("model."));
+    adam_.load_state(under("optimizer."));
+    epochs_done_ = static_cast<int>(cast(all.at("epoch"), DType::i32).item());
+  }
+
+ private:
+  Tensor logits(const Tensor& images) const {
+    return settings_.no_transformer ? network_.classify(images) : network_(images);
+  }
+  Tensor fingerprint() const {
+    return from_data(std::vector{settings_.seed, settings_.images, settings_.no_transformer ? 0 : 1}, 3);
+  }
+
+  Settings settings_;
+  example::SpatialTransformer network_;
+  Adam adam_{network_.parameters(), {.learning_rate = 1e-3}};
+  int epochs_done_ = 0;
+};
+
+int run(const Settings& settings) {
+  const Tensors train = load_split(settings.data, "train", settings.images);
+  const Tensors test = load_split(settings.data, "t10k", settings.images);
+  manual_seed(settings.seed);
+  const Tensor test_images = distort(test[0]);
+  eval({test_images});
+
+  Trainer trainer(settings);
+  if (fs::exists(settings.checkpoint)) {
+    trainer.resume();
+    std::cout << "resuming " << settings.checkpoint << " after epoch " << trainer.epochs_done() << '\n';
+  } else {
+    trainer.save();  // A folder that cannot be written should not cost an epoch.
+  }
+  std::cout << std::fixed;
+  while (trainer.epochs_done() < settings.epochs) {
+    const auto start = std::chrono::steady_clock::now();
+    const double loss = trainer.train_epoch(train);
+    const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start;
+    trainer.save();
+    std::cout << "epoch " << trainer.epochs_done() << ": loss " << std::setprecision(3) << loss << ", "
+              << std::setprecision(1) << elapsed.count() << " s\n"
+              << std::flush;
+  }
+  std::cout << "accuracy on the distorted test set: " << std::setprecision(1)
+            << 100 * trainer.accuracy(test_images, test[1]) << "%\n";
+  io::save_image(settings.picture, trainer.picture(test_images));
+  std::cout << "wrote " << settings.picture << '\n';
+  return 0;
+}
+
+}  // namespace
+
+int main(int argc, char** argv) {
+  return example::run_main("train_stn", [&] {
+    constexpr int most = std::numeric_limits<int>::max();
+    Settings settings;
+    CLI::App app("Trains a spatial transformer on Fashion-MNIST, each picture turned and shifted at random.");
+    app.option_defaults()->always_capture_default();
+    app.add_option("--data", settings.data, "The folder with the data set's four .gz files");
+    app.add_option("--epochs", settings.epochs, "Passes over the training set")->check(CLI::Range(0, most));
+    app.add_option("--images", settings.images, "Use at most this many of each set")->check(CLI::Range(1, most));
+    app.add_option("--seed", settings.seed, "Of the weights, order and distortions")->check(CLI::Range(0, most));
+    app.add_option("--checkpoint", settings.checkpoint, "Written after each epoch, and resumed if it exists");
+    app.add_option("--picture", settings.picture, "Test pictures before and after the transformer");
+    app.add_flag("--no-transformer", settings.no_transformer, "Train the classifier alone, for comparison");
+    CLI11_PARSE(app, argc, argv);
+    return run(settings);
+  });
+}
