@@ -101,6 +101,12 @@ class Emitter {
       return add({.action = Action::random, .dtype = dtype, .immediate = argument(value.binding)}, read.index);
     }
     const Access access = *accesses_.of(read, group_.cuts);
+    // Looked up here, because a source that needs no address would leave the index unchecked.
+    if (const auto* gather = value.as<prim::Gather>(); gather != nullptr && gather->check != IndexCheck::trusted) {
+      for (const Unknown& unknown : accesses_.index(access.reads[0].index).unknowns) {
+        if (unknown.kind == Unknown::Kind::lookup) looked_up(unknown.source);
+      }
+    }
     const auto* map = value.as<prim::Map>();
     if (map == nullptr) return value_at(access.reads[0]);
     std::array<int, 3> operands = {-1, -1, -1};

@@ -71,6 +71,9 @@ TEST_CASE("gathers and scatters count negative indices from the end, and name a 
   check_error([&] { eval({gather(x, 1, index + 5)}); }, {"gather", "7", "size 3"});
   check_error([&] { eval({scatter_add(x, 1, index - 1, x)}); }, {"scatter_add", "-4", "size 3"});
   check_error([&] { eval({index_select(x, 0, list({2}))}); }, {"index_select", "2", "size 2"});
+  for (const Tensor& source : {ones({2, 3}), expand(counting(3), {2, 3}), counting({1, 3})}) {
+    check_error([&] { eval({index_select(source, 0, list({0, 9}))}); }, {"index_select", "9"});
+  }
   check_error([&] { return gather(x, 1, x); }, {"gather", "f32"});
   check_error([&] { return gather(x, 1, zeros({3, 1}, DType::i64)); }, {"gather", "[3, 1]"});
 }

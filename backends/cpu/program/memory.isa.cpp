@@ -27,8 +27,13 @@ template <Pattern pattern, class Visit>
   if constexpr (pattern == Pattern::narrow || pattern == Pattern::wide) {
     const auto* each =
         static_cast<const std::conditional_t<pattern == Pattern::wide, std::int64_t, std::int32_t>*>(offsets);
-#pragma GCC unroll 4
-    for (std::int64_t i = 0; i < count; ++i) visit(i, each[i]);
+#pragma GCC unroll 8
+    for (std::int64_t i = 0; i < count; ++i) {
+      std::int64_t offset = each[i];
+      // Keeps the loop scalar, which measures faster than gather instructions or vectors built lane by lane.
+      asm("" : "+r"(offset));
+      visit(i, offset);
+    }
   } else if constexpr (pattern == Pattern::spaced) {
     // A constant spacing lets the compiler shuffle whole vectors.
     const auto spaced_by = [&](auto spacing) {
