@@ -16,7 +16,7 @@ function(weft_add_tests name)
   add_executable(weft_test_${name} ${sources})
   weft_target(weft_test_${name})
   target_link_libraries(weft_test_${name} PRIVATE weft_test_support ${ARGN})
-  catch_discover_tests(weft_test_${name} TEST_PREFIX "${name}: ")
+  catch_discover_tests(weft_test_${name} TEST_PREFIX ${name}:)
 endfunction()
 
 file(GLOB suites CONFIGURE_DEPENDS */CMakeLists.txt)

@@ -1,6 +1,6 @@
 if(TARGET weft_avx2)
   foreach(isa avx2 avx512)
-    add_test(NAME "isa: no ${isa} code escapes its namespaces"
+    add_test(NAME "isa:no ${isa} code escapes its namespaces"
              COMMAND ${CMAKE_COMMAND} -DNM=${CMAKE_NM} -DISA=${isa} "-DOBJECTS=$<TARGET_OBJECTS:weft_${isa}>"
                      -P ${CMAKE_CURRENT_SOURCE_DIR}/symbols.cmake)
   endforeach()
@@ -21,7 +21,7 @@ endif()
 # The suites that exercise the cpu backend's kernels, once for each instruction set that this machine runs.
 foreach(suite oracle)
   foreach(isa IN LISTS isas)
-    add_test(NAME "isa: ${suite} on ${isa}" COMMAND weft_test_${suite})
-    set_tests_properties("isa: ${suite} on ${isa}" PROPERTIES ENVIRONMENT WEFT_ISA=${isa})
+    add_test(NAME "isa:${suite} on ${isa}" COMMAND weft_test_${suite})
+    set_tests_properties("isa:${suite} on ${isa}" PROPERTIES ENVIRONMENT WEFT_ISA=${isa})
   endforeach()
 endforeach()

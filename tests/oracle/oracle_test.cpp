@@ -7,10 +7,7 @@ namespace {
 void check_every_case(Backend backend, Impl impl) {
   const BackendScope use(backend);
   for (const cases::Case& row : oracle_cases()) {
-    // A section a case, so that `-c NAME` runs one alone.
-    DYNAMIC_SECTION(row.name) {
-      for (const DType dtype : {DType::f64, DType::f32}) check_case(row, dtype, impl);
-    }
+    for (const DType dtype : {DType::f64, DType::f32}) check_case(row, dtype, impl);
   }
 }
 
