@@ -11,7 +11,6 @@ from sides import Figures
 
 SAMPLERS = ("grid_sample", "affine_sample", "flow_sample")
 PEERS = ("eager", "compile", "opencv")
-TOLERANCES = {"result_error": 1e-3, "gradient_error": 2e-2}
 BEGIN, END = "<!-- ./run bench writes from here -->", "<!-- to here -->"
 
 
@@ -36,6 +35,10 @@ class Row:
 
     def megabytes(self, side: str, held_by: str = "fused") -> float:
         return (self.sides[side]["peak_bytes"] + self.sides[held_by]["held_bytes"]) / 1e6
+
+    def tolerances(self) -> Figures:
+        # On noise, theta's gradient is a sum that nearly cancels: one sample in 10^4 changing cells moves it by 1%.
+        return {"result_error": 1e-3, "gradient_error": 0.1 if self.op == "affine_sample" else 1e-3}
 
     def growth(self) -> tuple[float, float]:
         """Of a scaling row: the factors in time and in memory."""
@@ -67,7 +70,7 @@ def disagreements(rows: list[Row]) -> list[str]:
         f"{row.label}: {side} differs from eager: {key} is {figures[key]:.2g}, above {tolerance:g}"
         for row in rows
         for side, figures in row.sides.items()
-        for key, tolerance in TOLERANCES.items()
+        for key, tolerance in row.tolerances().items()
         if figures.get(key, 0) > tolerance
     ]
 
