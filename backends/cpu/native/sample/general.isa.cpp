@@ -22,12 +22,14 @@ struct Run {
 };
 
 template <class Real>
-void write_offsets(const Real* centres, int count, const Axis& axis, std::int64_t* __restrict offsets) {
-  // Past 2^24 pixels, the last index may round up in f32.
-  const auto last = static_cast<Real>(axis.size - 1);
+void write_offsets(const Real* centres, int count, const Axis& axis, Padding padding,
+                   std::int64_t* __restrict offsets) {
+  // Past 2^24 pixels the last index may round up in f32, and a position padded to that still means the last pixel.
+  const std::int64_t last = axis.size - 1;
+  const auto limit = padding == Padding::zeros ? last : static_cast<std::int64_t>(static_cast<Real>(last));
   for (int i = 0; i < count; ++i) {
-    const std::int64_t index = smaller(static_cast<std::int64_t>(centres[i]), axis.size - 1);
-    offsets[i] = centres[i] >= 0 && centres[i] <= last ? index * axis.stride : outside_offset;
+    const auto index = static_cast<std::int64_t>(centres[i]);
+    offsets[i] = index >= 0 && index <= limit ? smaller(index, last) * axis.stride : outside_offset;
   }
 }
 
@@ -63,7 +65,7 @@ template <class Real>
         slopes[k].store_aligned(run.weight_slope[a][k] + i);
       }
     }
-    for (int k = 0; k < taps; ++k) write_offsets(centres[k], count, sampler.axes[a], run.offset[a][k]);
+    for (int k = 0; k < taps; ++k) write_offsets(centres[k], count, sampler.axes[a], sampler.padding, run.offset[a][k]);
   }
 }
 
