@@ -69,6 +69,9 @@ class GpuDevice : public plan::Device {
   plan::Launch prepare(const plan::MatmulRequest& request) const override { return prepare(matmul_recipe(request)); }
   plan::Launch prepare(const plan::Program& program) const override { return prepare(program_recipe(program)); }
 
+  // OpenCL promises room for 128 such parameters. The rest is for the report of a bad index, and a few sizes.
+  std::optional<int> most_bindings() const override { return 112; }
+
   plan::BufferPtr allocate(std::int64_t bytes) const override {
     return std::make_shared<plan::Buffer>(backend_, std::make_unique<Memory>(pool_, bytes), bytes);
   }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <atomic>
 #include <bit>
+#include <cstdlib>
 
 #include "backends/gpu/device.hpp"
 #include "core/error.hpp"
@@ -13,10 +14,19 @@ namespace {
 
 std::atomic<std::int64_t> uploads, downloads, allocations;
 
+/// Without pooling, a memory checker sees where each buffer ends and when it is fresh.
+bool is_pooling() {
+  static const bool is_on = [] {
+    const char* setting = std::getenv("WEFT_GPU_POOL");
+    return setting == nullptr || std::string_view(setting) != "off";
+  }();
+  return is_on;
+}
+
 /// Eight sizes to each power of two, so that similar requests share blocks and little is wasted.
 std::int64_t capacity_for(std::int64_t bytes) {
   const auto power = static_cast<std::int64_t>(std::bit_floor(static_cast<std::uint64_t>(bytes)));
-  const std::int64_t step = std::clamp<std::int64_t>(power / 8, 256, 16 << 20);
+  const std::int64_t step = is_pooling() ? std::clamp<std::int64_t>(power / 8, 256, 16 << 20) : 4;
   return std::max(detail::divide_up(bytes, step) * step, step);
 }
 
@@ -68,7 +78,7 @@ Pointer Pool::take(std::int64_t capacity) {
 void Pool::give_back(Pointer pointer, std::int64_t capacity) noexcept {
   const std::lock_guard lock(mutex_);
   used_bytes_ -= capacity;
-  const std::int64_t most_idle = device_bytes_ / 2;
+  const std::int64_t most_idle = is_pooling() ? device_bytes_ / 2 : 0;
   if (capacity > most_idle) return runtime_.release(pointer);
   // Sizes that are no longer asked for must not crowd out the ones that are.
   if (idle_bytes_ + capacity > most_idle) release_idle();
