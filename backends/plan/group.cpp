@@ -244,7 +244,10 @@ class Grouper {
     const int latest = level_before(uses);
     for (std::size_t back = 1; back <= std::min(relatives.size(), neighbours_tried); ++back) {
       const int relative = relatives[relatives.size() - back];
-      if (groups_[relative].level <= latest + most_levels_early) candidates.push_back(relative);
+      // A result made early is held for longer. A reduction's is small, and lets go of its inputs sooner.
+      if (graph_[id].is<prim::Reduce>() || groups_[relative].level <= latest + most_levels_early) {
+        candidates.push_back(relative);
+      }
     }
     for (const int group : candidates) {
       if (try_store_in(id, uses, group, identity)) return;
