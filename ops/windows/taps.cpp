@@ -13,10 +13,6 @@ namespace {
 // The product of two sizes can pass 64 bits.
 __extension__ using Wide = __int128;
 
-struct Tap {
-  std::int64_t index;
-  double weight;
-};
 using Row = std::vector<Tap>;
 
 /// A position, split exactly, so that no rounding can move it into another cell.
@@ -82,46 +78,6 @@ void add_interpolated_taps(const Interpolation& rule, std::int64_t i, std::int64
 std::int64_t wrapped(std::int64_t index, std::int64_t period) { return (index % period + period) % period; }
 std::int64_t reflection_period(std::int64_t n) { return std::max<std::int64_t>(2 * (n - 1), 1); }
 
-/// The input that `index` reads, or -1 for a zero.
-std::int64_t padded_index(Padding padding, std::int64_t index, std::int64_t n) {
-  if (index >= 0 && index < n) return index;
-  switch (padding) {
-    case Padding::zeros: return -1;
-    case Padding::border: return index < 0 ? 0 : n - 1;
-    case Padding::circular: return wrapped(index, n);
-    default: {
-      const std::int64_t phase = wrapped(index, reflection_period(n));
-      return phase < n ? phase : reflection_period(n) - phase;
-    }
-  }
-}
-
-/// The weights by offset from i * stride. Offsets that read the same input for every output are merged, so a
-/// window far wider than the image costs no more a row than one that just covers it.
-Row window_of(const SlidingMean& rule, std::int64_t n, std::int64_t m) {
-  const std::int64_t bound = std::max(n, (m - 1) * rule.stride + 1);
-  const std::int64_t first = std::max(-rule.before, -bound);
-  const std::int64_t last = std::min(rule.window - 1 - rule.before, bound);
-  Row window;
-  for (std::int64_t offset = first; offset <= last; ++offset) window.push_back({offset, 0});
-
-  const std::int64_t period = rule.padding == Padding::circular ? n : reflection_period(n);
-  const bool is_periodic = rule.padding == Padding::circular || rule.padding == Padding::reflection;
-  double total = 0;
-  for (std::int64_t k = 0; k < rule.window; ++k) {
-    std::int64_t offset = k - rule.before;
-    const double deviations = rule.sigma > 0 ? static_cast<double>(offset) / rule.sigma : 0;
-    const double weight = rule.sigma > 0 ? std::exp(-0.5 * deviations * deviations) : 1;
-    if (offset < first || offset > last) {
-      offset = is_periodic ? first + wrapped(offset - first, period) : std::clamp(offset, first, last);
-    }
-    window[offset - first].weight += weight;
-    total += weight;
-  }
-  for (Tap& tap : window) tap.weight /= total;
-  return window;
-}
-
 /// Appends a row, adding up the weights of taps that padding sent to the same input.
 void append(Row& row, TapTable& table) {
   if (!std::ranges::is_sorted(row, {}, &Tap::index)) std::ranges::stable_sort(row, {}, &Tap::index);
@@ -151,6 +107,43 @@ TapTable reserved_table(std::int64_t inputs, std::int64_t outputs, Wide taps) {
 }
 
 }  // namespace
+
+std::int64_t padded_index(Padding padding, std::int64_t index, std::int64_t n) {
+  if (index >= 0 && index < n) return index;
+  switch (padding) {
+    case Padding::zeros: return -1;
+    case Padding::border: return index < 0 ? 0 : n - 1;
+    case Padding::circular: return wrapped(index, n);
+    default: {
+      const std::int64_t phase = wrapped(index, reflection_period(n));
+      return phase < n ? phase : reflection_period(n) - phase;
+    }
+  }
+}
+
+std::vector<Tap> window_of(const SlidingMean& rule, std::int64_t n, std::int64_t m) {
+  const std::int64_t bound = std::max(n, (m - 1) * rule.stride + 1);
+  const std::int64_t first = std::max(-rule.before, -bound);
+  const std::int64_t last = std::min(rule.window - 1 - rule.before, bound);
+  Row window;
+  for (std::int64_t offset = first; offset <= last; ++offset) window.push_back({offset, 0});
+
+  const std::int64_t period = rule.padding == Padding::circular ? n : reflection_period(n);
+  const bool is_periodic = rule.padding == Padding::circular || rule.padding == Padding::reflection;
+  double total = 0;
+  for (std::int64_t k = 0; k < rule.window; ++k) {
+    std::int64_t offset = k - rule.before;
+    const double deviations = rule.sigma > 0 ? static_cast<double>(offset) / rule.sigma : 0;
+    const double weight = rule.sigma > 0 ? std::exp(-0.5 * deviations * deviations) : 1;
+    if (offset < first || offset > last) {
+      offset = is_periodic ? first + wrapped(offset - first, period) : std::clamp(offset, first, last);
+    }
+    window[offset - first].weight += weight;
+    total += weight;
+  }
+  for (Tap& tap : window) tap.weight /= total;
+  return window;
+}
 
 bool AxisFilter::is_identity() const {
   const auto* mean = std::get_if<SlidingMean>(&rule);

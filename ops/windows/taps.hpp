@@ -33,6 +33,16 @@ struct AxisFilter {
   std::int64_t most_taps() const;
 };
 
+struct Tap {
+  std::int64_t index;
+  double weight;
+};
+/// The weights, at consecutive offsets from i * stride, of a mean from n values to m. Offsets that read the same
+/// input for every output are merged, so a window far wider than the image costs no more than one that covers it.
+std::vector<Tap> window_of(const SlidingMean& rule, std::int64_t n, std::int64_t m);
+/// Which of n inputs `index` reads, or -1 for a zero.
+std::int64_t padded_index(Padding padding, std::int64_t index, std::int64_t n);
+
 /// A sparse matrix in CSR form: output i is the sum of weights[t] * input[indices[t]] for t in
 /// [starts[i], starts[i + 1]). Padding is folded in, so every index is in range; within a row they rise strictly.
 /// A row may be empty.

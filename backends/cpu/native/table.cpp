@@ -3,6 +3,9 @@
 #include <vector>
 
 #include "backends/cpu/native/sample/kernels.hpp"
+#include "backends/cpu/native/windows/kernels.hpp"
+#include "ops/windows/definitions.hpp"
+#include "ops/windows/separable.hpp"
 
 namespace weft::cpu {
 
@@ -10,6 +13,11 @@ const NativeKernel* find_native(const plan::NativeRequest& request) {
   static const std::vector<NativeKernel> table = {
       {typeid(detail::SampleDefinition), prepare_sample},
       {typeid(detail::AffineGridDefinition), prepare_affine_grid},
+      {typeid(detail::Separable), prepare_separable},
+      {typeid(detail::ExtractPatches), prepare_extract_patches},
+      {typeid(detail::Fold), prepare_fold},
+      {typeid(detail::Convolution), prepare_conv},
+      {typeid(detail::MaxPool), prepare_max_pool, accepts_max_pool},
   };
   const detail::Definition& definition = *request.definition;
   for (const NativeKernel& kernel : table) {

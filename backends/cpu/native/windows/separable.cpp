@@ -1,0 +1,296 @@
+// Separable filters: one pass an axis, nested so that what lies between two passes is a band that stays in cache.
+#include "ops/windows/separable.hpp"
+
+#include <algorithm>
+#include <array>
+#include <utility>
+#include <vector>
+
+#include "backends/cpu/native/windows/kernels.hpp"
+#include "backends/cpu/native/windows/transpose.hpp"
+#include "backends/cpu/parallel.hpp"
+
+namespace weft::cpu {
+namespace {
+
+using detail::AxisFilter;
+using detail::divide_up;
+using detail::ImageShape;
+using detail::Separable;
+using detail::TapTable;
+using std::int64_t;
+
+/// Elements between two passes: well within L2.
+constexpr int64_t band_elements = 16 << 10;
+/// Elements in a transposed tile, of which two share L1.
+constexpr int64_t tile_elements = 2 << 10;
+constexpr int64_t task_elements = 48 << 10;
+
+/// Some outputs of a table, and the inputs that they read.
+struct Span {
+  Interval outputs, inputs;
+};
+
+/// Spans of at most `most_outputs` that read at most `most_inputs`, unless one output alone reads more.
+std::vector<Span> cut_spans(const TapTable& table, int64_t most_outputs, int64_t most_inputs) {
+  std::vector<Span> spans;
+  for (int64_t i = 0; i < table.outputs(); ++i) {
+    Interval reads = {table.inputs, 0};
+    if (table.starts[i] < table.starts[i + 1]) {
+      reads = {table.indices[table.starts[i]], table.indices[table.starts[i + 1] - 1] + 1};
+    }
+    if (!spans.empty()) {
+      Span& span = spans.back();
+      const Interval both = {std::min(span.inputs.first, reads.first), std::max(span.inputs.last, reads.last)};
+      if (length(span.outputs) < most_outputs && length(both) <= std::max(most_inputs, length(span.inputs))) {
+        span = {{span.outputs.first, i + 1}, both};
+        continue;
+      }
+    }
+    spans.push_back({{i, i + 1}, reads});
+  }
+  for (Span& span : spans) {
+    if (length(span.inputs) < 0) span.inputs = {0, 0};
+  }
+  return spans;
+}
+
+/// Maps planes of `inputs` slices to planes of `outputs` slices, while the later passes map each slice.
+template <class T>
+struct Pass {
+  std::vector<int64_t> starts, indices;
+  std::vector<T> weights;
+  int64_t inputs, outputs;
+  int64_t input_slice, output_slice;  ///< In elements.
+  int64_t planes_in_slice;            ///< Of the next pass; 0 if there is none.
+
+  /// A band is one span of this many planes.
+  int64_t planes_in_band = 1;
+  std::vector<Span> spans = {};
+  int64_t band_scratch = 0, tile_scratch = 0;
+
+  bool is_last() const { return planes_in_slice == 0; }
+  /// A growing axis runs after the later ones and any other before them, so that those see the fewer slices.
+  bool grows() const { return outputs > inputs; }
+  /// Of the rows that the taps sum.
+  int64_t width() const { return grows() ? output_slice : input_slice; }
+  bool is_narrow() const { return width() * int64_t{sizeof(T)} < row_sum_loops().vector_bytes; }
+};
+
+int64_t round_up(int64_t count, int64_t multiple) { return divide_up(count, multiple) * multiple; }
+
+template <class T>
+void cut_bands(Pass<T>& pass, const TapTable& table) {
+  const int64_t width = pass.width();
+  const int64_t taps = table.longest_row();
+  const int64_t slices = pass.is_last() ? std::max(pass.inputs, pass.outputs) : std::min(pass.inputs, pass.outputs);
+  if (pass.is_last() && pass.is_narrow()) {
+    const int64_t most = std::max(tile_elements / transposed_rows / width, 4 * taps);
+    pass.planes_in_band = transposed_rows;
+    pass.spans = cut_spans(table, most, most);
+  } else if (slices * width <= band_elements) {
+    pass.planes_in_band = band_elements / (slices * width);
+    pass.spans = {{{0, pass.outputs}, {0, pass.inputs}}};
+  } else {
+    int64_t most = std::max<int64_t>(band_elements / width, 1);
+    // Neighbouring bands repeat the later passes on the inputs that they share.
+    if (pass.grows() && !pass.is_last()) most = std::max(most, 4 * taps);
+    if (!pass.is_last() && width <= band_elements / 4) most = round_up(most, transposed_rows);
+    pass.spans =
+        pass.grows() && !pass.is_last() ? cut_spans(table, pass.outputs, most) : cut_spans(table, most, pass.inputs);
+  }
+  for (const Span& span : pass.spans) {
+    const int64_t between = pass.is_last() ? 0 : length(pass.grows() ? span.inputs : span.outputs);
+    pass.band_scratch = std::max(pass.band_scratch, round_up(pass.planes_in_band * between * width, transposed_rows));
+    if (pass.is_narrow() && pass.planes_in_band > 1) {
+      const int64_t both_tiles = (length(span.inputs) + length(span.outputs)) * width * transposed_rows;
+      pass.tile_scratch = std::max(pass.tile_scratch, both_tiles);
+    }
+  }
+}
+
+/// For rows narrower than a vector, such as the single pixels of the innermost axis: puts a plane in each lane.
+template <class T>
+void sum_rows_across_planes(const TapRun<T>& run, int64_t inputs, T* scratch) {
+  TapRun<T> tile = run;
+  tile.planes = 1;
+  tile.width = tile.pitch = run.width * transposed_rows;
+  tile.from = scratch;
+  tile.to = scratch + inputs * tile.width;
+  for (int64_t plane = 0; plane < run.planes; plane += transposed_rows) {
+    const int64_t planes = std::min<int64_t>(run.planes - plane, transposed_rows);
+    if (planes < transposed_rows) std::fill_n(scratch, inputs * tile.width, T{0});
+    transpose(planes, inputs * run.width, run.from + plane * run.from_stride, run.from_stride, scratch,
+              transposed_rows);
+    sum_rows(tile);
+    transpose(run.outputs * run.width, planes, tile.to, transposed_rows, run.to + plane * run.to_stride, run.to_stride);
+  }
+}
+
+template <class T>
+class SeparableKernel {
+ public:
+  SeparableKernel(const Separable& filter, const ImageShape& image, bool is_adjoint) {
+    const bool is_last = image.layout == Layout::channels_last;
+    int64_t input_slice = is_last ? image.channels : 1;
+    int64_t output_slice = input_slice;
+    int64_t planes = 1;  // The product of the axes since the last pass, which need none.
+    for (int axis = std::ssize(filter.axes) - 1; axis >= 0; --axis) {
+      const AxisFilter& along = filter.axes[axis];
+      if (along.is_identity() && (axis > 0 || !passes_.empty())) {
+        planes *= along.inputs;
+        continue;
+      }
+      TapTable table = is_adjoint ? transposed(taps_of(along)) : taps_of(along);
+      Pass<T> pass{{},
+                   {},
+                   {table.weights.begin(), table.weights.end()},
+                   table.inputs,
+                   table.outputs(),
+                   input_slice * planes,
+                   output_slice * planes,
+                   passes_.empty() ? 0 : planes};
+      cut_bands(pass, table);
+      pass.starts = std::move(table.starts);
+      pass.indices = std::move(table.indices);
+      input_slice = pass.input_slice * pass.inputs;
+      output_slice = pass.output_slice * pass.outputs;
+      planes = 1;
+      scratch_ += pass.band_scratch + pass.tile_scratch;
+      passes_.insert(passes_.begin(), std::move(pass));
+    }
+    planes_ = planes * image.batch * (is_last ? 1 : image.channels);
+    bands_ = divide_up(planes_, passes_[0].planes_in_band) * std::ssize(passes_[0].spans);
+    tasks_ = std::clamp<int64_t>(planes_ * (input_slice + output_slice) / task_elements, 1, bands_);
+  }
+
+  void run(const T* from, T* to) const {
+    const int64_t bands_in_task = divide_up(bands_, tasks_);
+    parallel_for(divide_up(bands_, bands_in_task), [&](int64_t task) {
+      detail::Buffer scratch(scratch_ * int64_t{sizeof(T)});
+      const Interval bands = {task * bands_in_task, std::min((task + 1) * bands_in_task, bands_)};
+      run_bands(passes_.data(), bands, planes_, from, to, scratch.as<T>());
+    });
+  }
+
+ private:
+  static void run_bands(const Pass<T>* pass, Interval bands, int64_t planes, const T* from, T* to, T* scratch) {
+    const int64_t spans = std::ssize(pass->spans);
+    int64_t plane = bands.first == 0 ? 0 : bands.first / spans * pass->planes_in_band;
+    int64_t span = bands.first == 0 ? 0 : bands.first % spans;
+    for (int64_t band = bands.first; band < bands.last; ++band) {
+      run_band(pass, pass->spans[span], std::min(planes - plane, pass->planes_in_band),
+               from + plane * pass->inputs * pass->input_slice, to + plane * pass->outputs * pass->output_slice,
+               scratch);
+      if (++span == spans) {
+        span = 0;
+        plane += pass->planes_in_band;
+      }
+    }
+  }
+
+  static void run_band(const Pass<T>* pass, const Span& span, int64_t planes, const T* from, T* to, T* scratch) {
+    TapRun<T> run = {pass->starts.data() + span.outputs.first,
+                     pass->indices.data(),
+                     pass->weights.data(),
+                     length(span.outputs),
+                     span.inputs.first,
+                     pass->width(),
+                     pass->width(),
+                     from + span.inputs.first * pass->input_slice,
+                     to + span.outputs.first * pass->output_slice,
+                     planes,
+                     pass->inputs * pass->input_slice,
+                     pass->outputs * pass->output_slice};
+    T* const rest = scratch + pass->band_scratch;
+    const auto run_taps = [&] {
+      if (pass->is_narrow() && planes > 2) return sum_rows_across_planes(run, length(span.inputs), rest);
+      sum_rows(run);
+    };
+    const auto run_later_passes = [&](int64_t slices, const T* source, T* target) {
+      const Pass<T>* next = pass + 1;
+      const int64_t next_planes = planes * slices * pass->planes_in_slice;
+      const Interval bands = {0, divide_up(next_planes, next->planes_in_band) * std::ssize(next->spans)};
+      run_bands(next, bands, next_planes, source, target, rest);
+    };
+
+    if (pass->is_last()) {
+      run_taps();
+    } else if (pass->grows()) {
+      run_later_passes(length(span.inputs), std::exchange(run.from, scratch), scratch);
+      run.from_stride = length(span.inputs) * run.width;
+      run_taps();
+    } else {
+      T* const target = std::exchange(run.to, scratch);
+      run.to_stride = run.outputs * run.width;
+      run_taps();
+      run_later_passes(run.outputs, scratch, target);
+    }
+  }
+
+  std::vector<Pass<T>> passes_;  ///< Outermost first.
+  int64_t planes_, bands_, tasks_, scratch_ = 0;
+};
+
+template <class T>
+plan::Launch prepare_sums(const Separable& filter, const ImageShape& image, bool is_adjoint) {
+  return [kernel = SeparableKernel<T>(filter, image, is_adjoint)](const plan::Bindings& bindings) {
+    kernel.run(bindings.inputs.back()->as<T>(), bindings.outputs[0]->as<T>());
+  };
+}
+
+/// Nearest resizing of integers and booleans, which weights cannot carry.
+template <class T>
+plan::Launch prepare_picks(const Separable& filter, const ImageShape& image) {
+  const int64_t channels = image.layout == Layout::channels_last ? image.channels : 1;
+  std::array<std::vector<int64_t>, 3> offsets = {{{0}, {0}, {0}}};
+  int64_t plane_size = channels;
+  for (std::size_t back = 1; back <= filter.axes.size(); ++back) {
+    const AxisFilter& along = filter.axes[filter.axes.size() - back];
+    offsets[3 - back] = taps_of(along).indices;
+    for (int64_t& offset : offsets[3 - back]) offset *= plane_size;
+    plane_size *= along.inputs;
+  }
+  const int64_t planes = image.batch * image.channels / channels;
+  return [=, offsets = std::move(offsets)](const plan::Bindings& bindings) {
+    const T* from = bindings.inputs[0]->as<T>();
+    T* to = bindings.outputs[0]->as<T>();
+    const int64_t depth = std::ssize(offsets[0]);
+    const int64_t height = std::ssize(offsets[1]);
+    const int64_t row_size = std::ssize(offsets[2]) * channels;
+    const int64_t rows = planes * depth * height;
+    const int64_t rows_in_task = divide_up(task_elements, row_size);
+    parallel_for(divide_up(rows, rows_in_task), [&, channels](int64_t task) {
+      const T* previous = nullptr;
+      for (int64_t row = task * rows_in_task; row < std::min((task + 1) * rows_in_task, rows); ++row) {
+        const int64_t slice = row / height;
+        const T* source = from + slice / depth * plane_size + offsets[0][slice % depth] + offsets[1][row % height];
+        T* target = to + row * row_size;
+        if (std::exchange(previous, source) == source) {
+          std::copy_n(target - row_size, row_size, target);
+        } else if (channels == 1) {
+          for (const int64_t offset : offsets[2]) *target++ = source[offset];
+        } else {
+          for (const int64_t offset : offsets[2]) target = std::copy_n(source + offset, channels, target);
+        }
+      }
+    });
+  };
+}
+
+}  // namespace
+
+plan::Launch prepare_separable(const plan::NativeRequest& request) {
+  const auto& filter = static_cast<const Separable&>(*request.definition);
+  if (is_signal_smoothing(request)) return prepare_signal_smoothing(request);
+  const ImageShape image = detail::image_shape(request.inputs[0].shape, filter.layout);
+  switch (request.result.dtype) {
+    case DType::f32: return prepare_sums<float>(filter, image, !request.wrt.empty());
+    case DType::f64: return prepare_sums<double>(filter, image, !request.wrt.empty());
+    case DType::i64: return prepare_picks<int64_t>(filter, image);
+    case DType::i32: return prepare_picks<std::int32_t>(filter, image);
+    default: return prepare_picks<std::uint8_t>(filter, image);
+  }
+}
+
+}  // namespace weft::cpu
