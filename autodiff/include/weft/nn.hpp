@@ -34,6 +34,7 @@ class Module {
  protected:
   /// Registers a layer or a Parameter under a name, and hands it back.
   template <class LayerOrParameter>
+  // NOLINTNEXTLINE(performance-unnecessary-value-param): by value, so that a layer may be move-only.
   LayerOrParameter add(const std::string& name, LayerOrParameter member) {
     add_member(name, member);
     return member;
