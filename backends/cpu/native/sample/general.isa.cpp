@@ -1,129 +1,25 @@
-// The tap loops that serve every dtype, layout, size and padding. Positions and weights are found a vector at a
-// time; then each sample lists its taps and visits them for every channel.
+// The tap loops that serve every dtype, layout, size and padding. A run of samples lists its taps with vector
+// arithmetic; pixels are then read one by one, or a vector of channels at a time where those are adjacent.
 #include <cstring>
 
-#include "backends/cpu/native/sample/axis.hpp"
+#include "backends/cpu/native/sample/run.hpp"
 
 namespace weft::cpu::WEFT_ISA {
 namespace sampling {
 namespace {
 
-constexpr int run_length = 32;
-/// Any sum of three offsets that holds one of these is negative.
-constexpr std::int64_t outside_offset = -(std::int64_t{1} << 60);
+/// Keeps the loop around it scalar, where the compiler would choose slow gather instructions.
+inline void stay_scalar() { asm volatile(""); }
 
-/// The taps of a run of samples, axis by axis.
-template <class Real>
-struct Run {
-  int taps;
-  alignas(64) std::int64_t offset[3][4][run_length];
-  alignas(64) Real weight[3][4][run_length], weight_slope[3][4][run_length];
-  alignas(64) Real position_slope[3][run_length], is_number[run_length];
-};
-
-template <class Real>
-void write_offsets(const Real* centres, int count, const Axis& axis, Padding padding,
-                   std::int64_t* __restrict offsets) {
-  // Past 2^24 pixels the last index may round up in f32, and a position padded to that still means the last pixel.
-  const std::int64_t last = axis.size - 1;
-  const auto limit = padding == Padding::zeros ? last : static_cast<std::int64_t>(static_cast<Real>(last));
-  for (int i = 0; i < count; ++i) {
-    const auto index = static_cast<std::int64_t>(centres[i]);
-    offsets[i] = index >= 0 && index <= limit ? smaller(index, last) * axis.stride : outside_offset;
-  }
+template <class Real, class Pixel>
+Real read_tap(const Pixel* plane, std::int64_t offset, Real outside) {
+  stay_scalar();
+  return offset < 0 ? outside : static_cast<Real>(plane[offset]);
 }
 
 template <class Real>
-[[gnu::noinline]] void find_taps(const Sampler& sampler, const Tile& tile, int first, int count, Run<Real>& run) {
-  using Vector = xsimd::batch<Real>;
-  constexpr int width = Vector::size;
-  const Vector zero(Real{0}), one(Real{1});
-  const auto* coordinates = columns_of<Real>(tile.coordinates);
-  const int taps = run.taps = sampler.mode == Mode::nearest ? 1 : sampler.mode == Mode::linear ? 2 : 4;
-  for (int i = 0; i < count; i += width) {
-    Vector is_number = one;
-    for (int a = 0; a < sampler.rank; ++a) {
-      const Vector coordinate = Vector::load_aligned(coordinates[a] + first + i);
-      is_number = xsimd::select(xsimd::isnan(coordinate), zero, is_number);
-    }
-    is_number.store_aligned(run.is_number + i);
-  }
-  for (int a = 0; a < sampler.rank; ++a) {
-    const AxisRules<Real> axis(sampler, a);
-    alignas(64) Real centres[4][run_length];
-    for (int i = 0; i < count; i += width) {
-      const Vector pixels = axis.scale == 0 ? zero : axis.to_pixels(Vector::load_aligned(coordinates[a] + first + i));
-      const auto [p, slope] = axis.position(pixels, Vector::load_aligned(run.is_number + i) == one);
-      slope.store_aligned(run.position_slope[a] + i);
-      const Vector cell = taps == 1 ? xsimd::nearbyint(p) : xsimd::floor(p), t = p - cell;
-      Vector weights[4] = {one - t, t, zero, zero}, slopes[4] = {-one, one, zero, zero};
-      if (taps == 1) weights[0] = one;
-      if (taps == 4) cubic_weights(t, weights), cubic_slopes(t, slopes);
-      for (int k = 0; k < taps; ++k) {
-        axis.padded_tap(cell + Vector(static_cast<Real>(k - taps / 4))).store_aligned(centres[k] + i);
-        weights[k].store_aligned(run.weight[a][k] + i);
-        slopes[k].store_aligned(run.weight_slope[a][k] + i);
-      }
-    }
-    for (int k = 0; k < taps; ++k) write_offsets(centres[k], count, sampler.axes[a], sampler.padding, run.offset[a][k]);
-  }
-}
-
-/// Calls visit(run, index in the run, index in the tile) for each sample.
-template <class Real, class Visit>
-void for_each_sample(const Sampler& sampler, const Tile& tile, const Visit& visit) {
-  Run<Real> run;
-  for (int first = tile.skipped; first < tile.count; first += run_length) {
-    const int count = smaller(run_length, tile.count - first);
-    find_taps(sampler, tile, first, count, run);
-    for (int i = 0; i < count; ++i) visit(run, i, first + i);
-  }
-}
-
-/// One sample's taps, multiplied out, x fastest. Those outside the image have negative offsets.
-template <class Real>
-struct Taps {
-  Taps(const Run<Real>& run, int rank, int i) : count(run.taps) {
-    for (int k = 0; k < count; ++k) offset[k] = run.offset[0][k][i], weight[k] = run.weight[0][k][i];
-    for (int a = 1; a < rank; count *= run.taps, ++a) {
-      for (int k = run.taps - 1; k >= 0; --k) {
-        // The count is even; pairs keep the compiler from vectorising so short a loop.
-        for (int j = 0; j < count; j += 2) {
-          for (int tap = j; tap < j + 2; ++tap) {
-            offset[k * count + tap] = offset[tap] + run.offset[a][k][i];
-            weight[k * count + tap] = weight[tap] * run.weight[a][k][i];
-          }
-        }
-      }
-    }
-  }
-  int count;
-  std::int64_t offset[64];
-  Real weight[64];
-};
-
-template <class Real>
-std::int64_t nearest_offset(const Run<Real>& run, int rank, int i) {
-  return run.offset[0][0][i] + (rank > 1 ? run.offset[1][0][i] : 0) + (rank > 2 ? run.offset[2][0][i] : 0);
-}
-
-template <class Real, int Bytes>
-void copy_nearest(const Sampler& sampler, Tile& tile, const Channels& channels) {
-  const int rank = sampler.rank;
-  const std::int64_t count = channels.count, sample_stride = sampler.sample_stride * Bytes;
-  const std::int64_t from_stride = channels.stride * Bytes, to_stride = sampler.value_channel_stride * Bytes;
-  const auto* image = static_cast<const unsigned char*>(channels.image);
-  auto* values = static_cast<unsigned char*>(channels.values);
-  for_each_sample<Real>(sampler, tile, [&](const Run<Real>& run, int i, int sample) {
-    const std::int64_t offset = nearest_offset(run, rank, i);
-    const bool is_number = run.is_number[i] != 0, is_read = is_number && offset >= 0;
-    const unsigned char* from = is_read     ? image + offset * Bytes
-                                : is_number ? sampler.outside_bytes
-                                            : sampler.no_value_bytes;
-    for (std::int64_t c = 0; c < count; ++c) {
-      std::memcpy(values + sample * sample_stride + c * to_stride, from + c * (is_read ? from_stride : 0), Bytes);
-    }
-  });
+xsimd::batch<Real> read_channels(const Real* image, std::int64_t offset, Real outside) {
+  return offset < 0 ? xsimd::batch<Real>(outside) : xsimd::batch<Real>::load_unaligned(image + offset);
 }
 
 /// How many channels lie side by side in whole vectors, on both sides and in one type.
@@ -134,132 +30,169 @@ std::int64_t vector_channels(const Sampler& sampler, const Channels& channels) {
 }
 
 template <class Real, class Pixel>
+void copy_nearest(const Sampler& sampler, Tile& tile, const Channels& channels) {
+  Pixel outside, no_value;
+  std::memcpy(&outside, sampler.outside_bytes, sizeof outside);
+  std::memcpy(&no_value, sampler.no_value_bytes, sizeof no_value);
+  const std::int64_t step = sampler.sample_stride;
+  for_each_run<Real, Pixel>(sampler, tile, channels, [&](const Run<Real>& run, Pixel* values) {
+    const auto* plane = static_cast<const Pixel*>(channels.image);
+    const auto missing = [&](int i) { return run.zero_or_nan[i] == 0 ? outside : no_value; };
+    if (step >= widest_vector) {
+      for (int i = 0; i < run.count; ++i, values += step) {
+        if (run.offset[0][i] >= 0) {
+          std::memcpy(values, plane + run.offset[0][i], step * sizeof(Pixel));
+        } else {
+          for (std::int64_t c = 0; c < step; ++c) values[c] = missing(i);
+        }
+      }
+      return;
+    }
+    for (std::int64_t c = 0; c < channels.count;
+         ++c, plane += channels.stride, values += sampler.value_channel_stride) {
+      for (int i = 0, count = run.count; i < count; ++i) {
+        stay_scalar();
+        values[i * step] = run.offset[0][i] >= 0 ? plane[run.offset[0][i]] : missing(i);
+      }
+    }
+  });
+}
+
+template <class Real, class Pixel>
 void blend(const Sampler& sampler, Tile& tile, const Channels& channels) {
   using Vector = xsimd::batch<Real>;
   const auto* image = static_cast<const Pixel*>(channels.image);
   const auto outside = static_cast<Real>(sampler.outside);
-  const std::int64_t in_vectors = vector_channels<Real, Pixel>(sampler, channels);
-  for_each_sample<Real>(sampler, tile, [&](const Run<Real>& run, int i, int sample) {
-    Real* values = static_cast<Real*>(channels.values) + sample * sampler.sample_stride;
-    const Taps<Real> taps(run, sampler.rank, i);
-    const Real start = run.is_number[i] != 0 ? 0 : static_cast<Real>(__builtin_nan(""));
+  const std::int64_t in_vectors = vector_channels<Real, Pixel>(sampler, channels), step = sampler.sample_stride;
+  for_each_run<Real, Real>(sampler, tile, channels, [&](const Run<Real>& run, Real* values) {
     if constexpr (std::is_same_v<Real, Pixel>) {
-      for (std::int64_t c = 0; c < in_vectors; c += Vector::size) {
-        Vector total(start);
-        for (int k = 0; k < taps.count; ++k) {
-          const Vector pixel =
-              taps.offset[k] < 0 ? Vector(outside) : Vector::load_unaligned(image + taps.offset[k] + c);
-          total = multiply_add(pixel, Vector(taps.weight[k]), total);
+      for (int i = 0; in_vectors > 0 && i < run.count; ++i) {
+        for (std::int64_t c = 0; c < in_vectors; c += Vector::size) {
+          Vector total(run.zero_or_nan[i]);
+          for (int k = 0; k < run.taps; ++k) {
+            total = multiply_add(read_channels(image + c, run.offset[k][i], outside), Vector(run.weight[k][i]), total);
+          }
+          total.store_unaligned(values + i * step + c);
         }
-        total.store_unaligned(values + c);
       }
     }
     for (std::int64_t c = in_vectors; c < channels.count; ++c) {
       const Pixel* plane = image + c * channels.stride;
-      Real total = start;
-      for (int k = 0; k < taps.count; ++k) {
-        total += (taps.offset[k] < 0 ? outside : static_cast<Real>(plane[taps.offset[k]])) * taps.weight[k];
+      Real* totals = values + c * sampler.value_channel_stride;
+      for (int k = 0; k < run.taps; k += 2) {
+        for (int i = 0; i < run.count; ++i) {
+          const Real pair = read_tap(plane, run.offset[k][i], outside) * run.weight[k][i] +
+                            read_tap(plane, run.offset[k + 1][i], outside) * run.weight[k + 1][i];
+          totals[i * step] = pair + (k == 0 ? run.zero_or_nan[i] : totals[i * step]);
+        }
       }
-      values[c * sampler.value_channel_stride] = total;
     }
   });
 }
 
-/// The sum over the channels of cotangent times pixel.
-template <class Real, class Pixel>
-Real dot_channels(const Sampler& sampler, const Channels& channels, const Real* cotangent, std::int64_t offset) {
+/// Adds to the tile's gradient, given each tap's sum over the channels of cotangent times pixel.
+template <class Real>
+[[gnu::noinline]] void add_slopes(const Run<Real>& run, int rank, const Real (*dots)[run_length], Tile& tile) {
   using Vector = xsimd::batch<Real>;
-  Real total = 0;
-  if (offset < 0) {
-    for (std::int64_t c = 0; c < channels.count; ++c) total += cotangent[c * sampler.value_channel_stride];
-    return total * static_cast<Real>(sampler.outside);
-  }
-  const Pixel* pixel = static_cast<const Pixel*>(channels.image) + offset;
-  const std::int64_t in_vectors = vector_channels<Real, Pixel>(sampler, channels);
-  if constexpr (std::is_same_v<Real, Pixel>) {
-    if (in_vectors > 0) {
-      Vector sums(total);
-      for (std::int64_t c = 0; c < in_vectors; c += Vector::size) {
-        sums = multiply_add(Vector::load_unaligned(pixel + c), Vector::load_unaligned(cotangent + c), sums);
+  const Vector zero(Real{0});
+  for (int axis = 0; axis < rank; ++axis) {
+    for (int i = 0; i < run.count; i += Vector::size) {
+      Vector folded[max_taps];
+      for (int k = 0; k < run.taps; ++k) folded[k] = Vector::load_aligned(dots[k] + i);
+      for (int a = 0, count = run.taps; a < rank; ++a) {
+        const auto& factors = a == axis ? run.axis_slope[a] : run.axis_weight[a];
+        count >>= run.axis_taps / 2;
+        for (int j = 0; j < count; ++j) {
+          Vector total = zero;
+          for (int k = 0; k < run.axis_taps; ++k) {
+            total = multiply_add(folded[j * run.axis_taps + k], Vector::load_aligned(factors[k] + i), total);
+          }
+          folded[j] = total;
+        }
       }
-      alignas(64) Real lanes[Vector::size];
-      sums.store_aligned(lanes);
-      for (const Real lane : lanes) total += lane;
+      const Vector slope = Vector::load_aligned(run.position_slope[axis] + i);
+      Real* gradient = columns_of<Real>(tile.gradient)[axis] + run.first + i;
+      (Vector::load_aligned(gradient) + xsimd::select(slope == zero, zero, slope * folded[0])).store_aligned(gradient);
     }
   }
-  for (std::int64_t c = in_vectors; c < channels.count; ++c) {
-    total += cotangent[c * sampler.value_channel_stride] * static_cast<Real>(pixel[c * channels.stride]);
-  }
-  return total;
 }
 
-/// The derivative along `axis` of the blend of `values`, which holds a number for each tap.
-template <class Real>
-[[gnu::noinline]] Real blend_slope(const Run<Real>& run, int rank, int i, int axis, const Real* values, int count) {
-  Real folded[16];
-  for (int a = 0; a < rank; ++a, values = folded) {
-    const auto& factors = a == axis ? run.weight_slope[a] : run.weight[a];
-    count /= run.taps;
-    for (int j = 0; j < count; ++j, values += run.taps) {
-      Real total = values[0] * factors[0][i] + values[1] * factors[1][i];
-      if (run.taps == 4) total += values[2] * factors[2][i] + values[3] * factors[3][i];
-      folded[j] = total;
-    }
+template <class Real, int Count>
+Real sum_of(const Real* values) {
+  if constexpr (Count == 1) {
+    return values[0];
+  } else {
+    Real halves[Count / 2];
+    for (int i = 0; i < Count / 2; ++i) halves[i] = values[i] + values[i + Count / 2];
+    return sum_of<Real, Count / 2>(halves);
   }
-  return values[0];
 }
 
 template <class Real, class Pixel>
 void add_position_gradient(const Sampler& sampler, Tile& tile, const Channels& channels) {
-  for_each_sample<Real>(sampler, tile, [&](const Run<Real>& run, int i, int sample) {
-    const Real* cotangent = static_cast<const Real*>(channels.values) + sample * sampler.sample_stride;
-    const Taps<Real> taps(run, sampler.rank, i);
-    Real dots[64];
-    for (int k = 0; k < taps.count; ++k)
-      dots[k] = dot_channels<Real, Pixel>(sampler, channels, cotangent, taps.offset[k]);
-    for (int a = 0; a < sampler.rank; ++a) {
-      const Real slope = run.position_slope[a][i];
-      if (slope == 0) continue;
-      columns_of<Real>(tile.gradient)[a][sample] += slope * blend_slope(run, sampler.rank, i, a, dots, taps.count);
-    }
-  });
-}
-
-template <class Real, class Pixel>
-void add_image_gradient(const Sampler& sampler, Tile& tile, const Channels& channels) {
   using Vector = xsimd::batch<Real>;
-  const std::int64_t in_vectors = vector_channels<Real, Pixel>(sampler, channels);
-  const auto add = [&](std::int64_t offset, Real weight, const Real* cotangent) {
-    if (offset < 0) return;
-    Pixel* pixel = static_cast<Pixel*>(channels.image) + (offset - channels.first_offset);
+  const auto* image = static_cast<const Pixel*>(channels.image);
+  const auto outside = static_cast<Real>(sampler.outside);
+  const std::int64_t in_vectors = vector_channels<Real, Pixel>(sampler, channels), step = sampler.sample_stride;
+  for_each_run<Real, Real>(sampler, tile, channels, [&](const Run<Real>& run, const Real* cotangent) {
+    alignas(64) Real dots[max_taps][run_length];
+    std::memset(dots, 0, run.taps * sizeof dots[0]);
     if constexpr (std::is_same_v<Real, Pixel>) {
-      for (std::int64_t c = 0; c < in_vectors; c += Vector::size) {
-        multiply_add(Vector::load_unaligned(cotangent + c), Vector(weight), Vector::load_unaligned(pixel + c))
-            .store_unaligned(pixel + c);
+      for (int i = 0; in_vectors > 0 && i < run.count; ++i) {
+        for (int k = 0; k < run.taps; ++k) {
+          Vector sums(Real{0});
+          for (std::int64_t c = 0; c < in_vectors; c += Vector::size) {
+            const Vector pixels = read_channels(image + c, run.offset[k][i], outside);
+            sums = multiply_add(pixels, Vector::load_unaligned(cotangent + i * step + c), sums);
+          }
+          alignas(64) Real lanes[Vector::size];
+          sums.store_aligned(lanes);
+          dots[k][i] = sum_of<Real, Vector::size>(lanes);
+        }
       }
     }
     for (std::int64_t c = in_vectors; c < channels.count; ++c) {
-      pixel[c * channels.stride] += static_cast<Pixel>(cotangent[c * sampler.value_channel_stride] * weight);
+      const Pixel* plane = image + c * channels.stride;
+      const Real* values = cotangent + c * sampler.value_channel_stride;
+      for (int k = 0; k < run.taps; k += 2) {
+        for (int i = 0; i < run.count; ++i) {
+          for (int tap = k; tap < k + 2; ++tap)
+            dots[tap][i] += read_tap(plane, run.offset[tap][i], outside) * values[i * step];
+        }
+      }
     }
-  };
-  for_each_sample<Real>(sampler, tile, [&](const Run<Real>& run, int i, int sample) {
-    if (run.is_number[i] == 0) return;
-    const Real* cotangent = static_cast<const Real*>(channels.values) + sample * sampler.sample_stride;
-    const Taps<Real> taps(run, sampler.rank, i);
-    for (int k = 0; k < taps.count; ++k) add(taps.offset[k], taps.weight[k], cotangent);
+    add_slopes(run, sampler.rank, dots, tile);
   });
 }
 
-/// The cotangent has the image's type, like the result.
-template <class Real, class Pixel>
-void add_nearest_gradient(const Sampler& sampler, Tile& tile, const Channels& channels) {
-  for_each_sample<Real>(sampler, tile, [&](const Run<Real>& run, int i, int sample) {
-    const std::int64_t offset = nearest_offset(run, sampler.rank, i);
-    if (run.is_number[i] == 0 || offset < 0) return;
-    const Pixel* cotangent = static_cast<const Pixel*>(channels.values) + sample * sampler.sample_stride;
-    Pixel* pixel = static_cast<Pixel*>(channels.image) + (offset - channels.first_offset);
-    for (std::int64_t c = 0; c < channels.count; ++c) {
-      pixel[c * channels.stride] += cotangent[c * sampler.value_channel_stride];
+/// `Value` is the cotangent's type, which for nearest is the image's.
+template <class Real, class Pixel, class Value>
+void add_image_gradient(const Sampler& sampler, Tile& tile, const Channels& channels) {
+  using Vector = xsimd::batch<Real>;
+  auto* image = static_cast<Pixel*>(channels.image);
+  const std::int64_t in_vectors = vector_channels<Real, Pixel>(sampler, channels), step = sampler.sample_stride;
+  const std::int64_t first_offset = channels.first_offset;
+  for_each_run<Real, Value>(sampler, tile, channels, [&](const Run<Real>& run, const Value* cotangent) {
+    if constexpr (std::is_same_v<Real, Pixel>) {
+      for (int i = 0; in_vectors > 0 && i < run.count; ++i) {
+        for (int k = 0; k < run.taps; ++k) {
+          for (std::int64_t c = 0; run.offset[k][i] >= 0 && c < in_vectors; c += Vector::size) {
+            Real* pixels = image + (run.offset[k][i] - first_offset + c);
+            const Vector values = Vector::load_unaligned(cotangent + i * step + c);
+            multiply_add(values, Vector(run.weight[k][i]), Vector::load_unaligned(pixels)).store_unaligned(pixels);
+          }
+        }
+      }
+    }
+    for (std::int64_t c = in_vectors; c < channels.count; ++c) {
+      Pixel* plane = image + c * channels.stride;
+      const Value* values = cotangent + c * sampler.value_channel_stride;
+      for (int k = 0; k < run.taps; ++k) {
+        for (int i = 0; i < run.count; ++i) {
+          const std::int64_t offset = run.offset[k][i];
+          if (offset >= 0) plane[offset - first_offset] += static_cast<Pixel>(values[i * step] * run.weight[k][i]);
+        }
+      }
     }
   });
 }
@@ -267,10 +200,11 @@ void add_nearest_gradient(const Sampler& sampler, Tile& tile, const Channels& ch
 template <class Real, class Pixel>
 TapLoops loops_for(Mode mode) {
   const bool is_nearest = mode == Mode::nearest;
-  TapLoops loops{is_nearest ? copy_nearest<Real, sizeof(Pixel)> : blend<Real, Pixel>,
+  TapLoops loops{is_nearest ? copy_nearest<Real, Pixel> : blend<Real, Pixel>,
                  is_nearest ? nullptr : add_position_gradient<Real, Pixel>, nullptr};
   if constexpr (std::is_floating_point_v<Pixel>) {
-    loops.add_image_gradient = is_nearest ? add_nearest_gradient<Real, Pixel> : add_image_gradient<Real, Pixel>;
+    loops.add_image_gradient =
+        is_nearest ? add_image_gradient<Real, Pixel, Pixel> : add_image_gradient<Real, Pixel, Real>;
   }
   return loops;
 }
