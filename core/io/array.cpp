@@ -43,20 +43,36 @@ StoredArray with_merged_axes(const StoredArray& array) {
   return merged;
 }
 
+const std::uint8_t* start_of_row(const StoredArray& array, std::int64_t row) {
+  const std::uint8_t* start = array.first;
+  for (std::size_t axis = array.shape.size() - 1; axis-- > 0; row /= array.shape[axis]) {
+    start += row % array.shape[axis] * array.strides[axis];
+  }
+  return start;
+}
+
 template <class Stored, class Convert>
 void convert_rows(const StoredArray& array, void* destination, Convert convert) {
+  constexpr std::int64_t band = 32;
   auto* out = static_cast<std::invoke_result_t<Convert, Stored>*>(destination);
   const std::endian order = array.order;
   const std::int64_t length = array.shape.back();
   const std::int64_t step = array.strides.back();
   const std::int64_t rows = array.numel() / length;
-  for (std::int64_t row = 0; row < rows; ++row, out += length) {
-    const std::uint8_t* in = array.first;
-    std::int64_t rest = row;
-    for (std::size_t axis = array.shape.size() - 1; axis-- > 0; rest /= array.shape[axis]) {
-      in += rest % array.shape[axis] * array.strides[axis];
+  // Where a row runs across the stored ones, a band of rows shares each cache line if it advances in short runs.
+  const std::int64_t run = std::abs(step) < 64 ? length : 16;
+  std::array<const std::uint8_t*, band> starts = {};
+  for (std::int64_t top = 0; top < rows; top += band) {
+    const std::int64_t height = std::min(band, rows - top);
+    for (std::int64_t y = 0; y < height; ++y) starts[y] = start_of_row(array, top + y);
+    for (std::int64_t left = 0; left < length; left += run) {
+      const std::int64_t right = std::min(left + run, length);
+      for (std::int64_t y = 0; y < height; ++y) {
+        const std::uint8_t* in = starts[y];
+        auto* row = out + (top + y) * length;
+        for (std::int64_t x = left; x < right; ++x) row[x] = convert(read_number<Stored>(in + x * step, order));
+      }
     }
-    for (std::int64_t i = 0; i < length; ++i) out[i] = convert(read_number<Stored>(in + i * step, order));
   }
 }
 

@@ -65,6 +65,15 @@ TEST_CASE("npy headers of other writers load") {
   }
 }
 
+TEST_CASE("a Fortran-order array of many bands and runs loads") {
+  const Scratch scratch;
+  std::string data;
+  for (int i = 0; i < 35 * 3 * 41; ++i) data += bytes_of(i);
+  const std::string header = "{'descr':'<i4','fortran_order':True,'shape':(35,3,41)}";
+  check_same(io::load_npy(scratch.write("a", npy_file(header, data))),
+             permute(reshape(arange(35 * 3 * 41, DType::i32), {41, 3, 35}), {2, 1, 0}));
+}
+
 TEST_CASE("every f16 widens exactly") {
   const Scratch scratch;
   std::string data;
