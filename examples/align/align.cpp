@@ -1,0 +1,135 @@
+#include "align/align.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+namespace align {
+
+using namespace weft;
+
+namespace {
+
+constexpr int ncc_window = 7;
+constexpr double pixels_per_control_point = 3;
+
+// How unlike the fixed level a warped moving level is, from 0 to about 1, over the pixels that both have.
+class Mismatch {
+ public:
+  // `warped` is the moving level as it lies now; the overlap and the brightness are taken from it once.
+  Mismatch(const Level& fixed, const Tensor& warped, const Tensor& warped_valid, Metric metric)
+      : overlap_(fixed.valid * (warped_valid > 0.99)), metric_(metric) {
+    const Tensor area = sum(overlap_);
+    eval({overlap_, area});
+    if (area.item() == 0) throw Error("the scans do not overlap");
+    const auto average = [&](const Tensor& image) { return sum(image * overlap_) / area; };
+    const auto contrast = [&](const Tensor& image) { return sqrt(average(square(image - average(image))) + 1e-12); };
+    target_ = (fixed.image - average(fixed.image)) / contrast(fixed.image) * overlap_;
+    offset_ = average(warped);
+    gain_ = overlap_ / contrast(warped);
+    // In a flat window the correlation is that of noise, so it counts for less.
+    const Tensor texture = relu(box_filter(square(target_), ncc_window) - square(box_filter(target_, ncc_window)));
+    const Tensor weights = metric == Metric::mse ? overlap_ : overlap_ * texture / (texture + 0.01);
+    weights_ = weights / (sum(weights) + 1e-12);
+    eval({target_, offset_, gain_, weights_});
+  }
+
+  Tensor operator()(const Tensor& warped) const {
+    const Tensor matched = (warped - offset_) * gain_;
+    if (metric_ == Metric::mse) return sum(weights_ * square(matched - target_)) / 2;
+    return 1 - sum(weights_ * local_ncc(target_, matched, ncc_window));
+  }
+
+  const Tensor& overlap() const { return overlap_; }
+
+ private:
+  Tensor overlap_, target_, offset_, gain_, weights_;
+  Metric metric_;
+};
+
+// Refines the matrix at one level.
+void fit_matrix(const Level& fixed, const Level& moving, const Options& options, Alignment& result,
+                example::Progress& progress) {
+  const bool is_affine = options.model != Model::homography;
+  const Shape& size = fixed.grid.size;
+  const SampleOptions clamped{.padding = Padding::border, .impl = options.impl};
+  const Matrix start = in_pixels(result.transform.matrix, fixed.grid, moving.grid);
+  const Tensor theta = to_tensor({start}, fixed.grid.dims());
+  const Mismatch mismatch(fixed, sample(moving.image, theta, is_affine, size, clamped),
+                          sample(moving.valid, theta, is_affine, size, {.impl = options.impl}), options.metric);
+
+  const LearnedMatrices learned({start}, mismatch.overlap(), is_affine);
+  const auto loss = [&] { return mismatch(sample(moving.image, learned.theta(), is_affine, size, clamped)); };
+  result.step_cost = descend(learned.correction, loss, {options.steps, 0.1, 0.001}, &progress);
+  result.similarity = 1 - loss().item();
+  result.transform.matrix = in_world(to_matrices(learned.theta()).front(), fixed.grid, moving.grid);
+}
+
+Shape control_points(const Grid& grid) {
+  std::vector<std::int64_t> size;
+  for (const std::int64_t pixels : grid.size)
+    size.push_back(std::llround(std::ceil(pixels / pixels_per_control_point)));
+  return size;
+}
+
+// Refines the deformation at one level. It is the flow along a smooth velocity field, which keeps it from folding.
+void fit_deformation(const Level& fixed, const Level& moving, const Options& options, Tensor& velocity,
+                     Alignment& result, example::Progress& progress) {
+  const Shape& size = fixed.grid.size;
+  const Grid controls = fixed.grid.resized(control_points(fixed.grid));
+  const Matrix& matrix = result.transform.matrix;
+  const Tensor start = resize_flow(velocity, controls.size);
+  const Tensor straight = positions(in_pixels(matrix, fixed.grid, moving.grid), size) - positions({}, size);
+  eval({start, straight});
+
+  const Matrix to_moving = in_pixels(matrix, controls, moving.grid);
+  const auto deformed = [&](const Tensor& image, const Tensor& field, Padding padding) {
+    const Tensor bend = resize(map_vectors(to_moving, integrate_velocity(field, 5)), size, {.impl = options.impl});
+    return flow_sample(image, straight + bend, {.padding = padding, .impl = options.impl});
+  };
+  const Mismatch mismatch(fixed, deformed(moving.image, start, Padding::border),
+                          deformed(moving.valid, start, Padding::zeros), options.metric);
+
+  const Parameter correction(zeros(start.shape()));
+  const auto corrected = [&] { return start + gaussian_blur(correction, 1.0, Padding::border); };
+  const auto loss = [&] {
+    const Tensor field = corrected();
+    return mismatch(deformed(moving.image, field, Padding::border)) + options.smoothness * smoothness(field);
+  };
+  result.step_cost = descend(correction, loss, {options.steps, 0.1, 0.01}, &progress);
+  velocity = detach(corrected());
+  result.similarity = 1 - mismatch(deformed(moving.image, velocity, Padding::border)).item();
+  result.transform.displacement = map_vectors(matrix * controls.to_world(), integrate_velocity(velocity, 5));
+}
+
+}  // namespace
+
+Alignment align_scans(const Scan& fixed_scan, const Scan& moving_scan, const Options& options) {
+  const int dims = fixed_scan.grid.dims();
+  if (moving_scan.grid.dims() != dims) throw Error("expected two pictures or two volumes, got one of each");
+  const Pyramid fixed(fixed_scan, "FIXED"), moving(moving_scan, "MOVING");
+  Alignment result{{fixed.grid(), options.search ? search_pose(fixed, moving, options) : Matrix()}};
+
+  Matrix& matrix = result.transform.matrix;
+  const std::vector<GridPair> levels = plan_levels(fixed, moving, matrix, static_cast<double>(options.max_pixels));
+  const std::int64_t steps = std::ssize(levels) * options.steps;
+  {
+    example::Progress progress("fitting the matrix", steps);
+    for (const GridPair& grids : levels) fit_matrix(fixed.on(grids.fixed), moving.on(grids.moving), options, result, progress);
+  }
+  if (!matrix.is_invertible()) throw Error("the fit did not converge");
+  if (options.model == Model::deformable) {
+    example::Progress progress("fitting the deformation", steps);
+    Tensor velocity = zeros(with_channels(dims, control_points(levels.front().fixed)));
+    for (const GridPair& grids : levels) {
+      fit_deformation(fixed.on(grids.fixed), moving.on(grids.moving), options, velocity, result, progress);
+    }
+  }
+  // A homography is only defined up to a factor; by custom its last entry is 1.
+  const double last = matrix.at[3][3];
+  for (auto& row : matrix.at) {
+    for (double& entry : row) entry /= last;
+  }
+  return result;
+}
+
+}  // namespace align

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "align/scan.hpp"
+
+namespace align {
+
+/// A scan at one resolution, grey and slightly blurred.
+struct Level {
+  weft::Tensor image;  ///< [1, 1, *grid.size]
+  weft::Tensor valid;  ///< 0 where the image is transparent or its border was blurred in, else 1.
+  Grid grid;
+};
+
+class Pyramid {
+ public:
+  /// Throws if the scan is too small or of one colour; `role` names it.
+  Pyramid(const Scan& scan, const char* role);
+
+  const Grid& grid() const { return grid_; }
+  /// The grid whose pixels are about `spacing` world units apart, on the axes where the scan's own are closer.
+  Grid grid_at(double spacing) const;
+  Level at(double spacing) const { return on(grid_at(spacing)); }
+  Level on(const Grid& grid) const;
+
+ private:
+  weft::Tensor grey_;
+  std::optional<weft::Tensor> alpha_;
+  Grid grid_;
+};
+
+struct GridPair {
+  Grid fixed, moving;
+};
+
+/// The grids to work on, coarse to fine. Under `pose`, those of a pair resolve the same detail in every direction:
+/// if one scan were sharper, its edges would seem to lie elsewhere.
+std::vector<GridPair> plan_levels(const Pyramid& fixed, const Pyramid& moving, const Matrix& pose, double max_pixels);
+
+/// Matrices between worlds, as matrices between pixels, and back.
+Matrix in_pixels(const Matrix& matrix, const Grid& from, const Grid& to);
+Matrix in_world(const Matrix& matrix, const Grid& from, const Grid& to);
+
+}  // namespace align

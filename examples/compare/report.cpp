@@ -1,0 +1,82 @@
+#include "compare/report.hpp"
+
+#include <iomanip>
+#include <ostream>
+
+#include <nlohmann/json.hpp>
+
+namespace comparing {
+namespace {
+
+weft::Shape output_shape(const Workload& workload) {
+  return workload.call(workload.inputs, weft::Impl::automatic).shape();
+}
+
+std::vector<std::int64_t> sizes(const weft::Shape& shape) { return {shape.begin(), shape.end()}; }
+
+}  // namespace
+
+void print_table(std::ostream& out, const Report& report) {
+  const Workload& workload = report.workload;
+  out << report.op << '(';
+  for (std::size_t i = 0; i < workload.inputs.size(); ++i) {
+    out << (i == 0 ? "" : ", ") << workload.input_names[i] << ' ' << workload.inputs[i].shape();
+  }
+  out << ") -> " << output_shape(workload) << "\n\n";
+
+  const auto name = [&](const std::string& text) { out << std::left << std::setw(10) << text << std::right; };
+  const auto cell = [&](const auto& value, int width = 13) { out << std::setw(width) << value; };
+  name("form");
+  name("backend");
+  cell("output diff");
+  if (report.backward) {
+    for (const std::string& input : workload.input_names) cell(input + " grad diff", 18);
+  }
+  cell("forward ms");
+  if (report.backward) cell("backward ms");
+  cell("kernels", 9);
+  cell("peak MB", 9);
+  out << '\n';
+  for (const Row& row : report.rows) {
+    name(row.form);
+    name(row.backend);
+    out << std::scientific << std::setprecision(1);
+    cell(row.output_error);
+    for (const double error : row.gradient_errors) cell(error, 18);
+    out << std::fixed << std::setprecision(3);
+    cell(row.cost.forward_ms);
+    if (report.backward) cell(row.cost.backward_ms);
+    cell(row.cost.kernels, 9);
+    out << std::setprecision(2);
+    cell(row.cost.peak_bytes / 1e6, 9);
+    out << '\n';
+  }
+  for (const Row& row : report.rows) {
+    if (!row.plan.empty()) out << "\nThe " << row.form << " plan:\n" << row.plan;
+  }
+}
+
+void print_json(std::ostream& out, const Report& report) {
+  const Workload& workload = report.workload;
+  nlohmann::ordered_json json{{"op", report.op}};
+  for (std::size_t i = 0; i < workload.inputs.size(); ++i) {
+    json["inputs"][workload.input_names[i]] = sizes(workload.inputs[i].shape());
+  }
+  json["output"] = sizes(output_shape(workload));
+  for (const Row& row : report.rows) {
+    auto& form = json["forms"][row.form];
+    form["backend"] = row.backend;
+    form["output_error"] = row.output_error;
+    for (std::size_t i = 0; i < row.gradient_errors.size(); ++i) {
+      form["gradient_errors"][workload.input_names[i]] = row.gradient_errors[i];
+    }
+    form["forward_ms"] = row.cost.forward_ms;
+    if (report.backward) form["backward_ms"] = row.cost.backward_ms;
+    form["kernels"] = row.cost.kernels;
+    form["peak_bytes"] = row.cost.peak_bytes;
+    if (!row.plan.empty()) form["plan"] = row.plan;
+  }
+  out << json.dump(2) << '\n';
+}
+
+}  // namespace comparing

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <iosfwd>
+#include <string>
+#include <vector>
+
+#include "compare/workload.hpp"
+
+namespace comparing {
+
+/// One way to run the op. Its errors are the largest differences from the unfused form.
+struct Row {
+  std::string form, backend;
+  weft::Comparison::Side cost;
+  double output_error;
+  std::vector<double> gradient_errors;
+  std::string plan = {};
+};
+
+struct Report {
+  std::string op;
+  Workload workload;
+  bool backward;
+  std::vector<Row> rows;
+};
+
+void print_table(std::ostream& out, const Report& report);
+void print_json(std::ostream& out, const Report& report);
+
+}  // namespace comparing
