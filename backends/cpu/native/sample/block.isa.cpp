@@ -221,7 +221,7 @@ TapLoops loops_for(const Sampler& sampler) {
   }
   // With a vector of adjacent channels to fill, the general loop is the faster.
   if (sampler.image == DType::f32 && sampler.axes[0].stride >= widest_vector) return {};
-  return {blend_blocks<Rank, Taps, SparsePlane>, add_block_slopes<Rank, Taps, SparsePlane>, nullptr};
+  return {blend_blocks<Rank, Taps, SparsePlane>, add_block_slopes<Rank, Taps, SparsePlane>, scatter_blocks<Rank, Taps>};
 }
 
 TapLoops choose(const Sampler& sampler) {

@@ -5,12 +5,13 @@
 
 namespace weft::cpu::WEFT_ISA::sampling {
 
-inline bool is_finite(const Sampler& sampler, const Channels& channels, int count) {
+inline bool is_finite(const Sampler& sampler, const Channels& channels, int samples) {
   constexpr std::uint32_t exponent = 0x7F800000;
+  const std::int64_t planes = channels.count / sampler.sample_stride, count = samples * sampler.sample_stride;
   std::uint32_t largest = 0;
-  for (std::int64_t c = 0; c < channels.count; ++c) {
+  for (std::int64_t c = 0; c < planes; ++c) {
     const float* values = static_cast<const float*>(channels.values) + c * sampler.value_channel_stride;
-    for (int i = 0; i < count; ++i) {
+    for (std::int64_t i = 0; i < count; ++i) {
       const std::uint32_t bits = __builtin_bit_cast(std::uint32_t, values[i]) & exponent;
       largest = bits > largest ? bits : largest;
     }
@@ -85,6 +86,24 @@ struct TileWeights {
       }
     }
   }
+
+  /// With the channels last: adds a Value, which is one channel or a Quad of them, at every tap.
+  template <class Value>
+  [[gnu::noinline]] void add_across(const Sampler& sampler, const float* cotangent, int samples, float* image) const {
+    const std::int64_t step = sampler.sample_stride, row = sampler.axes[1].stride, slice = sampler.axes[2].stride;
+    for (int i = 0; i < samples; ++i) {
+      Value value, sum;
+      std::memcpy(&value, cotangent + i * step, sizeof value);
+      float* corner = image + offsets[i];
+#pragma GCC unroll 8
+      for (int tap = 0; tap < count; ++tap) {
+        float* pixel = corner + tap % Taps * step + tap / Taps % Taps * row + tap / Taps / Taps * slice;
+        std::memcpy(&sum, pixel, sizeof sum);
+        sum += value * weights[i & 3][tap / 4][i >> 2][tap % 4];
+        std::memcpy(pixel, &sum, sizeof sum);
+      }
+    }
+  }
 };
 
 template <int Rank, int Taps>
@@ -102,8 +121,16 @@ void scatter_blocks(const Sampler& sampler, Tile& tile, const Channels& channels
   if (has_split) serve_split(&TapLoops::add_image_gradient, sampler, tile, channels, all);
 
   for (std::int64_t c = 0; c < channels.count; ++c) {
-    tile_weights.add(sampler, static_cast<const float*>(channels.values) + c * sampler.value_channel_stride, end,
-                     static_cast<float*>(channels.image) + c * channels.stride);
+    const float* cotangent = static_cast<const float*>(channels.values) + c * sampler.value_channel_stride;
+    float* image = static_cast<float*>(channels.image) + c * channels.stride;
+    if (sampler.sample_stride == 1) {
+      tile_weights.add(sampler, cotangent, end, image);
+    } else if (channels.count - c >= 4) {
+      tile_weights.template add_across<Quad>(sampler, cotangent, end, image);
+      c += 3;
+    } else {
+      tile_weights.template add_across<float>(sampler, cotangent, end, image);
+    }
   }
 }
 

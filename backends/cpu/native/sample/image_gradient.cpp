@@ -50,6 +50,18 @@ struct Chunk {
   Rows rows;
 };
 
+std::vector<Chunk> joined_in_pairs(const std::vector<Chunk>& chunks) {
+  std::vector<Chunk> pairs;
+  for (std::size_t i = 0; i < chunks.size(); ++i) {
+    Chunk& pair = pairs.emplace_back(chunks[i]);
+    if (i + 1 == chunks.size() || chunks[i + 1].image != pair.image) continue;
+    const Chunk& next = chunks[++i];
+    pair.last = next.last;
+    pair.rows = {std::min(pair.rows.first, next.rows.first), std::max(pair.rows.last, next.rows.last)};
+  }
+  return pairs;
+}
+
 class Scatter {
  public:
   Scatter(const Sampling& sampling, void* positions, void* cotangent, void* gradient)
@@ -58,6 +70,7 @@ class Scatter {
         cotangent_(cotangent),
         gradient_(gradient),
         outer_(s_.sampler.axes[s_.sampler.rank - 1]),
+        row_pixels_(s_.pixels / outer_.size),
         samples_(s_.positions.source.samples * (s_.batch / s_.images)) {}
 
   void run() const {
@@ -68,20 +81,27 @@ class Scatter {
       const std::vector<Chunk> chunks = find_chunks(per_image);
       if (std::ssize(chunks) > s_.images) return run_chunks(chunks);
     }
+    // With units enough, each clears its own planes just before it adds to them, while they are in the cache.
+    const bool is_cleared = units < wanted_tasks;
+    if (is_cleared) {
+      Cut(1, s_.images * s_.channels * s_.pixels, 1).for_each_piece([&](const Piece& piece, std::int64_t, Tile&) {
+        clear(element_at(gradient_, piece.first, s_.sampler.image), piece.last - piece.first);
+      });
+    }
     const std::int64_t per_task = divide_up(task_cost, unit_cost + s_.group_size * s_.pixels);
     parallel_for(divide_up(units, per_task), [&](std::int64_t task) {
       for (std::int64_t unit = task * per_task; unit < std::min(units, (task + 1) * per_task); ++unit) {
         const std::int64_t image = unit / s_.groups, group = unit % s_.groups;
-        add_chunk({image, 0, samples_, {0, outer_.size}}, group,
-                  s_.channels_at(gradient_, cotangent_, image, group, 0).image);
+        const Channels channels = s_.channels_at(gradient_, cotangent_, image, group, 0);
+        if (!is_cleared) clear(channels.image, channels.count * s_.pixels);
+        add_chunk({image, 0, samples_, {0, outer_.size}}, group, channels.image);
       }
     });
   }
 
  private:
   bool is_planar() const { return s_.sampler.sample_stride == 1; }
-  /// Of some rows in every channel.
-  std::int64_t elements(const Rows& rows) const { return rows.count() * (s_.pixels / outer_.size) * s_.channels; }
+  std::int64_t pixels_in(const Rows& rows) const { return rows.count() * row_pixels_; }
 
   template <class Visit>
   void for_each_tile(const Chunk& chunk, const Visit& visit) const {
@@ -93,15 +113,17 @@ class Scatter {
     }
   }
 
-  /// Overwrites `target`, which holds the chunk's rows of one group of channels.
+  void clear(void* elements, std::int64_t count) const {
+    std::memset(elements, 0, count * detail::size_of(s_.sampler.image));
+  }
+
+  /// Adds to `target`, which holds the chunk's rows of one group of channels.
   void add_chunk(const Chunk& chunk, std::int64_t group, void* target) const {
-    const std::int64_t plane = elements(chunk.rows) / s_.channels;
-    const std::int64_t count = std::min(s_.group_size, s_.channels - group * s_.group_size);
-    std::memset(target, 0, count * plane * detail::size_of(s_.sampler.image));
     for_each_tile(chunk, [&](std::int64_t item, Tile& tile) {
-      const Channels channels{count, target, is_planar() ? plane : 1,
-                              s_.channels_at(gradient_, cotangent_, item, group, tile.first).values,
-                              chunk.rows.first * outer_.stride};
+      Channels channels = s_.channels_at(gradient_, cotangent_, item, group, tile.first);
+      channels.image = target;
+      channels.stride = is_planar() ? pixels_in(chunk.rows) : 1;
+      channels.first_offset = chunk.rows.first * outer_.stride;
       s_.loops.add_image_gradient(s_.sampler, tile, channels);
     });
   }
@@ -123,31 +145,26 @@ class Scatter {
       chunks[i].rows = rows_reached(s_.sampler, range[0], range[1]);
     });
 
-    std::vector<Chunk> merged;
-    for (const Chunk& chunk : chunks) {
-      if (!merged.empty() && merged.back().image == chunk.image) {
-        Chunk& before = merged.back();
-        const Rows shared{std::max(before.rows.first, chunk.rows.first), std::min(before.rows.last, chunk.rows.last)};
-        if (elements(shared) > (before.last - before.first) * s_.channels * s_.taps / 2) {
-          before.last = chunk.last;
-          before.rows = {std::min(before.rows.first, chunk.rows.first), std::max(before.rows.last, chunk.rows.last)};
-          continue;
-        }
-      }
-      merged.push_back(chunk);
-    }
-    return merged;
+    const auto spare_pixels = [&] {
+      std::int64_t total = -s_.images * s_.pixels;
+      for (const Chunk& chunk : chunks) total += pixels_in(chunk.rows);
+      return total;
+    };
+    while (spare_pixels() > s_.images * samples_ * std::max<std::int64_t>(s_.taps, 4)) chunks = joined_in_pairs(chunks);
+    return chunks;
   }
 
   void run_chunks(const std::vector<Chunk>& chunks) const {
     const DType dtype = s_.sampler.image;
     std::vector<std::int64_t> starts = {0};
-    for (const Chunk& chunk : chunks) starts.push_back(starts.back() + elements(chunk.rows));
+    for (const Chunk& chunk : chunks) starts.push_back(starts.back() + pixels_in(chunk.rows) * s_.channels);
     plan::Buffer buffers(starts.back() * detail::size_of(dtype));
     parallel_for(std::ssize(chunks) * s_.groups, [&](std::int64_t task) {
       const std::int64_t i = task / s_.groups, group = task % s_.groups;
-      const std::int64_t before = elements(chunks[i].rows) / s_.channels * group * s_.group_size;
-      add_chunk(chunks[i], group, element_at(buffers.host(), starts[i] + before, dtype));
+      const std::int64_t plane = pixels_in(chunks[i].rows), channel = group * s_.group_size;
+      void* target = element_at(buffers.host(), starts[i] + channel * plane, dtype);
+      clear(target, std::min(s_.group_size, s_.channels - channel) * plane);
+      add_chunk(chunks[i], group, target);
     });
     if (dtype == DType::f32) return sum_chunks(chunks, starts, buffers.as<float>());
     sum_chunks(chunks, starts, buffers.as<double>());
@@ -176,6 +193,7 @@ class Scatter {
   const Sampling& s_;
   void *positions_, *cotangent_, *gradient_;
   Axis outer_;
+  std::int64_t row_pixels_;
   std::int64_t samples_;  ///< That read one image.
 };
 
