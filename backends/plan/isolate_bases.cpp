@@ -9,7 +9,8 @@ Graph isolate_bases(Graph graph) {
     if (!graph[id].is<prim::Pad, prim::ScatterAdd>()) continue;
     const int base = graph[id].inputs[0];
     const int source = graph.unshaped(base);
-    const bool is_supplied = graph[source].is<prim::Input>() && graph[source].binding >= 0;
+    // A user's kernel writes on the host, and an update on a GPU would leave that copy stale.
+    const bool is_supplied = graph[source].is<prim::Input, prim::Call>() && graph[source].binding >= 0;
     needs_copy[id] = is_supplied || readers[base] > 1 || readers[source] > 1;
   }
   return rewrite(std::move(graph), [&](Graph& into, Value value, int id) {
