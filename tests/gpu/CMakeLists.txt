@@ -1,0 +1,37 @@
+weft_add_tests(gpu weft_oracle)
+weft_sees(weft_test_gpu core backends)
+get_target_property(runtimes weft_gpu COMPILE_DEFINITIONS)
+
+add_test(NAME "gpu:without drivers" COMMAND weft_test_gpu "[no-drivers]")
+set_tests_properties("gpu:without drivers" PROPERTIES ENVIRONMENT
+                     "OCL_ICD_VENDORS=${CMAKE_CURRENT_SOURCE_DIR};CUDA_VISIBLE_DEVICES=-1;WEFT_BACKEND=cpu")
+
+if(WEFT_HAS_CUDA IN_LIST runtimes)
+  target_compile_definitions(weft_test_gpu PRIVATE WEFT_HAS_CUDA)
+
+  # A program that is linked to a library of this name finds that one when weft asks for the driver.
+  add_library(weft_stand_in_driver SHARED stand_in/driver.cpp)
+  weft_target(weft_stand_in_driver)
+  set_target_properties(weft_stand_in_driver PROPERTIES OUTPUT_NAME cuda SOVERSION 1 LIBRARY_OUTPUT_DIRECTORY stand_in)
+  target_include_directories(weft_stand_in_driver PRIVATE ${PROJECT_SOURCE_DIR}/tests)
+  target_include_directories(weft_stand_in_driver SYSTEM PRIVATE ${WEFT_CUDA_HEADERS})
+
+  find_library(WEFT_NVRTC nvrtc HINTS ${WEFT_CUDA_HEADERS}/.. PATH_SUFFIXES lib64 lib)
+  if(WEFT_NVRTC)
+    add_executable(weft_test_cuda_calls stand_in/cuda_calls.cpp)
+    weft_target(weft_test_cuda_calls)
+    weft_sees(weft_test_cuda_calls core backends)
+    target_link_libraries(weft_test_cuda_calls PRIVATE weft_test_support weft_stand_in_driver)
+    cmake_path(GET WEFT_NVRTC PARENT_PATH toolkit_libraries)
+    add_test(NAME "gpu:the CUDA runtime's calls to a stand-in driver" COMMAND weft_test_cuda_calls)
+    set_tests_properties("gpu:the CUDA runtime's calls to a stand-in driver" PROPERTIES ENVIRONMENT_MODIFICATION
+                         LD_LIBRARY_PATH=path_list_append:${toolkit_libraries})
+  endif()
+endif()
+
+if(TARGET train_stn AND TARGET weft-compare)
+  foreach(program weft-compare weft-demo train_stn)
+    add_test(NAME "gpu:${program} on opencl" COMMAND bash ${CMAKE_CURRENT_SOURCE_DIR}/program.sh $<TARGET_FILE:${program}>)
+    set_tests_properties("gpu:${program} on opencl" PROPERTIES SKIP_RETURN_CODE 77)
+  endforeach()
+endif()

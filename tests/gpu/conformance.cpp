@@ -1,0 +1,38 @@
+// The oracle's cases and the random graphs: a fixed sample, or all of them.
+#include <map>
+
+#include "gpu/devices.hpp"
+#include "oracle/runner/check.hpp"
+#include "support/random_graph.hpp"
+
+namespace weft::test {
+namespace {
+
+/// The sample is every `step`-th case of each op, in f32.
+void check_cases(Impl impl, int step) {
+  on_each_device([&](Backend) {
+    std::map<std::string, int> seen;
+    for (const cases::Case& row : oracle_cases()) {
+      const bool is_resampling = row.has_two_forms() && row.op != "conv";
+      if (is_resampling == (impl == Impl::automatic)) continue;
+      if (runs_in_full()) {
+        // Second derivatives are composed in either form, and f64 changes only a type's name in composed kernels.
+        check_case(row, DType::f32, impl, impl == Impl::fused ? 1 : 2);
+        if (impl != Impl::composed) check_case(row, DType::f64, impl, 1);
+      } else if (seen[row.op]++ % step == 4 % step) {
+        check_case(row, DType::f32, impl, 1);
+      }
+    }
+  });
+}
+
+TEST_CASE("the oracle's resampling cases, fused") { check_cases(Impl::fused, 19); }
+TEST_CASE("the oracle's resampling cases, composed") { check_cases(Impl::composed, 97); }
+TEST_CASE("the oracle's other cases") { check_cases(Impl::automatic, 6); }
+
+TEST_CASE("random graphs agree with the reference") {
+  on_each_device([](Backend backend) { check_random_graphs(backend, 0, runs_in_full() ? 64 : 4); });
+}
+
+}  // namespace
+}  // namespace weft::test
