@@ -48,14 +48,20 @@ Node::~Node() {
     orphans->push_back(std::move(inputs));
     return;
   }
+  if (destructor_depth++ > 0) {
+    inputs.clear();
+    --destructor_depth;
+    return;
+  }
   std::vector<Tensors> queue;
-  if (destructor_depth++ == 0) orphans = &queue;
+  orphans = &queue;
   inputs.clear();
   while (!queue.empty()) {
     const Tensors next = std::move(queue.back());
     queue.pop_back();
   }
-  if (--destructor_depth == 0) orphans = nullptr;
+  destructor_depth = 0;
+  orphans = nullptr;
 }
 
 void throw_holds_nothing(std::string_view op) {
