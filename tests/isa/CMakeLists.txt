@@ -19,7 +19,7 @@ elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
 endif()
 
 # The suites that exercise the cpu backend's kernels, once for each instruction set that this machine runs.
-foreach(suite oracle sampling)
+foreach(suite backends ops oracle sampling windows)
   foreach(isa IN LISTS isas)
     add_test(NAME "isa:${suite} on ${isa}" COMMAND weft_test_${suite})
     set_tests_properties("isa:${suite} on ${isa}" PROPERTIES ENVIRONMENT WEFT_ISA=${isa})
