@@ -22,16 +22,20 @@ constexpr double mean_shift = 3.4, knot_spacing = 28;  // In voxels.
 
 Tensor lengths(const Tensor& flow) { return sqrt(sum(square(flow), 1, true)); }
 
-Tensor foreground(const Scan& scan) { return max(scan.data, 1, true) > 0; }
+Tensor foreground(const Tensor& image) { return max(image, 1, true) > 0; }
 
 // Independent random vectors at the knots and cubic between, in voxels.
 Tensor known_flow(const Scan& scan, std::uint64_t seed) {
   std::vector<std::int64_t> knots;
   for (const std::int64_t voxels : scan.grid.size) knots.push_back(std::llround(voxels / knot_spacing) + 1);
   manual_seed(seed);
-  const Tensor flow = resize(randn(with_channels(scan.grid.dims(), knots)), scan.grid.size,
-                             {.mode = Mode::cubic, .align = Align::corners});
-  return flow * (mean_shift / masked_mean(lengths(flow), foreground(scan)).item());
+  Tensor flow = resize(randn(with_channels(scan.grid.dims(), knots)), scan.grid.size,
+                       {.mode = Mode::cubic, .align = Align::corners});
+  // The mean is over the warped foreground, which itself moves with the flow's scale.
+  for (int pass = 0; pass < 3; ++pass) {
+    flow *= mean_shift / masked_mean(lengths(flow), foreground(flow_sample(scan.data, flow))).item();
+  }
+  return flow;
 }
 
 void score(const Scan& scan, const Tensor& truth, const Tensor& inside, const Transform& found) {
@@ -62,7 +66,7 @@ int main(int argc, char** argv) {
     if (words[0] == "make") {
       save_scan(words[2], fixed);
     } else {
-      score(scan, truth, foreground(fixed), load_transform(words[2]));
+      score(scan, truth, foreground(fixed.data), load_transform(words[2]));
     }
     return 0;
   });

@@ -9,10 +9,10 @@ using namespace weft;
 
 namespace {
 
-constexpr int ncc_window = 7;
+constexpr int ncc_window = 5;
 constexpr double pixels_per_control_point = 3;
 
-// How unlike the fixed level a warped moving level is, from 0 to about 1, over the pixels that both have.
+// How unlike the fixed level a warped moving level is, over the pixels that both have.
 class Mismatch {
  public:
   // `warped` is the moving level as it lies now; the overlap and the brightness are taken from it once.
@@ -28,21 +28,28 @@ class Mismatch {
     gain_ = overlap_ / contrast(warped);
     // In a flat window the correlation is that of noise, so it counts for less.
     const Tensor texture = relu(box_filter(square(target_), ncc_window) - square(box_filter(target_, ncc_window)));
-    const Tensor weights = metric == Metric::mse ? overlap_ : overlap_ * texture / (texture + 0.01);
+    const Tensor weights = overlap_ * texture / (texture + 0.01);
     weights_ = weights / (sum(weights) + 1e-12);
-    eval({target_, offset_, gain_, weights_});
+    total_texture_ = sum(overlap_ * texture) + 1e-12;
+    eval({target_, offset_, gain_, weights_, total_texture_});
   }
 
+  // Relative to the local variance, the squared error is on the scale of 1 - NCC, so one stiffness suits both.
   Tensor operator()(const Tensor& warped) const {
-    const Tensor matched = (warped - offset_) * gain_;
-    if (metric_ == Metric::mse) return sum(weights_ * square(matched - target_)) / 2;
-    return 1 - sum(weights_ * local_ncc(target_, matched, ncc_window));
+    if (metric_ == Metric::mse) return sum(square(matched(warped) - target_)) / total_texture_;
+    return 1 - similarity(warped);
+  }
+
+  Tensor similarity(const Tensor& warped) const {
+    return sum(weights_ * local_ncc(target_, matched(warped), ncc_window));
   }
 
   const Tensor& overlap() const { return overlap_; }
 
  private:
-  Tensor overlap_, target_, offset_, gain_, weights_;
+  Tensor matched(const Tensor& warped) const { return (warped - offset_) * gain_; }
+
+  Tensor overlap_, target_, offset_, gain_, weights_, total_texture_;
   Metric metric_;
 };
 
@@ -58,9 +65,10 @@ void fit_matrix(const Level& fixed, const Level& moving, const Options& options,
                           sample(moving.valid, theta, is_affine, size, {.impl = options.impl}), options.metric);
 
   const LearnedMatrices learned({start}, mismatch.overlap(), is_affine);
-  const auto loss = [&] { return mismatch(sample(moving.image, learned.theta(), is_affine, size, clamped)); };
-  result.step_cost = descend(learned.correction, loss, {options.steps, 0.1, 0.001}, &progress);
-  result.similarity = 1 - loss().item();
+  const auto warped = [&] { return sample(moving.image, learned.theta(), is_affine, size, clamped); };
+  result.step_cost =
+      descend(learned.correction, [&] { return mismatch(warped()); }, {options.steps, 0.1, 0.001}, &progress);
+  result.similarity = mismatch.similarity(warped()).item();
   result.transform.matrix = in_world(to_matrices(learned.theta()).front(), fixed.grid, moving.grid);
 }
 
@@ -69,6 +77,13 @@ Shape control_points(const Grid& grid) {
   for (const std::int64_t pixels : grid.size)
     size.push_back(std::llround(std::ceil(pixels / pixels_per_control_point)));
   return size;
+}
+
+// Mostly the bending energy, which unlike the slope does not hold back a large, smooth deformation.
+Tensor roughness(const Tensor& field) {
+  Tensor total = 0.005 * smoothness(field);
+  for (int axis = 2; axis < field.rank(); ++axis) total += 0.05 * smoothness(diff(field, axis));
+  return total;
 }
 
 // Refines the deformation at one level. It is the flow along a smooth velocity field, which keeps it from folding.
@@ -93,11 +108,11 @@ void fit_deformation(const Level& fixed, const Level& moving, const Options& opt
   const auto corrected = [&] { return start + gaussian_blur(correction, 1.0, Padding::border); };
   const auto loss = [&] {
     const Tensor field = corrected();
-    return mismatch(deformed(moving.image, field, Padding::border)) + options.smoothness * smoothness(field);
+    return mismatch(deformed(moving.image, field, Padding::border)) + options.smoothness * roughness(field);
   };
   result.step_cost = descend(correction, loss, {options.steps, 0.1, 0.01}, &progress);
   velocity = detach(corrected());
-  result.similarity = 1 - mismatch(deformed(moving.image, velocity, Padding::border)).item();
+  result.similarity = mismatch.similarity(deformed(moving.image, velocity, Padding::border)).item();
   result.transform.displacement = map_vectors(matrix * controls.to_world(), integrate_velocity(velocity, 5));
 }
 
@@ -114,7 +129,8 @@ Alignment align_scans(const Scan& fixed_scan, const Scan& moving_scan, const Opt
   const std::int64_t steps = std::ssize(levels) * options.steps;
   {
     example::Progress progress("fitting the matrix", steps);
-    for (const GridPair& grids : levels) fit_matrix(fixed.on(grids.fixed), moving.on(grids.moving), options, result, progress);
+    for (const GridPair& grids : levels)
+      fit_matrix(fixed.on(grids.fixed), moving.on(grids.moving), options, result, progress);
   }
   if (!matrix.is_invertible()) throw Error("the fit did not converge");
   if (options.model == Model::deformable) {

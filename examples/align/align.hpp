@@ -22,7 +22,7 @@ struct Options {
 
 struct Alignment {
   Transform transform;
-  double similarity = 0;    ///< At the last level: 1 for equal scans, near 0 for unrelated ones.
+  double similarity = 0;    ///< The mean local NCC at the last level: 1 for equal scans.
   StepCost step_cost = {};  ///< At the last level.
 };
 

@@ -36,7 +36,9 @@ Tensor preview(const Scan& fixed, const Scan& moving, const Transform& transform
   const auto overlay = [&](const Transform& applied) {
     const Scan field_of_view{ones(with_channels(1, moving.grid.size)), moving.grid};
     const Tensor is_covered = shrunk(warp(field_of_view, applied), side) > 0.99;
-    return where(is_covered, concat({target, thumbnail(warp(moving, applied), side), target}, 1), 0.3 * target);
+    const Tensor moved = thumbnail(warp(moving, applied), side);
+    const Tensor gain = sum(target * is_covered) / (sum(moved * is_covered) + 1e-6);
+    return where(is_covered, concat({target, minimum(gain * moved, 1), target}, 1), 0.3 * target);
   };
   using example::captioned;
   return example::montage(
