@@ -52,6 +52,8 @@ std::vector<Case> large_cases() {
       {"conv image", convolving({.padding = 1}), {{1, 2, 100, 90}, {3, 2, 3, 3}}},
       {"conv volume", convolving({.stride = {1, 2, 1}, .same = true}), {{1, 1, 18, 21, 20}, {2, 1, 3, 3, 3}}},
       {"conv batch", convolving({}), {{300, 1, 11, 11}, {3, 1, 3, 3}}},
+      {"conv wide", convolving({.padding = 1}), {{30, 35, 2, 2}, {37, 35, 2, 1}}},
+      {"blur volume", boxing(3, Padding::border), {{1, 1, 10, 70, 75}}},
       {"pool planes", pooling(3, {.stride = 2, .padding = 1}), {{1, 5, 111, 90}}},
       {"pool image", pooling(2), {{1, 1, 301, 400}}},
       {"pool with gaps", pooling(2, {.stride = 7}), {{1, 3, 30, 40, 40}}},

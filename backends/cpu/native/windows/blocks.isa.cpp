@@ -159,9 +159,9 @@ void transpose_long_columns(int64_t rows, int64_t columns, const float* from, in
 
 void transpose(int64_t rows, int64_t columns, const float* from, int64_t from_stride, float* to, int64_t to_stride) {
   constexpr int64_t wide = WideQuads::Vector::size;
-  if (rows < 4 || columns < 4) {
-    if (rows < columns)
-      return move_block<float, false>({1, rows, columns}, from, {0, from_stride, 1}, to, {0, 1, to_stride});
+  if (rows < 4 && rows < columns) {
+    move_block<float, false>({1, rows, columns}, from, {0, from_stride, 1}, to, {0, 1, to_stride});
+  } else if (rows < 4 || columns < 4) {
     move_block<float, false>({1, columns, rows}, from, {0, 1, from_stride}, to, {0, to_stride, 1});
   } else if (rows >= wide && (to_stride > from_stride || columns < wide)) {
     transpose_long_columns<WideQuads>(rows, columns, from, from_stride, to, to_stride);

@@ -18,6 +18,9 @@ using Offsets = std::vector<int64_t>;
 constexpr int64_t most_image_elements = 256 << 10;
 /// Windows whose results, or cotangents, are in the lanes at once: a few filters' worth stay in L1.
 constexpr int64_t chunk_windows = 72;
+constexpr int64_t enough_tasks = 16;
+/// Of filters or channels for a task, which repays transposing what all the shares read.
+constexpr int64_t smallest_share = 32;
 
 int64_t padded_size(const WindowAxis& axis) {
   return axis.before + std::max(axis.size, axis.position(axis.count - 1, axis.window - 1) + 1);
@@ -45,106 +48,139 @@ class ConvAcrossBatch : ConvProblem {
         weight_rows_(spread({0}, filters, depth)) {
     int64_t stride = lanes_;
     for (const WindowAxis& axis : windows.axes) stride *= padded_size(axis);
-    padded_elements_ = channels * stride;
-    element_offsets_ = run_offsets_ = spread({0}, channels, stride);
+    padded_plane_ = stride;
+    element_offsets_ = spread({0}, channels, stride);
     for (int i = 0; i < 3; ++i) {
       const WindowAxis& axis = windows.axes[i];
       stride /= padded_size(axis);
       window_offsets_ = spread(window_offsets_, axis.count, axis.stride * stride);
       element_offsets_ = spread(element_offsets_, axis.window, axis.dilation * stride);
-      if (i < 2) run_offsets_ = spread(run_offsets_, axis.size, stride);
-      for (int64_t& offset : run_offsets_) offset += axis.before * stride;
+      if (i < 2) row_offsets_ = spread(row_offsets_, axis.size, stride);
+      for (int64_t& offset : row_offsets_) offset += axis.before * stride;
     }
-    is_padded_ = padded_elements_ > channels * volume(all_pixels) * lanes_;
-    if (!is_padded_) run_offsets_ = {0};
   }
 
-  /// A task takes one group of some consecutive images, and has a private sum for the weight.
+  /// A task takes one group of some consecutive images, and has a private sum for the weight. If that makes few and
+  /// long tasks, each takes only a share of the filters, or for the gradients, of the channels.
   void run(const ConvBuffers<float>& buffers) const {
-    constexpr int64_t most_sums = 16;
-    const int64_t images_in_task = divide_up(divide_up(batch, lanes_), most_sums) * lanes_;
+    const int64_t images_in_task = divide_up(divide_up(batch, lanes_), enough_tasks) * lanes_;
     const int64_t parts = divide_up(batch, images_in_task);
+    const int64_t shared = buffers.result != nullptr ? filters : channels;
+    const int64_t share = std::max(divide_up(shared, divide_up(enough_tasks, parts * groups)), smallest_share);
+    const int64_t shares = divide_up(shared, share);
     const int64_t sum_size = buffers.weight_gradient != nullptr ? filters * depth : 0;
     detail::Buffer sums(parts * groups * sum_size * int64_t{sizeof(float)});
-    parallel_for(parts * groups, [&](int64_t task) {
-      detail::Buffer scratch((2 * padded_elements_ + filters * chunk_row()) * int64_t{sizeof(float)});
-      float* const sum = sums.as<float>() + task * sum_size;
-      std::fill_n(sum, sum_size, 0.0F);
-      const int64_t first = task / groups * images_in_task;
+    std::fill_n(sums.as<float>(), parts * groups * sum_size, 0.0F);
+    parallel_for(parts * groups * shares, [&](int64_t task) {
+      detail::Buffer scratch((2 * channels * padded_plane_ + filters * chunk_row()) * int64_t{sizeof(float)});
+      const int64_t unit = task / shares;
+      const Interval own = {task % shares * share, std::min(task % shares * share + share, shared)};
+      const int64_t first = unit / groups * images_in_task;
       for (int64_t image = first; image < std::min(first + images_in_task, batch); image += lanes_) {
-        run_images(buffers, image, task % groups, sum, scratch.as<float>());
+        const Images images = {image * groups + unit % groups, std::min(lanes_, batch - image)};
+        if (buffers.result != nullptr) {
+          convolve(buffers, images, own, scratch.as<float>());
+        } else {
+          differentiate(buffers, images, own, sums.as<float>() + unit * sum_size, scratch.as<float>());
+        }
       }
     });
     if (sum_size > 0) sum_parts(sums.as<float>(), parts, groups * sum_size, buffers.weight_gradient);
   }
 
  private:
+  /// What the lanes hold: one group of consecutive images.
+  struct Images {
+    int64_t first_unit;  ///< image * groups + group.
+    int64_t count;
+  };
+
   /// An odd number of vectors, so that the filters' rows do not compete for the same cache sets.
   int64_t chunk_row() const { return (chunk_ | 1) * lanes_; }
+  int64_t image_stride() const { return groups * channels * volume(all_pixels); }
+  int64_t result_stride() const { return groups * filters * volume(all_windows); }
+  const float* weight_of(const ConvBuffers<float>& buffers, Images images) const {
+    return buffers.weight + images.first_unit % groups * filters * depth;
+  }
 
-  void run_images(const ConvBuffers<float>& buffers, int64_t first, int64_t group, float* weight_sum,
-                  float* scratch) const {
-    const ConvLoops& loops = conv_loops();
-    const int64_t images = std::min(lanes_, batch - first);
-    const int64_t unit = first * groups + group;
-    const int64_t unit_pixels = channels * volume(all_pixels);
-    const int64_t run_size = unit_pixels / std::ssize(run_offsets_);
-    const int64_t count = volume(all_windows);
-    const float* const weight = buffers.weight + group * filters * depth;
-    float* const image = scratch;
-    float* const gradient = image + padded_elements_;
-    float* const chunk = gradient + padded_elements_;
-
-    if (buffers.result != nullptr || buffers.weight_gradient != nullptr) {
-      if (is_padded_ || images < lanes_) std::fill_n(image, padded_elements_, 0.0F);
-      for (int64_t run = 0; run < std::ssize(run_offsets_); ++run) {
-        transpose(images, run_size, buffers.image + unit * unit_pixels + run * run_size, groups * unit_pixels,
-                  image + run_offsets_[run], lanes_);
+  /// Calls visit(length, offset in the images, offset in the lanes) for each run of pixels between paddings.
+  template <class Visit>
+  void for_each_run(Images images, Interval own_channels, const Visit& visit) const {
+    int64_t offset = (images.first_unit * channels + own_channels.first) * volume(all_pixels);
+    if (!is_padded()) return visit(length(own_channels) * volume(all_pixels), offset, 0);
+    for (int64_t channel = 0; channel < length(own_channels); ++channel) {
+      for (const int64_t row : row_offsets_) {
+        visit(all_pixels[2].last, offset, channel * padded_plane_ + row);
+        offset += all_pixels[2].last;
       }
     }
-    if (buffers.image_gradient != nullptr) std::fill_n(gradient, padded_elements_, 0.0F);
-    if (images < lanes_) std::fill_n(chunk, filters * chunk_row(), 0.0F);
+  }
+  bool is_padded() const { return padded_plane_ > volume(all_pixels) * lanes_; }
 
-    for (int64_t start = 0; start < count; start += chunk_) {
-      const int64_t size = std::min(chunk_, count - start);
-      const int64_t* const at_windows = window_offsets_.data() + start;
-      const int64_t* const at_elements = element_offsets_.data();
-      if (buffers.result != nullptr) {
-        loops.store({filters, size, depth, weight, depth, 1, image, at_windows, at_elements, chunk, chunk_rows_.data(),
-                     chunk_columns_.data()});
+  void load(const float* from, Images images, Interval own_channels, float* to) const {
+    if (is_padded() || images.count < lanes_) std::fill_n(to, length(own_channels) * padded_plane_, 0.0F);
+    for_each_run(images, own_channels, [&](int64_t pixels, int64_t in_images, int64_t in_lanes) {
+      transpose(images.count, pixels, from + in_images, image_stride(), to + in_lanes, lanes_);
+    });
+  }
+
+  void convolve(const ConvBuffers<float>& buffers, Images images, Interval own_filters, float* scratch) const {
+    float* const image = scratch;
+    float* const chunk = image + channels * padded_plane_;
+    load(buffers.image, images, {0, channels}, image);
+    for (int64_t start = 0; start < volume(all_windows); start += chunk_) {
+      const int64_t size = std::min(chunk_, volume(all_windows) - start);
+      conv_loops().store({length(own_filters), size, depth, weight_of(buffers, images) + own_filters.first * depth,
+                          depth, 1, image, window_offsets_.data() + start, element_offsets_.data(), chunk,
+                          chunk_rows_.data(), chunk_columns_.data()});
+      for (int64_t filter = own_filters.first; filter < own_filters.last; ++filter) {
+        transpose(size, images.count, chunk + chunk_rows_[filter - own_filters.first], lanes_,
+                  buffers.result + (images.first_unit * filters + filter) * volume(all_windows) + start,
+                  result_stride());
       }
+    }
+  }
+
+  void differentiate(const ConvBuffers<float>& buffers, Images images, Interval own_channels, float* weight_sum,
+                     float* scratch) const {
+    const int64_t first_element = own_channels.first * (depth / channels);
+    const int64_t elements = length(own_channels) * (depth / channels);
+    float* const image = scratch;
+    float* const gradient = image + length(own_channels) * padded_plane_;
+    float* const chunk = gradient + length(own_channels) * padded_plane_;
+    if (buffers.weight_gradient != nullptr) load(buffers.image, images, own_channels, image);
+    if (buffers.image_gradient != nullptr) std::fill(gradient, chunk, 0.0F);
+    if (images.count < lanes_) std::fill_n(chunk, filters * chunk_row(), 0.0F);
+
+    for (int64_t start = 0; start < volume(all_windows); start += chunk_) {
+      const int64_t size = std::min(chunk_, volume(all_windows) - start);
       for (int64_t filter = 0; filter < filters; ++filter) {
-        const int64_t offset = (unit * filters + filter) * count + start;
-        if (buffers.result != nullptr) {
-          transpose(size, images, chunk + chunk_rows_[filter], lanes_, buffers.result + offset,
-                    groups * filters * count);
-        } else {
-          transpose(images, size, buffers.cotangent + offset, groups * filters * count, chunk + chunk_rows_[filter],
-                    lanes_);
-        }
+        transpose(images.count, size,
+                  buffers.cotangent + (images.first_unit * filters + filter) * volume(all_windows) + start,
+                  result_stride(), chunk + chunk_rows_[filter], lanes_);
       }
       if (buffers.image_gradient != nullptr) {
-        loops.add({depth, size, filters, weight, 1, depth, chunk, chunk_columns_.data(), chunk_rows_.data(), gradient,
-                   at_elements, at_windows});
+        conv_loops().add({elements, size, filters, weight_of(buffers, images) + first_element, 1, depth, chunk,
+                          chunk_columns_.data(), chunk_rows_.data(), gradient, element_offsets_.data(),
+                          window_offsets_.data() + start});
       }
       if (buffers.weight_gradient != nullptr) {
-        loops.add_lanes({filters, depth, size, chunk, chunk_row(), lanes_, image, at_elements, at_windows, weight_sum,
-                         weight_rows_.data(), weight_columns_.data()});
+        conv_loops().add_lanes({filters, elements, size, chunk, chunk_row(), lanes_, image, element_offsets_.data(),
+                                window_offsets_.data() + start, weight_sum + first_element, weight_rows_.data(),
+                                weight_columns_.data()});
       }
     }
 
     if (buffers.image_gradient == nullptr) return;
-    for (int64_t run = 0; run < std::ssize(run_offsets_); ++run) {
-      transpose(run_size, images, gradient + run_offsets_[run], lanes_,
-                buffers.image_gradient + unit * unit_pixels + run * run_size, groups * unit_pixels);
-    }
+    for_each_run(images, own_channels, [&](int64_t pixels, int64_t in_images, int64_t in_lanes) {
+      transpose(pixels, images.count, gradient + in_lanes, lanes_, buffers.image_gradient + in_images, image_stride());
+    });
   }
 
-  int64_t lanes_, chunk_, padded_elements_;
-  bool is_padded_;
+  int64_t lanes_, chunk_, padded_plane_;
   Offsets chunk_columns_, chunk_rows_, weight_columns_, weight_rows_;
-  /// In the padded images: of each window, of each element within a window, and of each run of unpadded pixels.
-  Offsets window_offsets_ = {0}, element_offsets_, run_offsets_;
+  /// In the padded images: of each window, of each element within a window, and of each row of pixels.
+  Offsets window_offsets_ = {0}, element_offsets_, row_offsets_ = {0};
 };
 
 }  // namespace

@@ -32,8 +32,7 @@ struct BlockLoops {
 WEFT_PER_ISA(BlockLoops, block_loops)
 
 /// Some rows of a tap table, in each of `planes`: row i of `to` is the sum over t in [starts[i], starts[i + 1]) of
-/// weights[t] times row indices[t] - first_input of `from`. A row is `width` elements, and those of `from` start
-/// `pitch` apart.
+/// weights[t] times row indices[t] - first_input of `from`. A row is `width` elements, and rows start `pitch` apart.
 template <class T>
 struct TapRun {
   const std::int64_t *starts, *indices;

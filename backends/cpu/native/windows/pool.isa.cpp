@@ -8,13 +8,17 @@ namespace {
 
 using std::int64_t;
 
+/// Computes in vectors all the same, because a compiler turns scalar selects into branches that mispredict.
 template <class T>
 struct OnePlane {
-  using Pixel = T;
+#if defined(__x86_64__)
+  using Pixel = xsimd::batch<T, xsimd::sse2>;
+#else
+  using Pixel = xsimd::batch<T>;
+#endif
   static constexpr int lanes = 1;
-  static T load(const T* from) { return *from; }
-  static void store(T* to, T value) { *to = value; }
-  static T select(bool condition, T if_true, T if_false) { return condition ? if_true : if_false; }
+  static Pixel load(const T* from) { return Pixel(*from); }
+  static void store(T* to, Pixel value) { *to = value.get(0); }
 };
 
 struct PlaneInEachLane {
@@ -22,12 +26,8 @@ struct PlaneInEachLane {
   static constexpr int lanes = Pixel::size;
   static Pixel load(const float* from) { return Pixel::load_unaligned(from); }
   static void store(float* to, Pixel value) { value.store_unaligned(to); }
-  static Pixel select(xsimd::batch_bool<float> condition, Pixel if_true, Pixel if_false) {
-    return xsimd::select(condition, if_true, if_false);
-  }
 };
 
-// NOLINTBEGIN(misc-redundant-expression): comparing a value with itself finds NaN, in scalars and vectors alike.
 template <class Kind, class T, bool IsGradient>
 void pool_windows(const PoolRun<T> run) {
   using Pixel = typename Kind::Pixel;
@@ -49,7 +49,7 @@ void pool_windows(const PoolRun<T> run) {
         Pixel best(-static_cast<T>(__builtin_inf()));
         for_each_pixel([&](int64_t at) {
           const Pixel value = Kind::load(run.image + at);
-          best = Kind::select(value == value, Kind::select(value > best, value, best), value);
+          best = xsimd::select((value > best) | xsimd::isnan(value), value, best);
         });
         if constexpr (IsGradient) {
           // The first pixel that equals the maximum, or is NaN, takes what there is and leaves nothing.
@@ -57,9 +57,9 @@ void pool_windows(const PoolRun<T> run) {
           Pixel left = Kind::load(run.cotangent + window);
           for_each_pixel([&](int64_t at) {
             const Pixel value = Kind::load(run.image + at);
-            const auto wins = (value == best) || !(value == value);
-            Kind::store(run.result + at, Kind::load(run.result + at) + Kind::select(wins, left, zero));
-            left = Kind::select(wins, zero, left);
+            const auto wins = (value == best) | xsimd::isnan(value);
+            Kind::store(run.result + at, Kind::load(run.result + at) + xsimd::select(wins, left, zero));
+            left = xsimd::select(wins, zero, left);
           });
         } else {
           Kind::store(run.result + window, best);
@@ -68,7 +68,6 @@ void pool_windows(const PoolRun<T> run) {
     }
   }
 }
-// NOLINTEND(misc-redundant-expression)
 
 template <class Kind, class T>
 void pool(const PoolRun<T>& run) {

@@ -24,6 +24,10 @@ using std::int64_t;
 constexpr int64_t band_elements = 16 << 10;
 /// Elements in a transposed tile, of which two share L1.
 constexpr int64_t tile_elements = 2 << 10;
+/// Rows wider than this are summed a strip of columns at a time, in bands of up to `most_slices`.
+constexpr int64_t widest_row = 4 << 10;
+constexpr int64_t strip_columns = 512;
+constexpr int64_t most_slices = 8;
 constexpr int64_t task_elements = 48 << 10;
 
 /// Some outputs of a table, and the inputs that they read.
@@ -95,6 +99,8 @@ void cut_bands(Pass<T>& pass, const TapTable& table) {
     int64_t most = std::max<int64_t>(band_elements / width, 1);
     // Neighbouring bands repeat the later passes on the inputs that they share.
     if (pass.grows() && !pass.is_last()) most = std::max(most, 4 * taps);
+    // Outputs that share inputs should share a band too, or slices too large for the cache are fetched for each.
+    if (!pass.grows()) most = std::max(most, std::min(taps * pass.outputs / pass.inputs, most_slices));
     if (!pass.is_last() && width <= band_elements / 4) most = round_up(most, transposed_rows);
     pass.spans =
         pass.grows() && !pass.is_last() ? cut_spans(table, pass.outputs, most) : cut_spans(table, most, pass.inputs);
@@ -106,6 +112,18 @@ void cut_bands(Pass<T>& pass, const TapTable& table) {
       const int64_t both_tiles = (length(span.inputs) + length(span.outputs)) * width * transposed_rows;
       pass.tile_scratch = std::max(pass.tile_scratch, both_tiles);
     }
+  }
+}
+
+/// For wide rows, such as the slices of a volume: a strip stays in L1 for all the outputs that read it.
+template <class T>
+void sum_rows_in_strips(const TapRun<T>& run) {
+  TapRun<T> strip = run;
+  for (int64_t column = 0; column < run.width; column += strip.width) {
+    strip.width = run.width - column < 2 * strip_columns ? run.width - column : strip_columns;
+    strip.from = run.from + column;
+    strip.to = run.to + column;
+    sum_rows(strip);
   }
 }
 
@@ -205,6 +223,7 @@ class SeparableKernel {
     T* const rest = scratch + pass->band_scratch;
     const auto run_taps = [&] {
       if (pass->is_narrow() && planes > 2) return sum_rows_across_planes(run, length(span.inputs), rest);
+      if (run.width > widest_row) return sum_rows_in_strips(run);
       sum_rows(run);
     };
     const auto run_later_passes = [&](int64_t slices, const T* source, T* target) {

@@ -9,6 +9,21 @@ namespace {
 
 using std::int64_t;
 
+/// Linear enlarging has two taps a row, too few to hide the cost of looking them up: this does so once a row.
+template <class T>
+void blend_two_rows(const T* first, const T* second, const T* weights, int64_t width, T* to) {
+  using Vector = xsimd::batch<T>;
+  const Vector first_weight(weights[0]);
+  const Vector second_weight(weights[1]);
+  const auto blend = [&](int64_t column) {
+    const Vector term = first_weight * Vector::load_unaligned(first + column);
+    multiply_add(second_weight, Vector::load_unaligned(second + column), term).store_unaligned(to + column);
+  };
+  const int64_t last_column = width - int64_t{Vector::size};
+  for (int64_t column = 0; column < last_column; column += Vector::size) blend(column);
+  blend(last_column);
+}
+
 /// Sums `Vectors` vectors at a time, so that they share each tap's index and weight.
 template <class T, int Vectors>
 [[gnu::always_inline]] inline void sum_vectors(const TapRun<T> run) {
@@ -18,9 +33,15 @@ template <class T, int Vectors>
   for (int64_t plane = 0; plane < run.planes; ++plane) {
     const T* from = run.from + plane * run.from_stride;
     T* to = run.to + plane * run.to_stride;
-    for (int64_t i = 0; i < run.outputs; ++i, to += run.width) {
+    for (int64_t i = 0; i < run.outputs; ++i, to += run.pitch) {
       const int64_t first = run.starts[i];
       const int64_t last = run.starts[i + 1];
+      if (last - first == 2) {
+        blend_two_rows(from + (run.indices[first] - run.first_input) * run.pitch,
+                       from + (run.indices[first + 1] - run.first_input) * run.pitch, run.weights + first, run.width,
+                       to);
+        continue;
+      }
       for (int64_t next = 0; next < run.width; next += Vectors * lanes) {
         const int64_t column = next < last_column ? next : last_column;
         // Minus zero is the sum of nothing that leaves every sign alone.
@@ -51,7 +72,7 @@ void sum_scalars(const TapRun<T> run) {
         for (int64_t t = run.starts[i]; t < run.starts[i + 1]; ++t) {
           sum += static_cast<double>(run.weights[t]) * from[(run.indices[t] - run.first_input) * run.pitch + column];
         }
-        to[i * run.width + column] = static_cast<T>(sum);
+        to[i * run.pitch + column] = static_cast<T>(sum);
       }
     }
   }
