@@ -5,6 +5,8 @@ function(weft_target target)
   # Contraction would round coordinates differently from one path to the next.
   target_compile_options(${target} PRIVATE -Wall -Wextra -Wpedantic -ffp-contract=off -fno-math-errno
                                            -fno-semantic-interposition)
+  # clang blames the caller for a deprecated function that libstdc++ 12's stable_sort uses.
+  target_compile_options(${target} PRIVATE $<$<CXX_COMPILER_ID:Clang>:-Wno-deprecated-declarations>)
   if(WEFT_WARNINGS_AS_ERRORS)
     target_compile_options(${target} PRIVATE -Werror)
   endif()

@@ -2,13 +2,13 @@
 // An f32 sum, product, quotient or root is the same whether it is rounded once or by way of double.
 #pragma once
 
+#include <weft/xtensor.hpp>
+
 #if __has_include(<xtensor/containers/xarray.hpp>)
-#include <xtensor/containers/xarray.hpp>
 #include <xtensor/core/xvectorize.hpp>
 #include <xtensor/misc/xmanipulation.hpp>
 #include <xtensor/views/xbroadcast.hpp>
 #else
-#include <xtensor/xarray.hpp>
 #include <xtensor/xbroadcast.hpp>
 #include <xtensor/xmanipulation.hpp>
 #include <xtensor/xvectorize.hpp>

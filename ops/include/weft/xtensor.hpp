@@ -4,6 +4,14 @@
 #if __has_include(<xtensor/containers/xarray.hpp>)
 #include <xtensor/containers/xarray.hpp>
 #else
+#include <xtensor/xstorage.hpp>
+#if defined(__clang__) && __clang_major__ >= 19
+// Before 0.26, xtensor has several specialisations for this case, which clang 19 finds ambiguous.
+template <class To, class From>
+struct xt::rebind_container<To, xt::svector<From> > {
+  using type = xt::svector<To>;
+};
+#endif
 #include <xtensor/xarray.hpp>
 #endif
 
