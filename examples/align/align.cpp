@@ -15,41 +15,40 @@ constexpr double pixels_per_control_point = 3;
 // How unlike the fixed level a warped moving level is, over the pixels that both have.
 class Mismatch {
  public:
-  // `warped` is the moving level as it lies now; the overlap and the brightness are taken from it once.
-  Mismatch(const Level& fixed, const Tensor& warped, const Tensor& warped_valid, Metric metric)
-      : overlap_(fixed.valid * (warped_valid > 0.99)), metric_(metric) {
-    const Tensor area = sum(overlap_);
-    eval({overlap_, area});
-    if (area.item() == 0) throw Error("the scans do not overlap");
-    const auto average = [&](const Tensor& image) { return sum(image * overlap_) / area; };
-    const auto contrast = [&](const Tensor& image) { return sqrt(average(square(image - average(image))) + 1e-12); };
-    target_ = (fixed.image - average(fixed.image)) / contrast(fixed.image) * overlap_;
-    offset_ = average(warped);
-    gain_ = overlap_ / contrast(warped);
+  // The overlap is taken once, from where the moving level lies now: a fit cannot gain by shrinking it.
+  Mismatch(const Level& fixed, const Tensor& warped_valid, Metric metric)
+      : overlap_(fixed.valid * (warped_valid > 0.99)), area_(sum(overlap_)), metric_(metric) {
+    eval({overlap_, area_});
+    if (area_.item() == 0) throw Error("the scans do not overlap");
+    target_ = standardised(fixed.image);
     // In a flat window the correlation is that of noise, so it counts for less.
     const Tensor texture = relu(box_filter(square(target_), ncc_window) - square(box_filter(target_, ncc_window)));
     const Tensor weights = overlap_ * texture / (texture + 0.01);
     weights_ = weights / (sum(weights) + 1e-12);
     total_texture_ = sum(overlap_ * texture) + 1e-12;
-    eval({target_, offset_, gain_, weights_, total_texture_});
+    eval({target_, weights_, total_texture_});
   }
 
   // Relative to the local variance, the squared error is on the scale of 1 - NCC, so one stiffness suits both.
   Tensor operator()(const Tensor& warped) const {
-    if (metric_ == Metric::mse) return sum(square(matched(warped) - target_)) / total_texture_;
+    if (metric_ == Metric::mse) return sum(square(standardised(warped) - target_)) / total_texture_;
     return 1 - similarity(warped);
   }
 
   Tensor similarity(const Tensor& warped) const {
-    return sum(weights_ * local_ncc(target_, matched(warped), ncc_window));
+    return sum(weights_ * local_ncc(target_, standardised(warped), ncc_window));
   }
 
   const Tensor& overlap() const { return overlap_; }
 
  private:
-  Tensor matched(const Tensor& warped) const { return (warped - offset_) * gain_; }
+  // Mean 0 and variance 1 on the overlap, 0 elsewhere.
+  Tensor standardised(const Tensor& image) const {
+    const Tensor centred = (image - sum(image * overlap_) / area_) * overlap_;
+    return centred * (1 / sqrt(sum(square(centred)) / area_ + 1e-12));
+  }
 
-  Tensor overlap_, target_, offset_, gain_, weights_, total_texture_;
+  Tensor overlap_, area_, target_, weights_, total_texture_;
   Metric metric_;
 };
 
@@ -61,8 +60,7 @@ void fit_matrix(const Level& fixed, const Level& moving, const Options& options,
   const SampleOptions clamped{.padding = Padding::border, .impl = options.impl};
   const Matrix start = in_pixels(result.transform.matrix, fixed.grid, moving.grid);
   const Tensor theta = to_tensor({start}, fixed.grid.dims());
-  const Mismatch mismatch(fixed, sample(moving.image, theta, is_affine, size, clamped),
-                          sample(moving.valid, theta, is_affine, size, {.impl = options.impl}), options.metric);
+  const Mismatch mismatch(fixed, sample(moving.valid, theta, is_affine, size, {.impl = options.impl}), options.metric);
 
   const LearnedMatrices learned({start}, mismatch.overlap(), is_affine);
   const auto warped = [&] { return sample(moving.image, learned.theta(), is_affine, size, clamped); };
@@ -101,8 +99,7 @@ void fit_deformation(const Level& fixed, const Level& moving, const Options& opt
     const Tensor bend = resize(map_vectors(to_moving, integrate_velocity(field, 5)), size, {.impl = options.impl});
     return flow_sample(image, straight + bend, {.padding = padding, .impl = options.impl});
   };
-  const Mismatch mismatch(fixed, deformed(moving.image, start, Padding::border),
-                          deformed(moving.valid, start, Padding::zeros), options.metric);
+  const Mismatch mismatch(fixed, deformed(moving.valid, start, Padding::zeros), options.metric);
 
   const Parameter correction(zeros(start.shape()));
   const auto corrected = [&] { return start + gaussian_blur(correction, 1.0, Padding::border); };

@@ -1,0 +1,150 @@
+#include <fstream>
+
+#include "workspace.hpp"
+
+using namespace weft;
+using namespace weft::test;
+
+namespace {
+
+Tensor matrix(std::initializer_list<double> entries) { return tensor(entries, {1, 3, 3}, DType::f64); }
+
+Tensor seen_through(const Tensor& picture, const Tensor& theta, const Shape& size) {
+  return grid_sample(picture, affine_grid(theta, size, {.coords = Coords::pixel}), {.coords = Coords::pixel});
+}
+
+// Aligns fixed.png with `moving`, and returns how far the worst-placed pixel is from where `truth` puts it.
+double error_of(const Workspace& folder, const std::string& arguments, const Tensor& truth) {
+  folder.run("weft-align fixed.png " + arguments + " --save-transform found.safetensors");
+  const NamedTensors found = io::load_safetensors(folder / "found.safetensors");
+  const Shape size = flip(found.at("fixed_size"), 0).to_vector<std::int64_t>();
+  const auto grid = [&](const Tensor& theta) { return affine_grid(theta, size, {.coords = Coords::pixel}); };
+  return max(sqrt(sum(square(grid(unsqueeze(found.at("matrix"), 0)) - grid(truth)), -1))).item();
+}
+
+// A transform as docs/tools.md describes version 1: a 3 x 2 picture, from one pixel further right.
+NamedTensors version_1() {
+  return {{"format_version", tensor({1}, {1}, DType::i64)},
+          {"fixed_size", tensor({3, 2}, {2}, DType::i64)},
+          {"fixed_affine", eye(4, 4, DType::f64)},
+          {"matrix", tensor({1, 0, 1, 0, 1, 0, 0, 0, 1}, {3, 3}, DType::f64)}};
+}
+
+}  // namespace
+
+TEST_CASE("weft-align recovers an affine map with either metric and either form") {
+  const Workspace folder;
+  const Tensor truth = matrix({0.9, -0.2, 25, 0.15, 0.95, -12, 0, 0, 1});
+  io::save_image(folder / "fixed.png", seen_through(photograph(), truth, {120, 180}));
+  io::save_image(folder / "moving.png", photograph());
+  CHECK(error_of(folder, "moving.png --metric mse --impl composed", truth) < 0.1);
+  CHECK(error_of(folder, "moving.png --metric ncc --impl fused --preview preview.png", truth) < 0.1);
+  CHECK(l1_loss(io::load_image(folder / "aligned.png"), io::load_image(folder / "fixed.png")).item() < 0.002);
+  CHECK(io::load_image(folder / "preview.png").size(1) == 3);
+}
+
+TEST_CASE("weft-align finds a grey, turned, unevenly lit crop in a colour JPEG") {
+  const Workspace folder;
+  const Tensor truth = matrix({-0.5, -0.85, 150, 0.85, -0.5, 45, 0, 0, 1});
+  const Tensor crop = mean(seen_through(photograph(), truth, {64, 72}), 1, true);
+  io::save_image(folder / "fixed.png", crop * linspace(0.4, 1, 72) + 0.1);
+  io::save_image(folder / "moving.jpg", photograph());
+  CHECK(error_of(folder, "moving.jpg", truth) < 0.3);
+  CHECK(io::load_image(folder / "aligned.png").shape() == Shape{1, 3, 64, 72});
+}
+
+TEST_CASE("weft-align enlarges a reduced copy with inverted contrast and a transparent hole") {
+  const Workspace folder;
+  const Tensor opaque = pad(zeros({1, 1, 20, 20}), {10, 50}, {30, 20}, Padding::zeros, 1);
+  io::save_image(folder / "fixed.png", photograph());
+  io::save_image(folder / "moving.png", concat({(1 - avg_pool(photograph(), 2)) * opaque, opaque}, 1));
+  CHECK(error_of(folder, "moving.png -o aligned.jpg", matrix({0.5, 0, -0.25, 0, 0.5, -0.25, 0, 0, 1})) < 0.1);
+}
+
+TEST_CASE("weft-align recovers a homography, and its saved transform gives the same picture") {
+  const Workspace folder;
+  const Tensor truth = matrix({1.05, 0.1, 4, 0.02, 1.1, 2, 8e-4, 6e-4, 1});
+  io::save_image(folder / "fixed.png", seen_through(photograph(), truth, {110, 160}));
+  io::save_image(folder / "moving.png", photograph());
+  CHECK(error_of(folder, "moving.png --model homography", truth) < 0.1);
+  folder.run("weft-align --apply found.safetensors moving.png -o again.png");
+  check_close(io::load_image(folder / "again.png"), io::load_image(folder / "aligned.png"));
+}
+
+TEST_CASE("weft-align recovers a deformation of a picture") {
+  const Workspace folder;
+  io::save_image(folder / "moving.png", photograph());
+  folder.run("known_warp make moving.png fixed.png");
+  const std::string output = folder.run("weft-align fixed.png moving.png --model deformable --save-transform found");
+  CHECK(number_after(output, "folded pixels:") == 0);
+  CHECK(number_after(folder.run("known_warp score moving.png found"), "mean error after:") < 0.7);
+  folder.run("weft-align --apply found moving.png -o again.png");
+  check_close(io::load_image(folder / "again.png"), io::load_image(folder / "aligned.png"));
+}
+
+TEST_CASE("version 1 of the transform format keeps its meaning") {
+  const Workspace folder;
+  io::save_image(folder / "labels.png", tensor({10, 20, 40, 80, 11, 21, 41, 81}, {1, 1, 2, 4}) / 255);
+  const auto applied = [&](const NamedTensors& transform, const std::string& flags) {
+    io::save_safetensors(folder / "transform", transform);
+    folder.run("weft-align --apply transform labels.png " + flags);
+    return round(io::load_image(folder / "aligned.png") * 255);
+  };
+  NamedTensors transform = version_1();
+  check_values(applied(transform, ""), {20, 40, 80, 21, 41, 81});
+  transform["displacement"] = tensor({-0.2, 1}, {2, 1, 1});
+  check_values(applied(transform, ""), {19, 37, 73, 0, 0, 0});
+  check_values(applied(transform, "--labels"), {21, 41, 81, 0, 0, 0});
+}
+
+TEST_CASE("weft-align refuses a damaged transform") {
+  const Workspace folder;
+  io::save_image(folder / "moving.png", photograph());
+  const auto check = [&](const std::string& name, const Tensor& value, const std::string& words) {
+    NamedTensors transform = version_1();
+    transform[name] = value;
+    io::save_safetensors(folder / "transform", transform);
+    folder.check_refused("weft-align --apply transform moving.png", words);
+  };
+  check("format_version", tensor({2}, {1}, DType::i64), "format version 1, got 2");
+  check("fixed_size", tensor({3}, {1}, DType::i64), "fixed_size");
+  check("fixed_size", tensor({-3, -2}, {2}, DType::i64), "fixed_size");
+  check("fixed_size", tensor({1e15, 1e15}, {2}, DType::i64), "fixed_size");
+  check("fixed_affine", zeros({4, 4}), "fixed_affine");
+  check("matrix", eye(4, 4), "'matrix' of shape");
+  check("matrix", zeros({3, 3}), "inverted");
+  check("matrix", log(eye(3, 3)), "finite");
+  check("displacement", zeros({3, 2, 2}), "displacement");
+  io::save_safetensors(folder / "weights", {{"weight", ones({2})}});
+  folder.check_refused("weft-align --apply weights moving.png", "format_version");
+  folder.check_refused("weft-align --apply moving.png moving.png", "moving.png");
+  CHECK(!std::filesystem::exists(folder / "aligned.png"));
+}
+
+TEST_CASE("weft-align refuses bad input in one line") {
+  const Workspace folder;
+  io::save_image(folder / "a.png", photograph());
+  io::save_image(folder / "flat.png", ones({1, 1, 20, 20}));
+  io::save_image(folder / "thin.png", rand({1, 1, 2, 50}));
+  io::save_nifti(folder / "volume.nii", {rand({1, 1, 9, 9, 9}), eye(4, 4, DType::f64)});
+  std::ofstream(folder / "text.png") << "not a picture";
+  for (const auto& [arguments, words] : std::initializer_list<std::pair<std::string, std::string>>{
+           {"", "expected two files"},
+           {"a.png missing.png", "missing.png"},
+           {"text.png a.png", "text.png"},
+           {"a.png flat.png", "contrast"},
+           {"thin.png a.png", "8 pixels a side"},
+           {"a.png volume.nii", "two pictures or two volumes"},
+           {"a.png a.png -o nowhere/out.png", "folder does not exist"},
+           {"a.png a.png -o out.bmp", "out.bmp"},
+           {"a.png a.png -o out.jpg --labels", "JPEG would change the labels"},
+           {"volume.nii volume.nii -o out.png", "a volume needs"},
+           {"a.png a.png --model rigid", "affine|homography|deformable"},
+           {"a.png a.png --steps 0", "--steps"},
+           {"a.png a.png --smoothness nan", "--smoothness"},
+           {"a.png --apply transform --model affine", "--model"},
+       }) {
+    folder.check_refused("weft-align " + arguments, words);
+  }
+  CHECK(folder.run("weft-align --help").find("--save-transform") != std::string::npos);
+}

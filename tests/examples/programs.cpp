@@ -1,0 +1,28 @@
+#include "workspace.hpp"
+
+using namespace weft;
+using namespace weft::test;
+
+TEST_CASE("the demo recovers its transform to a tenth of a pixel in both forms") {
+  const Workspace folder;
+  const std::string table = folder.run("weft-demo new/folder");
+  CHECK(number_after(table, "\nfused") < 0.1);
+  CHECK(number_after(table, "\ncomposed") < 0.1);
+  CHECK(io::load_image(folder / "new/folder/demo.png").size(3) > 1000);
+  folder.check_refused("weft-demo new/folder/demo.png", "demo.png");
+}
+
+// Each of these two exits with a failure unless its own checks come out as it says.
+TEST_CASE("the gradient check example passes two warps and catches its planted fault") {
+  CHECK(Workspace().run("gradient_check").find("a planted fault") != std::string::npos);
+}
+
+TEST_CASE("the custom op example passes gradcheck and agrees with its kernel") {
+  CHECK(Workspace().run("custom_op").find("with a kernel") != std::string::npos);
+}
+
+TEST_CASE("the picture of modes and paddings in the docs is what the example draws") {
+  const Workspace folder;
+  folder.run("draw_modes");
+  check_close(io::load_image(folder / "modes.png"), io::load_image(WEFT_TEST_DATA "/../docs/images/modes.png"), 0.005);
+}

@@ -1,0 +1,39 @@
+// Running the examples as a user would.
+#pragma once
+
+#include <filesystem>
+#include <string>
+
+#include "support/tensors.hpp"
+
+namespace weft::test {
+
+/// An empty folder to run programs in, removed afterwards.
+class Workspace {
+ public:
+  Workspace();
+  Workspace(const Workspace&) = delete;
+  ~Workspace();
+
+  std::filesystem::path operator/(const std::string& name) const { return folder_ / name; }
+  /// Requires that the command succeeds with nothing on standard error, and returns its output.
+  std::string run(const std::string& command) const;
+  /// Checks that the command exits with 1 and says why in one line that holds `words`.
+  void check_refused(const std::string& command, const std::string& words) const;
+
+ private:
+  struct Outcome {
+    int status;
+    std::string output, errors;
+  };
+  Outcome execute(const std::string& command) const;
+
+  std::filesystem::path folder_;
+};
+
+/// The number that follows `label` in a program's output.
+double number_after(const std::string& output, const std::string& label);
+/// The cat, in colour, at 120 x 180 pixels.
+Tensor photograph();
+
+}  // namespace weft::test
