@@ -1,4 +1,5 @@
 // Trains a spatial transformer to classify Fashion-MNIST pictures that are turned and shifted at random.
+#include <algorithm>
 #include <chrono>
 #include <filesystem>
 #include <iomanip>
@@ -22,6 +23,7 @@ using namespace weft;
 namespace fs = std::filesystem;
 
 constexpr int side = 28;
+constexpr double learning_rate = 1e-3;
 constexpr double max_turn = std::numbers::pi / 4;
 constexpr double max_shift_pixels = 3.5;
 
@@ -70,7 +72,10 @@ class Trainer {
     const Batches epoch = batches(data, 64);
     example::Progress progress("epoch " + std::to_string(epochs_done_ + 1), epoch.size());
     double total = 0;
+    std::int64_t left = epoch.size();
     for (const Tensors& batch : epoch) {
+      // At the full rate, the last few batches move the accuracy by points; so it falls over the epoch's last tenth.
+      adam_.set_learning_rate(learning_rate * std::min(1.0, 10.0 * left-- / epoch.size()));
       const Tensor loss = cross_entropy(logits(distort(batch[0])), batch[1]);
       adam_.step(loss);
       total += loss.item();
@@ -131,7 +136,7 @@ class Trainer {
 
   Settings settings_;
   example::SpatialTransformer network_;
-  Adam adam_{network_.parameters(), {.learning_rate = 1e-3}};
+  Adam adam_{network_.parameters(), {.learning_rate = learning_rate}};
   int epochs_done_ = 0;
 };
 

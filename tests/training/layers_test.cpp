@@ -51,7 +51,7 @@ TEST_CASE("load_state converts dtypes, and loads all or nothing") {
 
   check_error([&] { block.load_state({{"linear.weight", zeros({3, 2})}, {"other", ones(1)}}); },
               {"load_state", "missing 'linear.bias'", "extra 'other'", "'linear.weight' of shape [3, 2]", "[2, 3]"});
-  const Tensor fails_late = index_select(rand({2, 3}), 0, tensor({0, 9}, 2, DType::i64));
+  const Tensor fails_late = index_select(ones({2, 3}), 0, tensor({0, 9}, 2, DType::i64));
   check_error([&] { block.load_state({{"linear.weight", fails_late}, {"linear.bias", ones(2)}}); }, {"9"});
   check_values(block.linear(tensor({1, 2, 3}, 3)), {6, 6});
 }
