@@ -9,6 +9,7 @@ if(PROJECT_IS_TOP_LEVEL)
   set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 endif()
 option(WEFT_BUILD_EXAMPLES "Build the examples and the installed tools" ${PROJECT_IS_TOP_LEVEL})
+option(WEFT_UNITY_BUILD "Compile each folder as one unit: quicker from scratch, slower after an edit" ON)
 option(WEFT_WARNINGS_AS_ERRORS "Fail on compiler warnings" OFF)
 
 include(GNUInstallDirs)

@@ -23,8 +23,10 @@ def read_groups(build: Path) -> list[tuple[Flags, list[str]]]:
     flags_of: dict[Path, Flags] = {}
     for entry in json.loads((build / "compile_commands.json").read_text()):
         file, words = Path(entry["file"]).resolve(), shlex.split(entry["command"])
-        if file.suffix == ".cpp" and not file.is_relative_to(build):
-            flags_of[file] = tuple(words[1 : words.index("-o")])
+        united = re.findall(r'#include "(.+)"', file.read_text()) if file.parent.name == "Unity" else []
+        for source in [Path(name).resolve() for name in united] or [file]:
+            if source.suffix == ".cpp" and not source.is_relative_to(build):
+                flags_of[source] = tuple(words[1 : words.index("-o")])
     groups: dict[tuple[Path, Flags], list[str]] = {}
     for file, flags in sorted(flags_of.items()):
         groups.setdefault((file.parent, flags), []).append(str(file))

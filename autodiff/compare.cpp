@@ -19,7 +19,7 @@ namespace {
 
 using namespace detail;
 
-constexpr auto op = "compare";
+constexpr auto compare_op = "compare";
 
 double median(std::vector<double> samples) {
   if (samples.empty()) return 0;
@@ -48,7 +48,7 @@ class Contender {
       if (inputs_.back().is_tracked()) leaves_.push_back(inputs_.back());
     }
     const BackendScope scope(backend_);
-    const Tensor output = run_function(op, f_, inputs_);
+    const Tensor output = run_function(compare_op, f_, inputs_);
     shape_ = output.shape();
     if (backward_) {
       cotangent_ = cast(from_data(fixed_weights(output.numel(), 0), shape_), floating(output.dtype()));
@@ -81,7 +81,7 @@ class Contender {
  private:
   Tensors run(bool with_gradients) const {
     const BackendScope scope(backend_);
-    const Tensor output = run_function(op, f_, inputs_);
+    const Tensor output = run_function(compare_op, f_, inputs_);
     Tensors results = with_gradients ? vjp(cast(output, cotangent_.dtype()), leaves_, cotangent_) : Tensors{};
     results.insert(results.begin(), output);
     eval(results);
@@ -108,12 +108,12 @@ class Contender {
 
 Comparison compare(const Function& first, const Function& second, const Tensors& inputs,
                    const CompareOptions& options) {
-  if (options.repeats < 1) fail(op, "expected at least 1 repeat, got ", options.repeats);
-  for (const Tensor& input : inputs) node_of(op, input);
+  if (options.repeats < 1) fail(compare_op, "expected at least 1 repeat, got ", options.repeats);
+  for (const Tensor& input : inputs) node_of(compare_op, input);
   eval(inputs);
   Contender a(first, inputs, options.first_backend, options.backward);
   Contender b(second, inputs, options.second_backend, options.backward);
-  if (a.shape() != b.shape()) fail(op, "expected outputs of one shape, got ", a.shape(), " and ", b.shape());
+  if (a.shape() != b.shape()) fail(compare_op, "expected outputs of one shape, got ", a.shape(), " and ", b.shape());
 
   Comparison comparison = {};
   {

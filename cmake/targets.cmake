@@ -25,11 +25,25 @@ foreach(layer core ops autodiff backends)
   file(CREATE_LINK ${weft_SOURCE_DIR}/${layer} ${weft_BINARY_DIR}/layers/${layer}/${layer} SYMBOLIC)
 endforeach()
 
+# Compiles each folder's files as one unit, since most of a file's time goes on the headers that all of them share.
+# Private names must then differ within a folder. The native cpu kernels are large enough to stand alone.
+function(weft_unite target)
+  get_target_property(sources ${target} SOURCES)
+  list(FILTER sources EXCLUDE REGEX "\\.isa\\.cpp$|/cpu/native/")
+  foreach(source IN LISTS sources)
+    cmake_path(GET source PARENT_PATH folder)
+    cmake_path(GET folder FILENAME group)
+    set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${group})
+  endforeach()
+  set_target_properties(${target} PROPERTIES UNITY_BUILD ${WEFT_UNITY_BUILD} UNITY_BUILD_MODE GROUP)
+endfunction()
+
 # An OBJECT library that becomes part of libweft.
 function(weft_objects target)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SEES;SOURCES;LINKS")
   add_library(${target} OBJECT ${arg_SOURCES})
   weft_target(${target})
+  weft_unite(${target})
   weft_sees(${target} ${arg_SEES})
   target_link_libraries(${target} PRIVATE ${arg_LINKS})
   target_sources(weft PRIVATE $<TARGET_OBJECTS:${target}>)

@@ -64,7 +64,7 @@ T apply(Opcode opcode, T a, T b, T c) {
 }
 
 template <class Wide>
-void run(const plan::SinglePrimitive& primitive, const plan::Bindings& bindings) {
+void run_widened_map(const plan::SinglePrimitive& primitive, const plan::Bindings& bindings) {
   const Opcode opcode = primitive.value.as<plan::prim::Map>()->opcode;
   std::vector<xt::xarray<Wide>> operands;
   for (std::size_t i = 0; i < primitive.inputs.size(); ++i) {
@@ -79,8 +79,8 @@ void run(const plan::SinglePrimitive& primitive, const plan::Bindings& bindings)
 }  // namespace
 
 void run_map(const plan::SinglePrimitive& primitive, const plan::Bindings& bindings) {
-  if (detail::is_floating(primitive.inputs.back().dtype)) return run<double>(primitive, bindings);
-  run<std::int64_t>(primitive, bindings);
+  if (detail::is_floating(primitive.inputs.back().dtype)) return run_widened_map<double>(primitive, bindings);
+  run_widened_map<std::int64_t>(primitive, bindings);
 }
 
 }  // namespace weft::reference

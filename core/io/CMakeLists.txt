@@ -11,6 +11,7 @@ add_library(weft_io ${sources})
 add_library(weft::io ALIAS weft_io)
 set_target_properties(weft_io PROPERTIES EXPORT_NAME io)
 weft_target(weft_io)
+weft_unite(weft_io)
 weft_sees(weft_io core)
 target_link_libraries(weft_io PUBLIC weft::weft PRIVATE JPEG::JPEG PNG::PNG ZLIB::ZLIB PkgConfig::weft_zip
                                                         PkgConfig::weft_exif

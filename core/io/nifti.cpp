@@ -58,10 +58,10 @@ constexpr Layout nifti2 = {.header_bytes = 540,
 constexpr int rgb_code = 128;
 constexpr int rgba_code = 2304;
 constexpr int aligned_space_code = 2;
-constexpr ElementCode<int> element_codes[] = {{2, Element::u8},     {4, Element::i16},       {8, Element::i32},
-                                              {16, Element::f32},   {64, Element::f64},      {256, Element::i8},
-                                              {512, Element::u16},  {768, Element::u32},     {1024, Element::i64},
-                                              {1280, Element::u64}, {rgb_code, Element::u8}, {rgba_code, Element::u8}};
+constexpr ElementCode<int> nifti_codes[] = {{2, Element::u8},     {4, Element::i16},       {8, Element::i32},
+                                            {16, Element::f32},   {64, Element::f64},      {256, Element::i8},
+                                            {512, Element::u16},  {768, Element::u32},     {1024, Element::i64},
+                                            {1280, Element::u64}, {rgb_code, Element::u8}, {rgba_code, Element::u8}};
 
 /// Calls `visitor` with a zero of the field's type and the offset of its item `index`.
 template <class Visitor>
@@ -113,7 +113,7 @@ Scaling scaling_of(const Header& header) {
 
 StoredArray voxels_of(const Header& header, ByteView file) {
   const int code = header.get<int>(header.at.datatype);
-  const std::optional<Element> element = find_element(element_codes, code);
+  const std::optional<Element> element = find_element(nifti_codes, code);
   if (!element) reject("expected an integer, float32, float64 or RGB datatype, got code ", code);
   const std::int64_t colours = code == rgb_code ? 3 : code == rgba_code ? 4 : 1;
   const auto bits = header.get<std::int64_t>(header.at.bitpix);
@@ -229,7 +229,7 @@ std::string nifti_header(const HostArray& voxels, const Affine& affine) {
   write_number(header.data(), at.header_bytes);
   header.replace(at.magic_offset, at.magic.size(), at.magic);
   const Element element = element_of(std::max(voxels.dtype, DType::u8));
-  set(at.datatype, 0, find_code(element_codes, element));
+  set(at.datatype, 0, find_code(nifti_codes, element));
   set(at.bitpix, 0, static_cast<double>(8 * width_of(element)));
   set(at.dim, 0, shape[1] == 1 ? 3 : 4);
   set(at.pixdim, 0, 1);

@@ -6,9 +6,9 @@
 namespace weft::detail::files {
 namespace {
 
-constexpr std::size_t max_header_bytes = 65535;
+constexpr std::size_t max_npy_header_bytes = 65535;
 
-constexpr ElementCode<std::string_view> element_codes[] = {
+constexpr ElementCode<std::string_view> npy_codes[] = {
     {"b1", Element::boolean}, {"?", Element::boolean}, {"u1", Element::u8},  {"i1", Element::i8},  {"u2", Element::u16},
     {"i2", Element::i16},     {"u4", Element::u32},    {"i4", Element::i32}, {"u8", Element::u64}, {"i8", Element::i64},
     {"f2", Element::f16},     {"f4", Element::f32},    {"f8", Element::f64}};
@@ -85,15 +85,15 @@ class Scanner {
   std::string_view rest_;
 };
 
-struct Header {
+struct NpyHeader {
   std::optional<std::string_view> descr;
   std::optional<bool> is_fortran_order;
   std::optional<Sizes> shape;
 };
 
-Header parse_header(std::string_view text) {
+NpyHeader parse_header(std::string_view text) {
   Scanner scanner(text);
-  Header header;
+  NpyHeader header;
   scanner.expect("{");
   scanner.items("}", [&] {
     const std::string_view key = scanner.string();
@@ -116,10 +116,10 @@ Header parse_header(std::string_view text) {
   return header;
 }
 
-StoredArray array_of(const Header& header) {
+StoredArray array_of(const NpyHeader& header) {
   const std::string_view descr = *header.descr;
   const bool has_order = descr.find_first_of("<>|=") == 0;
-  const std::optional<Element> element = find_element(element_codes, descr.substr(has_order ? 1 : 0));
+  const std::optional<Element> element = find_element(npy_codes, descr.substr(has_order ? 1 : 0));
   if (!element) reject("expected a boolean, integer or floating dtype of up to 64 bits, got ", printable(descr));
   StoredArray array =
       checked_array(*element, descr.starts_with('>') ? std::endian::big : std::endian::little, *header.shape);
@@ -141,8 +141,8 @@ StoredArray parse_npy(ByteView file) {
   const ByteView field = section(file, 8, version[0] == 1 ? 2 : 4, "header length");
   const std::size_t length = version[0] == 1 ? read_number<std::uint16_t>(field.data(), std::endian::little)
                                              : read_number<std::uint32_t>(field.data(), std::endian::little);
-  if (length > max_header_bytes) {
-    reject("expected a header within the limit of ", max_header_bytes, " bytes, got ", length);
+  if (length > max_npy_header_bytes) {
+    reject("expected a header within the limit of ", max_npy_header_bytes, " bytes, got ", length);
   }
   const std::size_t start = 8 + field.size();
   StoredArray array = array_of(parse_header(as_text(section(file, start, length, "header"))));
@@ -153,7 +153,7 @@ StoredArray parse_npy(ByteView file) {
 std::string npy_header(const HostArray& array) {
   const Element element = element_of(array.dtype);
   std::string header("\x93NUMPY\x01\x00\x00\x00", 10);
-  header += join_text("{'descr': '", width_of(element) == 1 ? "|" : "<", find_code(element_codes, element),
+  header += join_text("{'descr': '", width_of(element) == 1 ? "|" : "<", find_code(npy_codes, element),
                       "', 'fortran_order': False, 'shape': (", comma_separated(array.shape),
                       array.shape.size() == 1 ? "," : "", "), }");
   // With the newline, the elements start on a multiple of 64.

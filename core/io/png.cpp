@@ -29,11 +29,11 @@ void write_to_string(png_struct* png, png_byte* bytes, std::size_t count) {
 }
 
 /// libpng's state for one file. Its members are null until created, and `destroy` accepts that.
-struct Codec {
-  Codec(const char* expected, void (*destroy)(png_struct**, png_info**)) : trap(expected), destroy(destroy) {}
-  Codec(const Codec&) = delete;
-  Codec& operator=(const Codec&) = delete;
-  ~Codec() { destroy(&png, &info); }
+struct PngCodec {
+  PngCodec(const char* expected, void (*destroy)(png_struct**, png_info**)) : trap(expected), destroy(destroy) {}
+  PngCodec(const PngCodec&) = delete;
+  PngCodec& operator=(const PngCodec&) = delete;
+  ~PngCodec() { destroy(&png, &info); }
 
   void create(decltype(png_create_read_struct) create_struct) {
     trap.run([&] {
@@ -54,7 +54,8 @@ struct Codec {
 }  // namespace
 
 Pixels decode_png(ByteView file) {
-  Codec codec("an intact PNG", [](png_struct** png, png_info** info) { png_destroy_read_struct(png, info, nullptr); });
+  PngCodec codec("an intact PNG",
+                 [](png_struct** png, png_info** info) { png_destroy_read_struct(png, info, nullptr); });
   codec.create(png_create_read_struct);
   png_struct* png = codec.png;
   png_info* info = codec.info;
@@ -103,7 +104,7 @@ std::string encode_png(const Pixels& pixels) {
   constexpr int colour_types[] = {PNG_COLOR_TYPE_GRAY, PNG_COLOR_TYPE_GRAY_ALPHA, PNG_COLOR_TYPE_RGB,
                                   PNG_COLOR_TYPE_RGB_ALPHA};
   std::string file;
-  Codec codec("an image that PNG can hold", png_destroy_write_struct);
+  PngCodec codec("an image that PNG can hold", png_destroy_write_struct);
   codec.create(png_create_write_struct);
   codec.trap.run([&] {
     // Without a flush function libpng would take the string for a FILE.

@@ -13,7 +13,7 @@ using Json = nlohmann::json;
 constexpr std::uint64_t max_header_bytes = 100'000'000;
 constexpr std::string_view metadata_key = "__metadata__";
 
-constexpr ElementCode<std::string_view> element_codes[] = {
+constexpr ElementCode<std::string_view> safetensors_codes[] = {
     {"BOOL", Element::boolean}, {"U8", Element::u8},   {"I8", Element::i8},     {"U16", Element::u16},
     {"I16", Element::i16},      {"U32", Element::u32}, {"I32", Element::i32},   {"U64", Element::u64},
     {"I64", Element::i64},      {"F16", Element::f16}, {"BF16", Element::bf16}, {"F32", Element::f32},
@@ -46,7 +46,7 @@ Sizes counts(const Json& object, const char* key) {
 Entry parse_entry(const std::string& name, const Json& object) try {
   const Json& dtype = field(object, "dtype");
   const std::string code = dtype.is_string() ? dtype.get<std::string>() : dtype.dump();
-  const std::optional<Element> element = find_element(element_codes, code);
+  const std::optional<Element> element = find_element(safetensors_codes, code);
   if (!element) reject("expected BOOL, an integer dtype, F16, BF16, F32 or F64, got ", printable(code));
   StoredArray array = checked_array(*element, std::endian::little, counts(object, "shape"));
   const Sizes offsets = counts(object, "data_offsets");
@@ -158,7 +158,7 @@ SafetensorsLayout lay_out_safetensors(const std::map<std::string, HostArray>& ar
       if (width_of(element) != width) continue;
       if (name == metadata_key) reject("expected a tensor's name, got the reserved ", metadata_key);
       members += join_text(members.empty() ? "" : ",", json_string(name), R"(:{"dtype":")",
-                           find_code(element_codes, element), R"(","shape":[)", comma_separated(array.shape),
+                           find_code(safetensors_codes, element), R"(","shape":[)", comma_separated(array.shape),
                            R"(],"data_offsets":[)", offset, ",", offset + array.bytes.size(), "]}");
       offset += array.bytes.size();
       layout.data.push_back(array.bytes);
