@@ -21,6 +21,9 @@ constexpr double private_element_cost = 1.5;
 constexpr std::int64_t most_ranges = 256;
 constexpr int enough_tasks = 8;
 constexpr int shortest_run = 8;
+constexpr int line_elements = 16;
+// So many cache lines stay until the next turn, even at a stride that maps them all to a few sets.
+constexpr int few_lanes = 64;
 
 bool has(AxisSet set, int axis) { return (set >> axis & 1) != 0; }
 
@@ -30,9 +33,8 @@ int most_lanes(const Program& program) {
   return program.code.size() <= 40 ? 512 : 256;
 }
 
-Tile innermost_tile(const Program& program, int skipped_axis) {
+Tile innermost_tile(const Program& program, int skipped_axis, std::int64_t room) {
   Tile tile;
-  std::int64_t room = most_lanes(program);
   for (int axis = static_cast<int>(program.extents.size()) - 1; axis >= 0 && room > 1; --axis) {
     if (axis == skipped_axis) continue;
     const std::int64_t whole = program.extents[axis];
@@ -46,8 +48,8 @@ Tile innermost_tile(const Program& program, int skipped_axis) {
 
 // `inner_axis`, if not -1, stays out of the tile and is looped over last, so that what does not vary along it, as
 // a sampler's coordinates across channels, is computed once.
-Tiling arrange(const Program& program, int inner_axis) {
-  Tiling tiling = {.tile = innermost_tile(program, inner_axis), .loops = {}};
+Tiling arrange(const Program& program, int inner_axis, int lanes) {
+  Tiling tiling = {.tile = innermost_tile(program, inner_axis, lanes), .loops = {}};
   AxisSet colliding = 0;
   for (int axis = 0; axis < static_cast<int>(program.extents.size()); ++axis) {
     const auto in_tile = std::ranges::find(tiling.tile, axis, &TileAxis::axis);
@@ -73,6 +75,13 @@ Tiling arrange(const Program& program, int inner_axis) {
   return tiling;
 }
 
+// As in a transpose: each lane has a cache line of its own, which is gone before its neighbours are wanted.
+bool misses_cache(const plan::Address& address, const Tiling& tiling) {
+  const auto is_far = [&](int axis) { return address.strides[axis] >= line_elements; };
+  if (!std::ranges::all_of(tiling.tile, is_far, &TileAxis::axis)) return false;
+  return tiling.loops.empty() || is_far(tiling.loops.back().axis) || lanes_of(tiling.tile) > few_lanes;
+}
+
 double lane_cost(const Instruction& instruction, const Tiling& tiling) {
   if (instruction.action == Action::map) return detail::is_costly(instruction.opcode) ? 2 : 0.1;
   if (instruction.action == Action::random) return 1;
@@ -80,8 +89,15 @@ double lane_cost(const Instruction& instruction, const Tiling& tiling) {
   if (instruction.buffer < 0) return 0.2;
   const Placement placement =
       placement_of(tiling.tile, instruction.address.strides, instruction.action == Action::load);
-  if (!instruction.address.registers.empty() || placement.pattern == Pattern::narrow) return 1.5;
+  if (!instruction.address.registers.empty()) return 1.5;
+  if (placement.pattern == Pattern::narrow) return misses_cache(instruction.address, tiling) ? 6 : 1.5;
   return placement.pattern == Pattern::spaced ? 0.6 : 0.3 + 8.0 / placement.run;
+}
+
+// Starting a reduction's totals, folding them and writing them out. A short innermost axis is folded lane by lane.
+double cost_of_totals(const Program& program, const Tile& tile) {
+  const bool is_scalar = has(program.reduced, tile.back().axis) && tile.back().extent < 2 * block_lanes;
+  return 4 * dispatch_cost + lanes_of(tile) * (is_scalar ? 4 : 0.5);
 }
 
 // The whole kernel's cost at each level.
@@ -91,6 +107,7 @@ std::vector<double> costs_by_level(const Program& program, const Tiling& tiling)
     const AxisSet varies = plan::is_effect(instruction.action) ? ~AxisSet{0} : instruction.varies;
     const int lanes = (varies & tiling.tile_axes) != 0 ? lanes_of(tiling.tile) : block_lanes;
     costs[tiling.level_of(varies)] += dispatch_cost + lanes * lane_cost(instruction, tiling);
+    if (instruction.action == Action::reduce) costs[tiling.unreduced_loops] += cost_of_totals(program, tiling.tile);
   }
   double turns = 1;
   for (std::size_t loop = 0; loop < tiling.loops.size(); ++loop) {
@@ -170,15 +187,17 @@ int Tiling::level_of(AxisSet varies) const {
 }
 
 Tiling choose_tiling(const Program& program) {
-  Tiling best = arrange(program, -1);
+  Tiling best = arrange(program, -1, most_lanes(program));
   // Another order reads memory in more streams, so it has to win clearly.
   double best_cost = 0.85 * sum_of(costs_by_level(program, best));
   for (int axis = 0; axis < static_cast<int>(program.extents.size()) && program.extents.size() > 1; ++axis) {
-    Tiling candidate = arrange(program, axis);
-    const double cost = sum_of(costs_by_level(program, candidate));
-    if (cost >= best_cost) continue;
-    best_cost = cost;
-    best = std::move(candidate);
+    for (const int lanes : {most_lanes(program), few_lanes}) {
+      Tiling candidate = arrange(program, axis, lanes);
+      const double cost = sum_of(costs_by_level(program, candidate));
+      if (cost >= best_cost) continue;
+      best_cost = cost;
+      best = std::move(candidate);
+    }
   }
   share_out(program, best);
   return best;
