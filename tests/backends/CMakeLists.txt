@@ -1,1 +1,16 @@
 weft_add_tests(backends Threads::Threads)
+
+# The environment is read once, so each setting needs a process of its own.
+function(weft_setting_test setting expected)
+  add_test(NAME "backends:${setting}" COMMAND weft_test_backends "a bad index inside a parallel kernel*")
+  set_tests_properties("backends:${setting}" PROPERTIES ENVIRONMENT ${setting} PASS_REGULAR_EXPRESSION "${expected}")
+endfunction()
+weft_setting_test(WEFT_LOG=debug "weft debug. launch fused")
+weft_setting_test(WEFT_BACKEND=tpu "WEFT_BACKEND: expected reference")
+weft_setting_test(WEFT_NUM_THREADS=0 "WEFT_NUM_THREADS: expected a whole")
+weft_setting_test(WEFT_ISA=mmx "WEFT_ISA: expected one that")
+
+add_test(NAME "backends:a total that is never read warns once" COMMAND weft_test_backends "[warns]")
+set_tests_properties("backends:a total that is never read warns once" PROPERTIES
+                     PASS_REGULAR_EXPRESSION "weft warning.*All tests passed"
+                     FAIL_REGULAR_EXPRESSION "weft warning.*weft warning")

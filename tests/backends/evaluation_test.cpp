@@ -16,6 +16,13 @@ TEST_CASE("a chain of a million additions is evaluated, differentiated, explaine
   check_values(grad(sum(total), {x})[0], {length + 1, length + 1});
 }
 
+TEST_CASE("a total that is never read stays right", "[.][warns]") {
+  const Tensor loss = track(tensor({0.5}, {}));
+  Tensor total = zeros({});
+  for (int step = 0; step < 100'000; ++step) total += detach(loss);
+  CHECK(total.item() == 50'000);
+}
+
 TEST_CASE("numbers, random keys and offsets build no new plan") {
   const Tensor x = tensor({1, 2, 3, 4, 5}, 5);
   const auto step = [&](int i) { return pad(slice(x, 0, i, i + 2), i, 3 - i) * (i + 0.5) + floor(rand(5)); };
