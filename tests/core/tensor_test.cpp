@@ -1,6 +1,7 @@
 #include <array>
 #include <sstream>
 
+#include "support/limits.hpp"
 #include "support/tensors.hpp"
 
 namespace weft::test {
@@ -85,6 +86,13 @@ TEST_CASE("a shape that overflows, or memory that is not there, throws and leave
   check_error([&] { eval({small, ones({large, 1024})}); }, {"out of memory"});
   CHECK(stats().live_bytes == live);
   check_values(small, {2, 2, 2});
+
+  const rlim_t in_use = address_space_in_use();
+  if (in_use == 0) return;
+  const ResourceLimit limit(RLIMIT_AS, in_use + 200'000'000);
+  check_error([] { eval({ones(400'000'000)}); }, {"out of memory", "1600000000"});
+  check_error([] { return linspace(0, 1, 400'000'000); }, {"out of memory"});
+  check_values(small + 1, {3, 3, 3});
 }
 
 }  // namespace

@@ -184,11 +184,8 @@ TEST_CASE("a file past the size limit or the memory available is an error") {
   std::filesystem::resize_file(sparse, (std::uint64_t{1} << 35) + 1);
   check_error([&] { io::load_npy(sparse); }, {"limit of 34359738368 bytes", "a.npy"});
 
-  rlim_t pages = 0;
-  std::ifstream("/proc/self/statm") >> pages;
-  const rlim_t in_use = pages * static_cast<rlim_t>(sysconf(_SC_PAGESIZE));
-  // A sanitizer reserves terabytes, and aborts when an allocation fails.
-  if (in_use == 0 || in_use > rlim_t{1} << 40) return;
+  const rlim_t in_use = address_space_in_use();
+  if (in_use == 0) return;
   std::filesystem::resize_file(sparse, 1 << 30);
   const io::Path image = scratch.write("a.png", png_of_size(18'000, 18'000) + std::string(1 << 20, '\0'));
   const std::string header = npy_file("{'descr':'i1','fortran_order':False,'shape':(100000000,)}", "");

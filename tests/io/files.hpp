@@ -1,13 +1,12 @@
 // Fixtures, scratch folders and exact comparison for the tests of weft::io.
 #pragma once
 
-#include <sys/resource.h>
-
 #include <cstring>
 #include <string>
 
 #include <weft/io.hpp>
 
+#include "support/limits.hpp"
 #include "support/tensors.hpp"
 
 namespace weft::test {
@@ -40,23 +39,6 @@ class Scratch {
 
  private:
   io::Path folder_;
-};
-
-/// Lowers one of the process's limits while it lives.
-class ResourceLimit {
- public:
-  ResourceLimit(decltype(RLIMIT_AS) resource, rlim_t most) : resource_(resource) {
-    getrlimit(resource, &old_);
-    const rlimit lowered = {most, old_.rlim_max};
-    setrlimit(resource, &lowered);
-  }
-  ResourceLimit(const ResourceLimit&) = delete;
-  ResourceLimit& operator=(const ResourceLimit&) = delete;
-  ~ResourceLimit() { setrlimit(resource_, &old_); }
-
- private:
-  decltype(RLIMIT_AS) resource_;
-  rlimit old_ = {};
 };
 
 /// The little-endian bytes of a number.
