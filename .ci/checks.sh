@@ -47,11 +47,12 @@ consume() {
 check_package() {
   need dpkg-dev file
   configure build -DBUILD_TESTING=ON
-  build build package
+  build build weft-align weft-compare
+  cpack --config build/CPackConfig.cmake -B "$scratch"
   mkdir "$scratch/tar" "$scratch/deb"
-  tar -xzf build/weft-*.tar.gz -C "$scratch/tar" --strip-components=1
-  dpkg-deb --extract build/weft*.deb "$scratch/deb"
-  apt-get install --simulate -qq ./build/weft*.deb
+  tar -xzf "$scratch"/weft-*.tar.gz -C "$scratch/tar" --strip-components=1
+  dpkg-deb --extract "$scratch"/weft*.deb "$scratch/deb"
+  apt-get install --simulate -qq "$scratch"/weft*.deb
   for prefix in "$scratch/tar" "$scratch/deb/usr"; do
     consume find_package -DCMAKE_PREFIX_PATH="$prefix"
     "$prefix/bin/weft-align" --help >/dev/null
