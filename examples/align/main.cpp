@@ -13,6 +13,8 @@ namespace {
 
 using namespace align;
 
+constexpr double doubtful_similarity = 0.4;  // Unrelated photographs reach 0.2 to 0.3.
+
 struct Request {
   std::vector<std::string> scans;
   std::string output, transform_to_save, transform_to_apply, preview;
@@ -67,7 +69,8 @@ void print(const Alignment& result, bool in_pixels) {
   for (const double entry : to_tensor({result.transform.matrix}, dims, weft::DType::f64).to_vector<double>()) {
     std::cout << ' ' << std::setw(15) << std::setprecision(9) << entry << (++column % (dims + 1) == 0 ? "\n" : "");
   }
-  std::cout << "similarity: " << std::setprecision(3) << result.similarity << '\n';
+  std::cout << "similarity: " << std::setprecision(3) << result.similarity
+            << (result.similarity < doubtful_similarity ? " (low: the alignment may be wrong, see --preview)\n" : "\n");
   if (result.transform.displacement) std::cout << "folded pixels: " << count_folded(result.transform) << '\n';
 }
 

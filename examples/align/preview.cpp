@@ -35,7 +35,7 @@ Tensor preview(const Scan& fixed, const Scan& moving, const Transform& transform
   const Tensor target = thumbnail(fixed, side);
   const auto overlay = [&](const Transform& applied) {
     const Scan field_of_view{ones(with_channels(1, moving.grid.size)), moving.grid};
-    const Tensor is_covered = shrunk(warp(field_of_view, applied), side) > 0.99;
+    const Tensor is_covered = shrunk(warp(field_of_view, applied), side) > 0.9;
     const Tensor moved = thumbnail(warp(moving, applied), side);
     const Tensor gain = sum(target * is_covered) / (sum(moved * is_covered) + 1e-6);
     return where(is_covered, concat({target, minimum(gain * moved, 1), target}, 1), 0.3 * target);

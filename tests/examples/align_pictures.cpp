@@ -82,6 +82,15 @@ TEST_CASE("weft-align recovers a deformation of a picture") {
   check_close(io::load_image(folder / "again.png"), io::load_image(folder / "aligned.png"));
 }
 
+TEST_CASE("weft-align says so when it finds no match") {
+  const Workspace folder;
+  manual_seed(0);
+  io::save_image(folder / "noise.png", rand({1, 1, 120, 180}));
+  io::save_image(folder / "cat.png", photograph());
+  CHECK(folder.run("weft-align cat.png noise.png").find("may be wrong") != std::string::npos);
+  CHECK(folder.run("weft-align cat.png cat.png --no-search").find("similarity: 1.000\n") != std::string::npos);
+}
+
 TEST_CASE("version 1 of the transform format keeps its meaning") {
   const Workspace folder;
   io::save_image(folder / "labels.png", tensor({10, 20, 40, 80, 11, 21, 41, 81}, {1, 1, 2, 4}) / 255);
