@@ -49,7 +49,7 @@ std::string ops_of(const Graph& graph, const Kernel& kernel) {
   return text;
 }
 
-std::string quoted(std::string_view text) {
+std::string dot_string(std::string_view text) {
   std::string result = "\"";
   for (const char letter : text) {
     if (letter == '"' || letter == '\\' || letter == '\n') result += '\\';
@@ -97,14 +97,14 @@ std::string as_dot(const Lowered& lowered) {
   const auto draw = [&](std::string& text, int id, const std::string& name, const char* style) {
     latest_copy[id] = name;
     const std::string label = join_text(detail::name_of(graph[id].op), "\n", type_text(graph[id]));
-    text += join_text("  ", name, " [label=", quoted(label), style, "];\n");
+    text += join_text("  ", name, " [label=", dot_string(label), style, "];\n");
   };
   std::string clusters;
   int number = 0;
   for (const Kernel& kernel : lowered.schedule.kernels) {
     ++number;
-    clusters +=
-        join_text("subgraph cluster_", number, " {\n  label=", quoted(join_text(number, ": ", kind_of(kernel))), ";\n");
+    clusters += join_text("subgraph cluster_", number,
+                          " {\n  label=", dot_string(join_text(number, ": ", kind_of(kernel))), ";\n");
     for (const int id : kernel.values) {
       const bool is_stored = std::ranges::find(kernel.outputs, id) != kernel.outputs.end();
       draw(clusters, id, join_text("k", number, "v", id), is_stored ? ", style=filled" : "");
