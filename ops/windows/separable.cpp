@@ -78,8 +78,8 @@ Tensor Separable::decompose(const Tensors& inputs) const {
   // The axes that shrink most go first, which keeps what lies between the passes small.
   std::vector<int> order(axes.size());
   std::iota(order.begin(), order.end(), 0);
-  std::ranges::stable_sort(
-      order, {}, [&](int i) { return static_cast<double>(axes[i].outputs) / static_cast<double>(axes[i].inputs); });
+  std::ranges::sort(order, {},
+                    [&](int i) { return static_cast<double>(axes[i].outputs) / static_cast<double>(axes[i].inputs); });
   const int first_axis = layout == Layout::channels_first ? 2 : 1;
   for (const int i : order) {
     if (!axes[i].is_identity()) x = apply_taps(x, first_axis + i, taps_of(axes[i]), only_picks());

@@ -80,7 +80,7 @@ std::int64_t reflection_period(std::int64_t n) { return std::max<std::int64_t>(2
 
 /// Appends a row, adding up the weights of taps that padding sent to the same input.
 void append(Row& row, TapTable& table) {
-  if (!std::ranges::is_sorted(row, {}, &Tap::index)) std::ranges::stable_sort(row, {}, &Tap::index);
+  if (!std::ranges::is_sorted(row, {}, &Tap::index)) std::ranges::sort(row, {}, &Tap::index);
   for (std::size_t t = 0; t < row.size(); ++t) {
     if (t > 0 && row[t].index == row[t - 1].index) {
       table.weights.back() += row[t].weight;
