@@ -133,6 +133,7 @@ def markdown(run: Run) -> str:
     growth = ["ms", "MB", "ms at ten times the pixels", "MB", "time", "memory"]
     parts = [
         run.setting,
+        *(f"**Results disagree.** {fault}." for fault in disagreements(run.rows)),
         table(["Target", "Bar", "Measured", "Met"], [target.cells() for target in targets(run)]),
         table(["Workload", *columns, "weft's peak MB"], [time_cells(row) for row in run.rows]),
         table(["Workload, enlarged past the cache", *growth], [scaling_cells(row) for row in run.scaling]),

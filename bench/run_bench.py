@@ -132,12 +132,9 @@ def main() -> int:
     args.out.mkdir(parents=True, exist_ok=True)
     (args.out / "bench.json").write_text(json.dumps(run, default=vars, indent=1))
     print(report.markdown(run))
-    faults = report.disagreements(run.rows)
-    for fault in faults:
-        print(f"bench: {fault}", file=sys.stderr)
-    if not faults and not args.names and not args.without:
+    if not args.names and not args.without:
         report.update_docs(run, HERE.parent / "docs")
-    return 1 if faults else 0
+    return 1 if report.disagreements(run.rows) else 0
 
 
 if __name__ == "__main__":
