@@ -100,8 +100,8 @@ void check_can_save(const std::filesystem::path& path, const Scan& scan, bool la
   if (scan.grid.dims() == 3) refuse(path, "a volume needs a name that ends in .nii or .nii.gz");
   if (max(abs(scan.data - 0.5)).item() > 0.5) refuse(path, "a picture holds values from 0 to 1 only; save as .nii");
   if (labels && !is_png) refuse(path, "JPEG would change the labels; save as .png");
-  if (labels && max(abs(scan.data * 255 - round(scan.data * 255))).item() > 1e-3) {
-    refuse(path, "these labels need more than 8 bits; save as .nii");
+  if (labels && max(abs(scan.data * 65535 - round(scan.data * 65535))).item() > 0.01) {
+    refuse(path, "these labels need more than 16 bits; save as .nii");
   }
 }
 

@@ -104,6 +104,10 @@ TEST_CASE("version 1 of the transform format keeps its meaning") {
   transform["displacement"] = tensor({-0.2, 1}, {2, 1, 1});
   check_values(applied(transform, ""), {19, 37, 73, 0, 0, 0});
   check_values(applied(transform, "--labels"), {21, 41, 81, 0, 0, 0});
+
+  io::save_image(folder / "labels.png", tensor({0, 0, 0, 0, 0, 1, 300, 65534}, {1, 1, 2, 4}) / 65535);
+  applied(transform, "--labels");
+  check_values(round(io::load_image(folder / "aligned.png") * 65535), {1, 300, 65534, 0, 0, 0});
 }
 
 TEST_CASE("weft-align refuses a damaged transform") {
