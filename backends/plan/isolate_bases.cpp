@@ -14,7 +14,11 @@ Graph isolate_bases(Graph graph) {
     needs_copy[id] = is_supplied || readers[base] > 1 || readers[source] > 1;
   }
   return rewrite(std::move(graph), [&](Graph& into, Value value, int id) {
-    if (needs_copy[id]) value.inputs[0] = into.append({prim::Map{Opcode::cast}, value.type, {value.inputs[0]}});
+    if (needs_copy[id]) {
+      int& base = value.inputs[0];
+      base =
+          into.append(into[base].is<prim::Scalar>() ? into[base] : Value{prim::Map{Opcode::cast}, value.type, {base}});
+    }
     return into.append(std::move(value));
   });
 }
