@@ -23,7 +23,9 @@ class Library {
 }  // namespace weft::gpu
 
 #define WEFT_QUOTE(text) #text
+// NOLINTBEGIN(bugprone-macro-parentheses): the argument is a name.
 /// Declares a member that points to `function` in the member `library`. Macros are expanded first, as they are in a
 /// direct call: cuda.h turns cuMemAlloc into cuMemAlloc_v2, and the plain symbol has another signature.
 #define WEFT_IMPORT(function) \
   decltype(&::function) function = reinterpret_cast<decltype(&::function)>(library.find(WEFT_QUOTE(function)))
+// NOLINTEND(bugprone-macro-parentheses)
