@@ -14,8 +14,26 @@
 
 #include "core/error.hpp"
 
+#if defined(__has_feature)
+#if __has_feature(thread_sanitizer)
+#include <sanitizer/tsan_interface.h>
+#define WEFT_THREAD_SANITIZER
+#endif
+#endif
+
 namespace weft {
 namespace {
+
+// An order between threads that TBB provides, but in code that ThreadSanitizer cannot see.
+struct Handover {
+#ifdef WEFT_THREAD_SANITIZER
+  void give() { __tsan_release(this); }
+  void take() { __tsan_acquire(this); }
+#else
+  void give() {}
+  void take() {}
+#endif
+};
 
 // An arena of weft's own leaves the program's other uses of TBB alone. Null stands for one thread.
 using Arena = std::shared_ptr<tbb::task_arena>;
@@ -64,17 +82,25 @@ void set_num_threads(int count) {
 }
 
 void cpu::run_tasks(std::int64_t count, void (*run)(const void* context, std::int64_t task), const void* context) {
-  const auto run_range = [&](const tbb::blocked_range<std::int64_t>& tasks) {
+  // The two closures are exempt from ThreadSanitizer, since they read their captures before the handover.
+  Handover start, finish;
+  const auto run_range = [&](const tbb::blocked_range<std::int64_t>& tasks) __attribute__((no_sanitize("thread"))) {
+    start.take();
     for (std::int64_t task = tasks.begin(); task < tasks.end(); ++task) run(context, task);
+    finish.give();
   };
   const tbb::blocked_range<std::int64_t> all(0, count);
   const Arena arena = current_arena();
   if (!arena) return run_range(all);
-  arena->execute([&] {
+  start.give();
+  arena->execute([&]() __attribute__((no_sanitize("thread"))) {
+    start.take();
     // Its own context: a cancelled task group of the caller's must not cut a kernel short.
     tbb::task_group_context own(tbb::task_group_context::isolated);
     tbb::parallel_for(all, run_range, own);
+    finish.give();
   });
+  finish.take();
 }
 
 }  // namespace weft
