@@ -1,8 +1,37 @@
 #include "backends/plan/plan.hpp"
 
 namespace weft::plan {
+namespace {
 
-Plan assign_buffers(const Lowered& lowered) {
+// Whether each position has read its own element of the input, and no other, by the time that it makes this store.
+bool is_spent_at(const Program& program, int input, const Instruction& store) {
+  return std::ranges::all_of(program.code, [&](const Instruction& load) {
+    return load.action != Action::load || load.buffer != input ||
+           (&load < &store && load.dtype == store.dtype && load.address == store.address);
+  });
+}
+
+void choose_overwrites(const Kernel& kernel, const Program& program, const Schedule& schedule, Plan::Step& step) {
+  std::vector<int> spare = step.released;
+  for (const Instruction& store : program.code) {
+    if (store.action != Action::store) continue;
+    if (const int output = kernel.outputs[store.buffer]; schedule.storage[output] != output) continue;
+    for (int input = 0; input < std::ssize(step.inputs); ++input) {
+      const int slot = step.inputs[input];
+      if (program.input_sizes[input] != program.output_sizes[store.buffer] || std::ranges::count(spare, slot) == 0 ||
+          !is_spent_at(program, input, store)) {
+        continue;
+      }
+      step.overwrites.emplace_back(step.outputs[store.buffer], slot);
+      std::erase(spare, slot);
+      break;
+    }
+  }
+}
+
+}  // namespace
+
+Plan assign_buffers(const Lowered& lowered, bool may_overwrite) {
   const auto& [graph, schedule] = lowered;
   Plan plan;
   plan.tables = graph.tables;
@@ -36,6 +65,11 @@ Plan assign_buffers(const Lowered& lowered) {
       is_needed_later[slot] = true;
       step->released.push_back(slot);
     }
+  }
+  for (std::size_t i = 0; may_overwrite && i < plan.steps.size(); ++i) {
+    const Kernel& kernel = schedule.kernels[i];
+    if (const auto* program = std::get_if<Program>(&kernel.work))
+      choose_overwrites(kernel, *program, schedule, plan.steps[i]);
   }
   return plan;
 }

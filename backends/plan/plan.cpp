@@ -16,7 +16,8 @@ Lowered lower(Graph graph, const Target& target) {
 
 Plan make_plan(Graph graph, const Target& target) {
   const Lowered lowered = lower(std::move(graph), target);
-  Plan plan = assign_buffers(lowered);
+  // A GPU kernel's compiler is told that its buffers do not overlap.
+  Plan plan = assign_buffers(lowered, target.backend == Backend::cpu);
   for (std::size_t i = 0; i < plan.steps.size(); ++i) {
     const Kernel& kernel = lowered.schedule.kernels[i];
     Plan::Step& step = plan.steps[i];

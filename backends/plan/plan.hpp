@@ -30,6 +30,8 @@ struct Plan {
     std::string description = {};  ///< Only if it will be logged.
     std::vector<int> inputs = {}, outputs = {}, arguments = {};
     std::vector<int> released = {};
+    /// Pairs of an output and a released input whose buffer it may take over, if nothing else holds that.
+    std::vector<std::pair<int, int>> overwrites = {};
   };
   std::vector<Step> steps;
   std::vector<BufferPtr> tables;
@@ -38,7 +40,7 @@ struct Plan {
 };
 
 /// A plan with slots and lifetimes, whose steps cannot launch yet.
-Plan assign_buffers(const Lowered& lowered);
+Plan assign_buffers(const Lowered& lowered, bool may_overwrite);
 Plan make_plan(Graph graph, const Target& target);
 /// The cached plan for the snapshot's key, made if there is none.
 std::shared_ptr<const Plan> find_plan(const Snapshot& snapshot, const Target& target);

@@ -65,7 +65,7 @@ struct Instruction {
   AxisSet varies = 0;
 };
 
-/// Runs `code` once at every position of `extents`, in any order. No program reads a buffer that it writes.
+/// Runs `code` once at every position of `extents`, in any order. No position reads what another writes.
 struct Program {
   std::vector<std::int64_t> extents;                    ///< Outermost first. At least one, and none is 0.
   AxisSet reduced = 0;                                  ///< The axes that every `reduce` folds.

@@ -47,6 +47,9 @@ class Run {
   void launch(const Plan::Step& step) {
     buffers_.clear();
     arguments_.clear();
+    for (const auto& [output, input] : step.overwrites) {
+      if (slots_[input].use_count() == 1) slots_[output] = slots_[input];
+    }
     for (const int slot : step.inputs) buffers_.push_back(slot < 0 ? nullptr : slots_[slot].get());
     for (const int slot : step.outputs) buffers_.push_back(allocated(slot, target_.device).get());
     for (const int argument : step.arguments) arguments_.push_back(supplies_.arguments[argument]);

@@ -64,6 +64,13 @@ TEST_CASE("duplicates are merged and buffers are released early") {
   Tensor chain = x;
   for (int i = 0; i < 20; ++i) chain = matmul(chain, x) / 5;
   CHECK(cost_of({chain}).peak_bytes == 2 * 30 * 30 * 4);
+
+  // The first output takes over the product's buffer, and the second still sees the product.
+  const Tensor product = matmul(x, x);
+  const Tensors outputs = {product + 1, product * 2};
+  CHECK(cost_of(outputs).peak_bytes == 2 * 30 * 30 * 4);
+  check_close(outputs[1], matmul(x, x) * 2);
+  check_close(transpose(matmul(x, x)) + matmul(x, x), transpose(outputs[1] / 2) + outputs[1] / 2);
 }
 
 TEST_CASE("explain and to_dot show the plan and run nothing") {

@@ -103,8 +103,11 @@ class Task {
 
   const void* load(const Step& step, void* out, int count) const {
     const std::int64_t offset = offset_of(step.origin);
-    const std::byte* from = bindings_.inputs[step.buffer]->as<std::byte>() + offset * detail::size_of(step.dtype);
-    if (offset + divide_up(count, block_lanes) * block_lanes <= step.in_place_size) return from;
+    Buffer* input = bindings_.inputs[step.buffer];
+    const std::byte* from = input->as<std::byte>() + offset * detail::size_of(step.dtype);
+    // An input that an output has taken over is copied, since its lanes may still be read after the store.
+    const bool is_in_bounds = offset + divide_up(count, block_lanes) * block_lanes <= step.in_place_size;
+    if (is_in_bounds && std::ranges::find(outputs_, input) == outputs_.end()) return from;
     step.transfer(out, from, values_[step.operands[1]], step.run, count);
     return out;
   }
