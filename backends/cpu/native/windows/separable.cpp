@@ -84,7 +84,7 @@ struct Pass {
 int64_t round_up(int64_t count, int64_t multiple) { return divide_up(count, multiple) * multiple; }
 
 template <class T>
-void cut_bands(Pass<T>& pass, const TapTable& table) {
+void cut_bands(Pass<T>& pass, const TapTable& table, bool slices_become_lanes) {
   const int64_t width = pass.width();
   const int64_t taps = table.longest_row();
   const int64_t slices = pass.is_last() ? std::max(pass.inputs, pass.outputs) : std::min(pass.inputs, pass.outputs);
@@ -101,7 +101,8 @@ void cut_bands(Pass<T>& pass, const TapTable& table) {
     if (pass.grows() && !pass.is_last()) most = std::max(most, 4 * taps);
     // Outputs that share inputs should share a band too, or slices too large for the cache are fetched for each.
     if (!pass.grows()) most = std::max(most, std::min(taps * pass.outputs / pass.inputs, most_slices));
-    if (!pass.is_last() && width <= band_elements / 4) most = round_up(most, transposed_rows);
+    // However wide the slices are: with too few of them to fill its lanes, the next pass would run as scalar code.
+    if (slices_become_lanes || (!pass.is_last() && width <= band_elements / 4)) most = round_up(most, transposed_rows);
     pass.spans =
         pass.grows() && !pass.is_last() ? cut_spans(table, pass.outputs, most) : cut_spans(table, most, pass.inputs);
   }
@@ -168,7 +169,7 @@ class SeparableKernel {
                    input_slice * planes,
                    output_slice * planes,
                    passes_.empty() ? 0 : planes};
-      cut_bands(pass, table);
+      cut_bands(pass, table, passes_.size() == 1 && passes_[0].is_narrow() && planes == 1);
       pass.starts = std::move(table.starts);
       pass.indices = std::move(table.indices);
       input_slice = pass.input_slice * pass.inputs;
