@@ -65,6 +65,26 @@ std::vector<int> find_families(const Graph& graph) {
   return parent;
 }
 
+// For each kernel, the bytes that it stores less those of the intermediates that it alone reads.
+std::vector<std::int64_t> memory_growth(const Graph& graph, const std::vector<Kernel>& kernels) {
+  std::vector<int> readers(graph.values.size());
+  for (const Kernel& kernel : kernels) {
+    for (const int input : kernel.inputs) {
+      if (input >= 0) ++readers[input];
+    }
+  }
+  std::vector<std::int64_t> growth;
+  for (const Kernel& kernel : kernels) {
+    std::int64_t& bytes = growth.emplace_back();
+    for (const int output : kernel.outputs) bytes += detail::bytes_of(graph[output].type);
+    for (const int input : kernel.inputs) {
+      if (input >= 0 && readers[input] == 1 && !graph[input].is<prim::Input>())
+        bytes -= detail::bytes_of(graph[input].type);
+    }
+  }
+  return growth;
+}
+
 class Grouper {
  public:
   Grouper(const Graph& graph, std::optional<int> most_bindings)
@@ -258,15 +278,20 @@ class Grouper {
   }
 
   Schedule schedule() {
-    std::vector<int> order(groups_.size());
-    std::iota(order.rbegin(), order.rend(), 0);
-    std::ranges::stable_sort(order, {}, [&](int group) { return -groups_[group].level; });
-    Schedule schedule;
-    for (const int id : order) {
+    std::vector<Kernel> kernels;
+    kernels.reserve(groups_.size());
+    for (int id = 0; id < std::ssize(groups_); ++id) {
       Group& group = groups_[id];
-      schedule.kernels.push_back(group.cuts.empty() ? emit_opaque(graph_, group)
-                                                    : emit_program(graph_, accesses_, group_of_, id, group));
+      kernels.push_back(group.cuts.empty() ? emit_opaque(graph_, group)
+                                           : emit_program(graph_, accesses_, group_of_, id, group));
     }
+    // Within a level any order is right. Those that free memory go first, which keeps the peak low.
+    const std::vector<std::int64_t> growth = memory_growth(graph_, kernels);
+    std::vector<int> order(kernels.size());
+    std::iota(order.begin(), order.end(), 0);
+    std::ranges::sort(order, {}, [&](int id) { return std::tuple(-groups_[id].level, growth[id], -id); });
+    Schedule schedule;
+    for (const int id : order) schedule.kernels.push_back(std::move(kernels[id]));
     for (int id = 0; id < graph_.size(); ++id) {
       const bool is_shared = graph_[id].is<prim::Reshape, prim::Pad, prim::ScatterAdd>();
       schedule.storage.push_back(is_shared ? schedule.storage[graph_[id].inputs[0]] : id);
