@@ -28,7 +28,7 @@ namespace weft {
 template <class Expression>
 Tensor from_xtensor(const xt::xexpression<Expression>& expression) {
   using Element = std::remove_cv_t<typename Expression::value_type>;
-  const xt::xarray<Element, xt::layout_type::row_major> dense = expression.derived_cast();
+  const xt::xarray<Element, xt::layout_type::row_major>& dense = expression.derived_cast();
   return from_data(std::span<const Element>(dense.data(), dense.size()),
                    std::vector<std::int64_t>(dense.shape().begin(), dense.shape().end()));
 }
