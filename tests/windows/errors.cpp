@@ -51,10 +51,18 @@ TEST_CASE("resize refuses bad sizes and options") {
   check_error([] { resize_flow(zeros({1, 2, 3, 3}), 3); }, {"resize_flow:", "2 spatial axes"});
 }
 
+// AddressSanitizer's operator new ends the process where the usual one throws.
+#if defined(__has_feature)
+#if __has_feature(address_sanitizer)
+#define WEFT_NEW_CANNOT_THROW
+#endif
+#endif
+#if !defined(WEFT_NEW_CANNOT_THROW) && !defined(__SANITIZE_ADDRESS__)
 TEST_CASE("a resize too large for memory is an error when evaluated") {
   const Impl impl = GENERATE(Impl::fused, Impl::composed);
   check_error([&] { eval({resize(image(), {1, huge << 10}, {.impl = impl})}); }, {"memory"});
 }
+#endif
 
 TEST_CASE("extract_patches and fold refuse bad windows") {
   const auto refuses = [](const Shape& window, const PatchOptions& options, const std::string& word) {
