@@ -21,7 +21,7 @@ Archive open_archive(ByteView file) {
   if (!archive) {
     zip_source_free(source);  // Only an archive that opens takes its source over.
     if (zip_error_code_zip(&error) == ZIP_ER_NOZIP) reject("cut off: expected the zip directory at the end, got none");
-    reject("expected an intact zip archive, got: ", zip_error_strerror(&error));
+    reject("cut off or damaged: expected an intact zip archive, got: ", zip_error_strerror(&error));
   }
   return archive;
 }
