@@ -34,7 +34,7 @@ need() {
 }
 
 conda_client() {
-  type -P micromamba mamba conda | head -n 1 | grep . || fail "this needs micromamba, mamba or conda on the PATH"
+  type -P micromamba || type -P mamba || type -P conda || fail "this needs micromamba, mamba or conda on the PATH"
 }
 
 # conda_environment FOLDER PACKAGE... creates it unless it exists.
