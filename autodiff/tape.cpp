@@ -61,7 +61,7 @@ Tensors user_gradients(const Node& node, const Tensor& cotangent) {
   return call->definition->backward(node.inputs, cotangent);
 }
 
-Tensors differentiate(std::string_view op, const Tensor& output, const Tensors& inputs, const Tensor& cotangent) {
+Tensors differentiate(std::string_view op, const Tensor& output, const Tensors& inputs, const Tensor& cotangent) try {
   for (std::size_t i = 0; i < inputs.size(); ++i) {
     if (!node_of(op, inputs[i]).is_tracked)
       fail(op, "expected tracked inputs, got an untracked one at ", i, "; see track");
@@ -91,6 +91,8 @@ Tensors differentiate(std::string_view op, const Tensor& output, const Tensors& 
     if (!holds_value(gradients[i])) gradients[i] = constant(0, inputs[i].dtype(), inputs[i].shape());
   }
   return gradients;
+} catch (const std::bad_alloc&) {
+  fail(op, "out of memory");
 }
 
 }  // namespace

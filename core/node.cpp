@@ -1,6 +1,9 @@
 #include "core/node.hpp"
 
+#include <utility>
+
 #include "core/error.hpp"
+#include "core/headroom.hpp"
 #include "core/log.hpp"
 #include "core/walk.hpp"
 
@@ -14,7 +17,33 @@ constinit std::atomic<std::uint64_t> sequence_counter = 1;
 constinit std::uint64_t walk_counter = 0;
 
 // The inputs of dying nodes, queued so that dropping a long chain does not recurse.
-constinit thread_local std::vector<Tensors>* orphans = nullptr;
+class Orphans {
+ public:
+  // With no memory left for the queue, `inputs` stay with their node, and go by recursion.
+  void adopt(Tensors& inputs) noexcept try {
+    if (first_.empty()) {
+      first_.swap(inputs);
+    } else {
+      others_.push_back(std::move(inputs));
+    }
+  } catch (const std::bad_alloc&) {
+    return;
+  }
+
+  void drop_all() noexcept {
+    while (!first_.empty() || !others_.empty()) {
+      Tensors next = std::exchange(first_, {});
+      if (!next.empty()) continue;
+      next.swap(others_.back());
+      others_.pop_back();
+    }
+  }
+
+ private:
+  Tensors first_;  // A plain chain needs no more, so dropping it allocates nothing.
+  std::vector<Tensors> others_;
+};
+constinit thread_local Orphans* orphans = nullptr;
 constinit thread_local int destructor_depth = 0;
 
 void warn_of_depth() {
@@ -25,6 +54,13 @@ void warn_of_depth() {
                         "what needs no gradient"));
 }
 
+// A graph grows by countless small allocations. Stopping it early leaves the memory to say why.
+void check_room_to_grow(std::uint64_t sequence) {
+  constexpr std::uint64_t nodes_between_checks = 512;
+  constexpr std::size_t room = std::size_t{1} << 20;
+  if (sequence % nodes_between_checks == 0 && !can_allocate(room)) throw_out_of_memory("graph", room);
+}
+
 }  // namespace
 
 Node::Node(Primitive op, const TensorType& type, Tensors inputs, bool is_tracked)
@@ -33,6 +69,7 @@ Node::Node(Primitive op, const TensorType& type, Tensors inputs, bool is_tracked
       is_tracked(is_tracked),
       sequence(sequence_counter.fetch_add(1, std::memory_order_relaxed)),
       inputs(std::move(inputs)) {
+  check_room_to_grow(sequence);
   std::int32_t deepest = 0;
   for (const Tensor& input : this->inputs) {
     deepest = std::max(deepest, node_of(input).depth.load(std::memory_order_relaxed));
@@ -45,7 +82,7 @@ Node::~Node() {
   constexpr int deepest_recursion = 32;
   if (inputs.empty()) return;
   if (destructor_depth >= deepest_recursion) {
-    orphans->push_back(std::move(inputs));
+    orphans->adopt(inputs);
     return;
   }
   if (destructor_depth++ > 0) {
@@ -53,13 +90,10 @@ Node::~Node() {
     --destructor_depth;
     return;
   }
-  std::vector<Tensors> queue;
+  Orphans queue;
   orphans = &queue;
   inputs.clear();
-  while (!queue.empty()) {
-    const Tensors next = std::move(queue.back());
-    queue.pop_back();
-  }
+  queue.drop_all();
   destructor_depth = 0;
   orphans = nullptr;
 }

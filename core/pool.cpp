@@ -79,6 +79,11 @@ void* allocate(std::size_t bytes) {
 
 }  // namespace
 
+void free_cached_blocks() {
+  const std::lock_guard lock(pool_mutex);
+  trim_to(0);
+}
+
 void* take_block(std::int64_t bytes) {
   const SizeClass size(bytes);
   {
@@ -86,10 +91,7 @@ void* take_block(std::int64_t bytes) {
     if (free_lists[size.index] != nullptr) return pop(free_lists[size.index]);
   }
   if (void* block = allocate(size.bytes)) return block;
-  {
-    const std::lock_guard lock(pool_mutex);
-    trim_to(0);
-  }
+  free_cached_blocks();
   if (void* block = allocate(size.bytes)) return block;
   throw_out_of_memory("allocate", static_cast<std::size_t>(bytes));
 }

@@ -8,5 +8,7 @@ namespace weft::detail {
 /// Aligned to 64 bytes, and never null. Throws an Error if the system has no more.
 void* take_block(std::int64_t bytes);
 void return_block(void* block, std::int64_t bytes) noexcept;
+/// Gives every cached block back to the system.
+void free_cached_blocks();
 
 }  // namespace weft::detail

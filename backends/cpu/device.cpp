@@ -1,6 +1,6 @@
 #include "backends/cpu/device.hpp"
 
-#include "backends/cpu/gemm.hpp"
+#include "backends/cpu/matmul.hpp"
 #include "backends/cpu/native/table.hpp"
 #include "backends/cpu/program/routine.hpp"
 

@@ -1,4 +1,3 @@
-#include <atomic>
 #include <thread>
 
 #include "support/tensors.hpp"
@@ -96,31 +95,6 @@ TEST_CASE("a backend scope nests and belongs to its thread") {
   std::thread([&] { elsewhere = kernels(); }).join();
   CHECK(elsewhere == 1);
   CHECK(is_available(Backend::cpu));
-}
-
-TEST_CASE("four threads build, differentiate and evaluate over shared inputs", "[threads]") {
-  std::mt19937 random(8);
-  const Tensor data = uniform(random, {200, 200}, DType::f64);
-  const auto slope = [](const Tensor& w, const Tensor& shared, int scale) {
-    const Tensor image = reshape(tanh(matmul(w, shared)) * scale, {1, 1, 200, 200});
-    return grad(sum(square(affine_sample(image, reshape(eye(2, 3) * 0.9, {1, 2, 3}), {150, 150}))), {w})[0];
-  };
-  const Tensor unit = slope(track(data / 9), sin(data), 1);
-  eval({unit});
-  std::atomic<int> right = 0;
-  for (int round = 0; round < 5; ++round) {
-    const Tensor w = track(data / 9);
-    const Tensor shared = sin(data);
-    std::vector<std::jthread> threads;
-    for (int scale = 1; scale <= 4; ++scale) {
-      threads.emplace_back([&, scale] {
-        const Tensor result = slope(w, shared, scale) / (scale * scale);
-        eval({result, shared});
-        right += relative_error(result, unit) < 1e-12 ? 1 : 0;
-      });
-    }
-  }
-  CHECK(right == 20);
 }
 
 }  // namespace

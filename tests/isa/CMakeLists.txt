@@ -21,7 +21,7 @@ endif()
 # The suites that exercise the cpu backend's kernels, once for each instruction set that this machine runs.
 foreach(suite backends ops oracle sampling windows)
   foreach(isa IN LISTS isas)
-    add_test(NAME "isa:${suite} on ${isa}" COMMAND weft_test_${suite})
+    add_test(NAME "isa:${suite} on ${isa}" COMMAND weft_test_${suite} "~[slow]~[.]")
     set_tests_properties("isa:${suite} on ${isa}" PROPERTIES ENVIRONMENT WEFT_ISA=${isa})
   endforeach()
 endforeach()

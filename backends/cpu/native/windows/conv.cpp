@@ -4,7 +4,7 @@
 #include <algorithm>
 #include <type_traits>
 
-#include "backends/cpu/gemm.hpp"
+#include "backends/cpu/blas.hpp"
 #include "backends/cpu/native/windows/kernels.hpp"
 #include "backends/cpu/native/windows/patch_mover.hpp"
 #include "backends/cpu/parallel.hpp"
@@ -24,9 +24,10 @@ constexpr int64_t task_products = 256 << 10;
 constexpr int64_t gradient_tasks = 16;
 
 template <class T>
-void multiply(int64_t m, int64_t n, int64_t k, MatrixView<T> a, MatrixView<T> b, T* c, int64_t c_stride) {
+void multiply(const Blas& blas, int64_t m, int64_t n, int64_t k, MatrixView<T> a, MatrixView<T> b, T* c,
+              int64_t c_stride) {
   if constexpr (std::is_floating_point_v<T>) {
-    gemm(m, n, k, a, b, c, c_stride);
+    blas.gemm(m, n, k, a, b, c, c_stride);
   } else {
     for (int64_t i = 0; i < m; ++i, c += c_stride) {
       std::fill_n(c, n, T{0});
@@ -66,23 +67,24 @@ class TiledConv : ConvProblem {
     return {buffers.cotangent + unit * unit_results_ + start_of(tile, all_windows), volume(all_windows)};
   }
 
-  /// Calls work(item, patches) for `items` items of about `windows_in_item` windows, several to a task if small.
+  /// Calls work(item, patches, blas) for `items` items of about `windows_in_item` windows, several to a task if small.
   template <class Work>
   void for_each_item(int64_t items, int64_t windows_in_item, const Work& work) const {
     const int64_t items_in_task = divide_up(task_products / depth / filters + 1, windows_in_item);
     parallel_for(divide_up(items, items_in_task), [&](int64_t task) {
       detail::Buffer patches(patch_bytes());
+      const Blas blas;
       const int64_t last = std::min((task + 1) * items_in_task, items);
-      for (int64_t item = task * items_in_task; item < last; ++item) work(item, patches.as<T>());
+      for (int64_t item = task * items_in_task; item < last; ++item) work(item, patches.as<T>(), blas);
     });
   }
 
   void convolve(const ConvBuffers<T>& buffers) const {
-    for_each_item(batch * groups * tiles_.count(), tiles_.largest(), [&](int64_t item, T* patches) {
+    for_each_item(batch * groups * tiles_.count(), tiles_.largest(), [&](int64_t item, T* patches, const Blas& blas) {
       const int64_t unit = item / tiles_.count();
       const Box tile = tiles_[item % tiles_.count()];
       mover_.extract({channels, tile, volume(tile)}, buffers.image + unit * unit_pixels_, patches);
-      multiply<T>(filters, volume(tile), depth, {weight_of(buffers, unit), depth}, {patches, volume(tile)},
+      multiply<T>(blas, filters, volume(tile), depth, {weight_of(buffers, unit), depth}, {patches, volume(tile)},
                   buffers.result + unit * unit_results_ + start_of(tile, all_windows), volume(all_windows));
     });
   }
@@ -95,24 +97,25 @@ class TiledConv : ConvProblem {
     const int64_t slices =
         std::max(divide_up(along.size, wanted), std::min((along.window - 1) * along.dilation, along.size) * 8);
     const BoxCutter bands(all_pixels, std::min(slices, along.size) * (volume(all_pixels) / along.size), axis);
-    for_each_item(
-        batch * groups * bands.count(), divide_up(volume(all_windows), bands.count()), [&](int64_t item, T* patches) {
-          const int64_t unit = item / bands.count();
-          const Box band = bands[item % bands.count()];
-          T* gradient = buffers.image_gradient + unit * unit_pixels_;
-          for (int64_t channel = 0; channel < channels; ++channel) {
-            std::fill_n(gradient + channel * volume(all_pixels) + start_of(band, all_pixels), volume(band), T{0});
-          }
-          Box touching = all_windows;
-          touching[axis] = windows_touching(windows, band)[axis];
-          const BoxCutter tiles(touching, tile_windows_);
-          for (int64_t i = 0; i < tiles.count(); ++i) {
-            const Box tile = tiles[i];
-            gemm<T>(depth, volume(tile), filters, {weight_of(buffers, unit), depth, true},
-                    cotangent_of(buffers, unit, tile), patches, volume(tile));
-            mover_.fold({channels, tile, volume(tile)}, band, patches, gradient);
-          }
-        });
+    for_each_item(batch * groups * bands.count(), divide_up(volume(all_windows), bands.count()),
+                  [&](int64_t item, T* patches, const Blas& blas) {
+                    const int64_t unit = item / bands.count();
+                    const Box band = bands[item % bands.count()];
+                    T* gradient = buffers.image_gradient + unit * unit_pixels_;
+                    for (int64_t channel = 0; channel < channels; ++channel) {
+                      std::fill_n(gradient + channel * volume(all_pixels) + start_of(band, all_pixels), volume(band),
+                                  T{0});
+                    }
+                    Box touching = all_windows;
+                    touching[axis] = windows_touching(windows, band)[axis];
+                    const BoxCutter tiles(touching, tile_windows_);
+                    for (int64_t i = 0; i < tiles.count(); ++i) {
+                      const Box tile = tiles[i];
+                      blas.gemm<T>(depth, volume(tile), filters, {weight_of(buffers, unit), depth, true},
+                                   cotangent_of(buffers, unit, tile), patches, volume(tile));
+                      mover_.fold({channels, tile, volume(tile)}, band, patches, gradient);
+                    }
+                  });
   }
 
   /// The tiles of a group are cut into parts, each with a private sum.
@@ -123,14 +126,14 @@ class TiledConv : ConvProblem {
                                            task_products / depth / filters / tiles_.largest());
     const int64_t parts = divide_up(tiles, tiles_in_part);
     detail::Buffer sums(parts * size * int64_t{sizeof(T)});
-    for_each_item(parts * groups, tiles_in_part * tiles_.largest(), [&](int64_t item, T* patches) {
+    for_each_item(parts * groups, tiles_in_part * tiles_.largest(), [&](int64_t item, T* patches, const Blas& blas) {
       const int64_t first = item / groups * tiles_in_part;
       for (int64_t i = first; i < std::min(first + tiles_in_part, tiles); ++i) {
         const int64_t unit = i / tiles_.count() * groups + item % groups;
         const Box tile = tiles_[i % tiles_.count()];
         mover_.extract({channels, tile, volume(tile)}, buffers.image + unit * unit_pixels_, patches);
-        gemm<T>(filters, depth, volume(tile), cotangent_of(buffers, unit, tile), {patches, volume(tile), true},
-                sums.as<T>() + item * filters * depth, depth, i > first);
+        blas.gemm<T>(filters, depth, volume(tile), cotangent_of(buffers, unit, tile), {patches, volume(tile), true},
+                     sums.as<T>() + item * filters * depth, depth, i > first);
       }
     });
     sum_parts(sums.as<T>(), parts, size, buffers.weight_gradient);

@@ -1,11 +1,9 @@
-#include "backends/cpu/gemm.hpp"
+#include "backends/cpu/matmul.hpp"
 
-#include <cblas.h>
+#include <bit>
 
-#include <mutex>
-
+#include "backends/cpu/blas.hpp"
 #include "backends/cpu/parallel.hpp"
-#include "core/error.hpp"
 
 namespace weft::cpu {
 
@@ -16,21 +14,6 @@ namespace {
 // Multiply-adds that are worth a task, and the fewest rows or columns that BLAS still runs well on.
 constexpr std::int64_t task_work = std::int64_t{1} << 20;
 constexpr std::int64_t narrowest_band = 64;
-
-// TBB is the only pool, so BLAS gets one thread. Its serial builds are not thread-safe and get a lock.
-std::unique_lock<std::mutex> enter_blas() {
-  static const bool is_thread_safe = [] {
-    openblas_set_num_threads(1);
-    return openblas_get_parallel() != 0;
-  }();
-  static constinit std::mutex mutex;
-  return is_thread_safe ? std::unique_lock<std::mutex>() : std::unique_lock(mutex);
-}
-
-blasint narrowed(std::int64_t size) {
-  if (size > std::numeric_limits<blasint>::max()) detail::fail("matmul", "expected sizes below 2^31, got ", size);
-  return static_cast<blasint>(size);
-}
 
 template <class T>
 MatrixView<T> view_of(const T* data, const Shape& strides, std::int64_t columns) {
@@ -68,36 +51,17 @@ void multiply(const plan::MatmulRequest& request, const plan::Bindings& bindings
     const std::int64_t lines = side * (task % bands + 1) / bands - first;
     const std::int64_t row = m >= n ? first : 0;
     const std::int64_t column = m >= n ? 0 : first;
+    const Blas blas;
     for (std::int64_t i = task / bands * per_task; i < std::min((task / bands + 1) * per_task, matrices); ++i) {
       const T* a = a_data + batch_offset(i, request.batch, request.a_strides) + row * request.a_strides[-2];
       const T* b = b_data + batch_offset(i, request.batch, request.b_strides) + column * request.b_strides[-1];
-      gemm(m >= n ? lines : m, m >= n ? n : lines, k, view_of(a, request.a_strides, k),
-           view_of(b, request.b_strides, n), c_data + (i * m + row) * n + column, n);
+      blas.gemm(m >= n ? lines : m, m >= n ? n : lines, k, view_of(a, request.a_strides, k),
+                view_of(b, request.b_strides, n), c_data + (i * m + row) * n + column, n);
     }
   });
 }
 
 }  // namespace
-
-template <class T>
-void gemm(std::int64_t m, std::int64_t n, std::int64_t k, MatrixView<T> a, MatrixView<T> b, T* c, std::int64_t c_stride,
-          bool accumulate) {
-  const auto call = [&](auto routine) {
-    const std::unique_lock lock = enter_blas();
-    routine(CblasRowMajor, a.is_transposed ? CblasTrans : CblasNoTrans, b.is_transposed ? CblasTrans : CblasNoTrans,
-            narrowed(m), narrowed(n), narrowed(k), T{1}, a.data, narrowed(a.stride), b.data, narrowed(b.stride),
-            accumulate ? T{1} : T{0}, c, narrowed(c_stride));
-  };
-  if constexpr (std::is_same_v<T, float>) {
-    call(cblas_sgemm);
-  } else {
-    call(cblas_dgemm);
-  }
-}
-template void gemm(std::int64_t, std::int64_t, std::int64_t, MatrixView<float>, MatrixView<float>, float*, std::int64_t,
-                   bool);
-template void gemm(std::int64_t, std::int64_t, std::int64_t, MatrixView<double>, MatrixView<double>, double*,
-                   std::int64_t, bool);
 
 plan::Launch prepare_matmul(const plan::MatmulRequest& request) {
   return [request, run = request.dtype == DType::f32 ? multiply<float> : multiply<double>](
