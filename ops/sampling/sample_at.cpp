@@ -140,13 +140,13 @@ Tensor sample_at(const Tensor& image, const Tensors& coordinates, const SampleOp
   Tensors flat;
   Tensor is_number;
   for (const Tensor& coordinate : coordinates) {
-    flat.push_back(cast(reshape(coordinate, image_shape(point_sets, 1, numel(out), layout)), working));
+    flat.push_back(cast(reshape(coordinate, laid_out(point_sets, 1, numel(out), layout)), working));
     is_number = both(is_number, equal(flat.back(), flat.back()));
   }
 
-  Blender blender{.pixels = reshape(image, image_shape(image.size(0), channels, numel(in), layout)),
+  Blender blender{.pixels = reshape(image, laid_out(image.size(0), channels, numel(in), layout)),
                   .pixel_axis = layout == Layout::channels_first ? 2 : 1,
-                  .shape = image_shape(batch, channels, numel(out), layout),
+                  .shape = laid_out(batch, channels, numel(out), layout),
                   .outside = constant(options.padding == Padding::zeros ? options.fill : 0, result)};
   const DType index_dtype = numel(in) <= std::numeric_limits<std::int32_t>::max() ? DType::i32 : DType::i64;
   const Shape strides = strides_of(in);
@@ -157,7 +157,7 @@ Tensor sample_at(const Tensor& image, const Tensors& coordinates, const SampleOp
 
   const double no_value = is_floating(result) ? std::numeric_limits<double>::quiet_NaN() : options.fill;
   const Tensor values = where(is_number, blender.blend(in.size()), constant(no_value, result));
-  return reshape(values, image_shape(batch, channels, out, layout));
+  return reshape(values, laid_out(batch, channels, out, layout));
 }
 
 }  // namespace weft::detail

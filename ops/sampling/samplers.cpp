@@ -107,8 +107,7 @@ Tensor call_sampler(PositionSource source, const Tensor& image, const Tensor& po
          positions.shape());
   }
   const TensorType type{
-      image_shape(images == 1 ? point_sets : images, channel_count(image.shape(), options.layout), size,
-                  options.layout),
+      laid_out(images == 1 ? point_sets : images, channel_count(image.shape(), options.layout), size, options.layout),
       options.mode == Mode::nearest ? image.dtype() : working_dtype(image.dtype(), positions.dtype())};
   return call(std::make_shared<SampleDefinition>(source, options, size), {image, positions}, type, options.impl);
 }
@@ -186,7 +185,7 @@ Tensor affine_grid(const Tensor& theta, const Shape& size, const AffineGridOptio
   check_coords(op, options.coords);
   if (size.empty() || size.size() > 3) fail(op, "expected a size of 1 to 3 entries, got ", size);
   check_theta(op, theta, size);
-  const TensorType type{image_shape(theta.size(0), rank_of(size), size, Layout::channels_last), theta.dtype()};
+  const TensorType type{laid_out(theta.size(0), rank_of(size), size, Layout::channels_last), theta.dtype()};
   return call(std::make_shared<AffineGridDefinition>(options, size), {theta}, type, options.impl);
 }
 

@@ -9,6 +9,7 @@
 
 #include "core/definition.hpp"
 #include "core/types.hpp"
+#include "ops/layout.hpp"
 
 namespace weft::detail {
 
@@ -49,18 +50,6 @@ struct AffineGridDefinition final : Definition {
 
 /// The dtype of pixel positions and weights. Theta's rows are computed in theta's dtype, then converted to this.
 constexpr DType working_dtype(DType image, DType positions) { return promote(image, positions); }
-
-/// The spatial axes of an image's shape.
-inline Shape spatial_shape(const Shape& image, Layout layout) {
-  return layout == Layout::channels_first ? part(image, 2) : part(image, 1, rank_of(image) - 1);
-}
-inline std::int64_t channel_count(const Shape& image, Layout layout) {
-  return image[layout == Layout::channels_first ? 1 : -1];
-}
-inline Shape image_shape(std::int64_t batch, std::int64_t channels, const Shape& size, Layout layout) {
-  return layout == Layout::channels_first ? joined({batch, channels}, size)
-                                          : appended(inserted(size, 0, batch), channels);
-}
 
 /// A normalized coordinate g is at pixel (g + 1) * scale + offset.
 struct PixelMapping {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "ops/layout.hpp"
 #include "ops/primitives.hpp"
 
 namespace weft::detail {
@@ -24,13 +25,10 @@ Shape per_axis(std::string_view op, const char* name, const Shape& values, int r
 
 }  // namespace
 
-Shape ImageShape::whole() const {
-  return layout == Layout::channels_first ? joined({batch, channels}, size) : appended(joined(batch, size), channels);
-}
+Shape ImageShape::whole() const { return laid_out(batch, channels, size, layout); }
 
 ImageShape image_shape(const Shape& shape, Layout layout) {
-  if (layout == Layout::channels_first) return {shape[0], shape[1], part(shape, 2), layout};
-  return {shape[0], shape[-1], part(shape, 1, rank_of(shape) - 1), layout};
+  return {shape[0], channel_count(shape, layout), spatial_shape(shape, layout), layout};
 }
 
 ImageShape image_shape(std::string_view op, const Tensor& image, Layout layout) {

@@ -4,8 +4,8 @@
 
 #include <xsimd/xsimd.hpp>
 
-#include "backends/cpu/multiply_add.hpp"
 #include "backends/cpu/native/sample/columns.hpp"
+#include "backends/cpu/vectors.hpp"
 
 namespace weft::cpu::WEFT_ISA::sampling {
 

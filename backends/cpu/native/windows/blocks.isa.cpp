@@ -3,6 +3,7 @@
 #include <xsimd/xsimd.hpp>
 
 #include "backends/cpu/native/windows/loops.hpp"
+#include "backends/cpu/vectors.hpp"
 
 namespace weft::cpu::WEFT_ISA {
 namespace {
@@ -85,11 +86,7 @@ void move_block(const BlockShape& shape, const void* from_bytes, const BlockStri
 
 // A vector seen as groups of four floats, within which shuffles are cheap. Groups move through loads and stores.
 struct OneQuad {
-#if defined(__x86_64__)
-  using Vector = xsimd::batch<float, xsimd::sse2>;
-#else
-  using Vector = xsimd::batch<float>;
-#endif
+  using Vector = NarrowBatch<float>;
   static Vector zip_low(Vector a, Vector b) { return xsimd::zip_lo(a, b); }
   static Vector zip_high(Vector a, Vector b) { return xsimd::zip_hi(a, b); }
   static Vector load_quads(const float* from, int64_t /*stride*/) { return Vector::load_unaligned(from); }

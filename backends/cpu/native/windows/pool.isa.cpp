@@ -2,6 +2,7 @@
 #include <xsimd/xsimd.hpp>
 
 #include "backends/cpu/native/windows/loops.hpp"
+#include "backends/cpu/vectors.hpp"
 
 namespace weft::cpu::WEFT_ISA {
 namespace {
@@ -11,11 +12,7 @@ using std::int64_t;
 /// Computes in vectors all the same, because a compiler turns scalar selects into branches that mispredict.
 template <class T>
 struct OnePlane {
-#if defined(__x86_64__)
-  using Pixel = xsimd::batch<T, xsimd::sse2>;
-#else
-  using Pixel = xsimd::batch<T>;
-#endif
+  using Pixel = NarrowBatch<T>;
   static constexpr int lanes = 1;
   static Pixel load(const T* from) { return Pixel(*from); }
   static void store(T* to, Pixel value) { *to = value.get(0); }

@@ -1,8 +1,8 @@
 // Weighted sums of rows.
 #include <xsimd/xsimd.hpp>
 
-#include "backends/cpu/multiply_add.hpp"
 #include "backends/cpu/native/windows/loops.hpp"
+#include "backends/cpu/vectors.hpp"
 
 namespace weft::cpu::WEFT_ISA {
 namespace {

@@ -1,10 +1,19 @@
-// A fused multiply-add for the *.isa.cpp files.
+// What the *.isa.cpp files need beyond xsimd.
 #pragma once
 
 #include <type_traits>
 #include <xsimd/xsimd.hpp>
 
 namespace weft::cpu::WEFT_ISA {
+
+/// 128 bits, whatever the instruction set's own width.
+#if defined(__x86_64__)
+template <class T>
+using NarrowBatch = xsimd::batch<T, xsimd::sse2>;
+#else
+template <class T>
+using NarrowBatch = xsimd::batch<T>;
+#endif
 
 /// a * b + c, in one instruction where there is one. xsimd 8 would take two for AVX-512.
 template <class T>
