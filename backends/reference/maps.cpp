@@ -29,7 +29,7 @@ double of_reals(Opcode opcode, double a, double b) {
     case Opcode::sin: return std::sin(a);
     case Opcode::cos: return std::cos(a);
     case Opcode::tanh: return std::tanh(a);
-    case Opcode::sigmoid: return 1 / (1 + std::exp(-a));
+    case Opcode::sigmoid: return a < 0 ? std::exp(a) / (1 + std::exp(a)) : 1 / (1 + std::exp(-a));
     case Opcode::erf: return std::erf(a);
     case Opcode::divide: return a / b;
     default: return std::pow(a, b);

@@ -1,3 +1,6 @@
+#include <cmath>
+#include <sstream>
+
 #include "support/primitives.hpp"
 #include "support/random_graph.hpp"
 #include "support/tensors.hpp"
@@ -75,6 +78,35 @@ TEST_CASE("kernel programs address more than 2^31 elements") {
   constexpr std::int64_t rows = 3'000'000'000;
   const Tensor positions = reshape(arange(2 * rows), {rows, 2});
   check_values(index_select(positions, 0, tensor({1, -1}, 2, DType::i32)), {2, 3, 2 * rows - 2, 2 * rows - 1});
+}
+
+TEST_CASE("the elementary functions agree with the C library's over the whole range of both dtypes") {
+  using Unary = Tensor (*)(const Tensor&);
+  const std::vector<std::pair<const char*, Unary>> functions = {
+      {"exp", exp},           {"log", log},         {"sqrt", sqrt},   {"sin", sin},   {"cos", cos},    {"tanh", tanh},
+      {"softplus", softplus}, {"sigmoid", sigmoid}, {"floor", floor}, {"ceil", ceil}, {"round", round}};
+  std::vector<double> values = {0, INFINITY, NAN, 87.5, 88.4, 88.7, 88.8, 95, 103, 708.9, 709.5, 709.9, 720, 744};
+  for (int power = -1074; power < 1024; ++power) values.push_back(std::ldexp(1.37, power));
+  const Tensor positive = from_data(values, values.size());
+  for (const DType dtype : {DType::f32, DType::f64}) {
+    const Tensor x = cast(concat({positive, -positive}), dtype);
+    const std::vector<double> arguments = x.to_vector<double>();
+    const double relative = dtype == DType::f32 ? 2e-6 : 1e-14, least_step = dtype == DType::f32 ? 0x1p-149 : 0x1p-1074;
+    for (const auto& [name, function] : functions) {
+      const std::vector<double> actual = function(x).to_vector<double>();
+      const BackendScope use(Backend::reference);
+      const std::vector<double> expected = function(x).to_vector<double>();
+      std::ostringstream wrong;
+      for (std::size_t i = 0; i < actual.size(); ++i) {
+        const double a = actual[i], e = expected[i];
+        const bool is_right = std::isfinite(e) ? std::abs(a - e) <= relative * std::abs(e) + least_step
+                                               : a == e || (std::isnan(a) && std::isnan(e));
+        if (!is_right) wrong << name << '(' << arguments[i] << ") = " << a << ", not " << e << "; ";
+      }
+      INFO(dtype << ' ' << wrong.str().substr(0, 400));
+      CHECK(wrong.str().empty());
+    }
+  }
 }
 
 }  // namespace
