@@ -46,6 +46,8 @@ struct Api {
   WEFT_IMPORT(clSetKernelArg);
   WEFT_IMPORT(clEnqueueNDRangeKernel);
   WEFT_IMPORT(clFinish);
+  WEFT_IMPORT(clWaitForEvents);
+  WEFT_IMPORT(clReleaseEvent);
 };
 
 static_assert(sizeof(cl_mem) == sizeof(Pointer), "a Pointer is passed to kernels as a cl_mem");
@@ -86,13 +88,21 @@ struct DeviceInfo {
   std::string text(cl_device_info what) const {
     return text_of([&](auto... rest) { return api->clGetDeviceInfo(id, what, rest...); });
   }
+  /// Of a group with one dimension, which has a limit of its own.
+  std::size_t largest_group() const {
+    std::vector<std::size_t> sides(get<cl_uint>(CL_DEVICE_MAX_WORK_ITEM_DIMENSIONS));
+    check(api->clGetDeviceInfo(id, CL_DEVICE_MAX_WORK_ITEM_SIZES, sides.size() * sizeof(std::size_t), sides.data(),
+                               nullptr),
+          "clGetDeviceInfo");
+    return sides.empty() ? 0 : std::min(sides[0], get<std::size_t>(CL_DEVICE_MAX_WORK_GROUP_SIZE));
+  }
   bool is_usable() const {
     std::pair version(0, 0);
     std::sscanf(text(CL_DEVICE_OPENCL_C_VERSION).c_str(), "OpenCL C %d.%d", &version.first, &version.second);
     // The embedded profile may lack 64-bit integers, infinities and rounding to nearest.
     return version >= std::pair(1, 2) && text(CL_DEVICE_PROFILE) == "FULL_PROFILE" &&
            get<cl_bool>(CL_DEVICE_AVAILABLE) && get<cl_bool>(CL_DEVICE_COMPILER_AVAILABLE) &&
-           get<cl_bool>(CL_DEVICE_ENDIAN_LITTLE) && get<std::size_t>(CL_DEVICE_MAX_WORK_GROUP_SIZE) >= group_size;
+           get<cl_bool>(CL_DEVICE_ENDIAN_LITTLE) && largest_group() >= group_size;
   }
 };
 
@@ -118,6 +128,10 @@ DeviceInfo choose_device(const Api& api) {
        " threads, got none");
 }
 
+/// The launches that a thread has not yet waited for. clFinish also succeeds after a kernel that the driver gave up
+/// on; only the kernel's event tells. A plain pointer, since static objects may evaluate after thread_locals are gone.
+constinit thread_local std::vector<Owned<cl_event>>* unchecked_launches = nullptr;
+
 class OpenclKernel : public Kernel {
  public:
   OpenclKernel(const Api& api, cl_command_queue queue, Owned<cl_kernel> kernel, std::size_t group)
@@ -132,8 +146,12 @@ class OpenclKernel : public Kernel {
     for (const Argument& argument : arguments) {
       check(api_.clSetKernelArg(kernel_.get(), position++, argument.size, argument.bytes), "clSetKernelArg");
     }
-    check(api_.clEnqueueNDRangeKernel(queue_, kernel_.get(), 1, nullptr, &total, &group_, 0, nullptr, nullptr),
+    cl_event event = nullptr;
+    check(api_.clEnqueueNDRangeKernel(queue_, kernel_.get(), 1, nullptr, &total, &group_, 0, nullptr, &event),
           "clEnqueueNDRangeKernel");
+    Owned<cl_event> launch(event, api_.clReleaseEvent);
+    if (unchecked_launches == nullptr) unchecked_launches = new std::vector<Owned<cl_event>>;
+    unchecked_launches->push_back(std::move(launch));
   }
 
  private:
@@ -211,7 +229,15 @@ class Opencl : public Runtime {
     return std::make_unique<OpenclKernel>(api_, queue_.get(), std::move(kernel),
                                           std::min<std::size_t>(most, group_size));
   }
-  void wait() const override { check(api_.clFinish(queue_.get()), "clFinish"); }
+  void wait() const override {
+    const std::unique_ptr<std::vector<Owned<cl_event>>> launches(std::exchange(unchecked_launches, nullptr));
+    check(api_.clFinish(queue_.get()), "clFinish");
+    if (!launches) return;
+    for (const Owned<cl_event>& launch : *launches) {
+      cl_event event = launch.get();
+      check(api_.clWaitForEvents(1, &event), "a kernel");
+    }
+  }
 
  private:
   static cl_mem handle(Pointer memory) { return std::bit_cast<cl_mem>(memory); }
