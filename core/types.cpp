@@ -1,6 +1,8 @@
 #include "core/types.hpp"
 
+#include <mutex>
 #include <ostream>
+#include <set>
 
 #include "core/error.hpp"
 
@@ -27,7 +29,16 @@ void Shape::throw_out_of_range(std::int64_t i) const {
   detail::fail("Shape", "expected an index into ", *this, ", got ", i);
 }
 
+const Shape& Shape::lasting_copy() const {
+  constexpr auto precedes = [](const Shape& a, const Shape& b) { return std::ranges::lexicographical_compare(a, b); };
+  static constinit std::mutex copies_mutex;
+  static auto& copies = *new std::set<Shape, decltype(precedes)>;
+  const std::lock_guard lock(copies_mutex);
+  return *copies.insert(*this).first;
+}
+
 std::ostream& operator<<(std::ostream& out, const Shape& shape) { return out << detail::to_text(shape); }
+std::ostream& operator<<(std::ostream& out, DType dtype) { return out << detail::to_text(dtype); }
 
 namespace detail {
 

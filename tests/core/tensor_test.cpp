@@ -1,4 +1,5 @@
 #include <array>
+#include <numeric>
 #include <sstream>
 
 #include "support/limits.hpp"
@@ -93,6 +94,20 @@ TEST_CASE("a shape that overflows, or memory that is not there, throws and leave
   check_error([] { eval({ones(400'000'000)}); }, {"out of memory", "1600000000"});
   check_error([] { return linspace(0, 1, 400'000'000); }, {"out of memory"});
   check_values(small + 1, {3, 3, 3});
+}
+
+TEST_CASE("iterators from two calls of shape() make one range") {
+  const Tensor x = zeros({1, 3, 4, 5});
+  CHECK(std::vector<std::int64_t>(x.shape().begin() + 2, x.shape().end()) == std::vector<std::int64_t>{4, 5});
+  const Parameter p(zeros({2, 7}));
+  CHECK(std::accumulate(p.shape().begin(), p.shape().end(), std::int64_t{0}) == 9);
+  CHECK(zeros({}).shape().begin() == zeros({}).shape().end());
+}
+
+TEST_CASE("a dtype prints its name") {
+  std::ostringstream text;
+  text << DType::boolean << ' ' << ones(1).dtype();
+  CHECK(text.str() == "boolean f32");
 }
 
 }  // namespace

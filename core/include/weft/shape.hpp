@@ -54,9 +54,13 @@ class Shape {
     return sizes_[at];
   }
   /// The first entry, for range-for loops.
-  const std::int64_t* begin() const { return sizes_; }
+  const std::int64_t* begin() const& { return sizes_; }
   /// One past the last entry.
-  const std::int64_t* end() const { return sizes_ + count_; }
+  const std::int64_t* end() const& { return sizes_ + count_; }
+  /// Equal temporaries share one lasting copy, so that `x.shape().begin()` pairs with `x.shape().end()`.
+  const std::int64_t* begin() const&& { return lasting_copy().begin(); }
+  /// One past the last entry of that copy.
+  const std::int64_t* end() const&& { return lasting_copy().end(); }
   /// Equal in length and in every entry.
   bool operator==(const Shape& other) const {
     if (count_ != other.count_) return false;
@@ -69,6 +73,7 @@ class Shape {
  private:
   friend struct detail::ShapeAccess;
   [[noreturn]] void throw_out_of_range(std::int64_t i) const;
+  const Shape& lasting_copy() const;
 
   std::int64_t sizes_[8] = {};
   std::size_t count_ = 0;

@@ -17,6 +17,8 @@ namespace weft {
 
 /// Element types, in the order in which they promote.
 enum class DType { boolean, u8, i32, i64, f32, f64 };
+/// Prints the enumerator's name.
+std::ostream& operator<<(std::ostream& out, DType dtype);
 
 /// Everything in `detail` serves the templates in these headers and may change in any release.
 namespace detail {
