@@ -68,6 +68,11 @@ std::string lower_case_extension(const Path& path) {
   return extension;
 }
 
+void write_array_file(const Path& path, const std::vector<ByteView>& pieces) {
+  if (lower_case_extension(path) == ".gz") return replace_file(path, {gzip(pieces).view()});
+  replace_file(path, pieces);
+}
+
 }  // namespace
 
 Tensor load_npy(const Path& path) {
@@ -78,7 +83,7 @@ void save_npy(const Path& path, const Tensor& tensor) {
   on_file("save_npy", path, [&] {
     prepare({{"tensor", tensor}});
     const HostArray array = to_host(tensor);
-    replace_file(path, {as_bytes(npy_header(array)), array.bytes});
+    write_array_file(path, {as_bytes(npy_header(array)), array.bytes});
   });
 }
 
@@ -107,7 +112,7 @@ void save_safetensors(const Path& path, const NamedTensors& tensors) {
     for (const auto& [name, tensor] : tensors) arrays.emplace(name, to_host(tensor));
     SafetensorsLayout layout = lay_out_safetensors(arrays);
     layout.data.insert(layout.data.begin(), as_bytes(layout.header));
-    replace_file(path, layout.data);
+    write_array_file(path, layout.data);
   });
 }
 
@@ -154,9 +159,7 @@ void save_nifti(const Path& path, const Volume& volume) {
     std::ranges::copy(volume.affine.to_vector<double>(), affine.begin());
     const HostArray voxels = to_host(volume.data);
     const std::string header = nifti_header(voxels, affine);
-    const std::vector<ByteView> pieces = {as_bytes(header), voxels.bytes};
-    if (lower_case_extension(path) == ".gz") return replace_file(path, {gzip(pieces).view()});
-    replace_file(path, pieces);
+    write_array_file(path, {as_bytes(header), voxels.bytes});
   });
 }
 

@@ -219,5 +219,14 @@ TEST_CASE("threads that save and load one path only ever see whole files") {
   CHECK(scratch.file_count() == 1);
 }
 
+TEST_CASE("npy and safetensors are gzipped by name") {
+  const Scratch scratch;
+  io::save_npy(scratch / "a.npy.gz", arange(5));
+  io::save_safetensors(scratch / "a.safetensors.gz", {{"a", arange(5)}});
+  for (const char* name : {"a.npy.gz", "a.safetensors.gz"}) CHECK(read_bytes(scratch / name).starts_with("\x1f\x8b"));
+  CHECK(io::load_npy(scratch / "a.npy.gz").to_vector<int>() == std::vector{0, 1, 2, 3, 4});
+  CHECK(io::load_safetensors(scratch / "a.safetensors.gz").at("a").to_vector<int>() == std::vector{0, 1, 2, 3, 4});
+}
+
 }  // namespace
 }  // namespace weft::test

@@ -13,13 +13,13 @@ using Path = std::filesystem::path;
 
 /// Reads NumPy's .npy.
 Tensor load_npy(const Path& path);
-/// Writes NumPy's .npy.
+/// Writes NumPy's .npy, gzipped if the name ends in .gz.
 void save_npy(const Path& path, const Tensor& tensor);
 /// Reads NumPy's .npz, stored or deflated.
 NamedTensors load_npz(const Path& path);
 /// Reads every tensor of a safetensors file.
 NamedTensors load_safetensors(const Path& path);
-/// Writes a safetensors file.
+/// Writes a safetensors file, gzipped if the name ends in .gz.
 void save_safetensors(const Path& path, const NamedTensors& tensors);
 /// Reads the IDX format of MNIST.
 Tensor load_idx(const Path& path);
