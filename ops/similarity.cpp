@@ -39,9 +39,17 @@ LocalMoments local_moments(std::string_view op, const Tensor& first, const Tenso
 
 Tensor local_ncc(const Tensor& a, const Tensor& b, int window) {
   const LocalMoments moments = local_moments("local_ncc", a, b, window, Padding::zeros);
-  const Tensor least = constant(1e-5, moments.covariance.dtype());
-  const auto floored = [&](const Tensor& variance) { return where(variance < least, least, variance); };
-  return square(moments.covariance) / (floored(moments.variance_a) * floored(moments.variance_b));
+  const DType dtype = moments.covariance.dtype();
+  // A variance is a difference of two squares. Where the image is bright and flat, only their rounding is left of it.
+  const Tensor rounding = constant(dtype == DType::f32 ? 0x1p-19 : 0x1p-48, dtype);
+  const auto floored = [&](const Tensor& variance, const Tensor& mean) {
+    const Tensor least = maximum(constant(1e-5, dtype), rounding * square(make_leaf(mean, false)));
+    return where(variance < least, least, variance);
+  };
+  const Tensor ratio = square(moments.covariance) /
+                       (floored(moments.variance_a, moments.mean_a) * floored(moments.variance_b, moments.mean_b));
+  // What exceeds 1 is rounding too. Clamping it would cut off the derivatives where two images match.
+  return ratio - relu(make_leaf(ratio, false) - constant(1, dtype));
 }
 
 Tensor ssim(const Tensor& a, const Tensor& b, int window) {

@@ -28,7 +28,7 @@ Parameter drawn_weight(const Shape& shape) { return drawn(shape, shape); }
 
 Shape conv_weight_shape(std::int64_t in, std::int64_t out, const Shape& window, const ConvOptions& options) {
   constexpr auto op = "Conv";
-  const int groups = options.groups;
+  const std::int64_t groups = options.groups;
   if (groups < 1 || in < 1 || out < 1 || in % groups != 0 || out % groups != 0) {
     fail(op, "expected positive channel counts that the groups divide, got ", in, " and ", out, " in ", groups,
          " groups");

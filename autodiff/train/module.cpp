@@ -22,6 +22,11 @@ struct Module::Registry {
   void list_parameters(const std::string& prefix, NamedParameters& list) const {
     for (const Member& member : members) {
       if (member.layer) {
+        // Nothing but this list holds the layer any more, so training or saving it would miss the one in use.
+        if (member.layer->was_replaced && member.layer.use_count() == 1) {
+          fail("Module", "expected the layer that was added as '", prefix, member.name,
+               "', got another assigned over it; use its load_state, or add the new layer to a new module");
+        }
         member.layer->list_parameters(prefix + member.name + ".", list);
       } else {
         list.emplace_back(prefix + member.name, member.parameter[0]);
@@ -66,9 +71,17 @@ struct Module::Registry {
 
   std::vector<Member> members;
   std::atomic<bool> is_training = true;
+  std::atomic<bool> was_replaced = false;
 };
 
 Module::Module() : registry_(std::make_shared<Registry>()) {}
+
+Module& Module::operator=(const Module& other) {
+  if (this == &other || registry_ == other.registry_) return *this;
+  registry_->was_replaced = true;
+  registry_ = other.registry_;
+  return *this;
+}
 
 void Module::add_member(const std::string& name, const Parameter& parameter) {
   registry_->add({name, {parameter}, {}});

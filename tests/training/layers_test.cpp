@@ -140,3 +140,35 @@ TEST_CASE("losses refuse bad input, under their own name") {
   check_error([&] { jacobian_determinant(ones({1, 3, 4, 4})); }, {"jacobian_determinant", "[1, 3, 4, 4]"});
   check_error([&] { layer_norm(logits, -1); }, {"layer_norm", "epsilon"});
 }
+
+TEST_CASE("a module whose layer was assigned over says so, while a whole module may be assigned") {
+  Network network;
+  const Network kept = network;
+  network = Network();
+  nn::Linear copy = network.block.linear;
+  copy = nn::Linear(1, 1);
+  CHECK(network.parameters().size() == 3);
+  CHECK(kept.parameters().size() == 3);
+
+  network.block.linear = copy;
+  check_error([&] { return network.parameters(); }, {"Module", "'block.linear'"});
+  check_error([&] { return network.state(); }, {"Module", "'block.linear'"});
+}
+
+TEST_CASE("local_ncc stays within 0 to 1, and finds a shift, on an image from 0 to 255") {
+  manual_seed(3);
+  // Saturated over wide areas, where f32 cannot tell the variance from 0.
+  const Tensor image = clamp(200 + 2000 * gaussian_blur(randn({1, 1, 96, 96}), 5), 0, 253.7);
+  const auto shifted = [&](const Tensor& shift) {
+    return flow_sample(image, expand(shift, {1, 2, 96, 96}), {.padding = Padding::border});
+  };
+  const Tensor target = shifted(tensor({1.5, -1.25}, {1, 2, 1, 1}));
+  for (const Tensor& other : {image, target}) {
+    CHECK(min(local_ncc(image, other)).item() >= 0);
+    CHECK(max(local_ncc(image, other)).item() <= 1);
+  }
+  const Parameter shift(zeros({1, 2, 1, 1}));
+  Adam adam({shift}, {.learning_rate = 0.05});
+  for (int step = 0; step < 200; ++step) adam.step(-mean(local_ncc(shifted(shift), target)));
+  check_values(shift, {1.5, -1.25}, 0.1);
+}

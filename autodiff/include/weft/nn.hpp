@@ -17,8 +17,8 @@ class Module {
   Module();
   /// Copies of a module share its parameters and its training flag.
   Module(const Module&) = default;
-  /// Shares the other's parameters and flag from now on.
-  Module& operator=(const Module&) = default;
+  /// Shares the other's parameters and flag from now on. A module whose layer was replaced so refuses to list it.
+  Module& operator=(const Module& other);
 
   /// Its own and its layers', in the order of registration. One that was added twice is listed once.
   Parameters parameters() const;

@@ -13,7 +13,7 @@ struct ConvOptions {
   Shape dilation = 1;           ///< From one element of a window to the next.
   Shape padding = 0;            ///< Zeros on both sides.
   bool same = false;            ///< TensorFlow's SAME. Excludes `padding`.
-  int groups = 1;               ///< Splits the channels into this many convolutions.
+  std::int64_t groups = 1;      ///< Splits the channels into this many convolutions.
   Impl impl = Impl::automatic;  ///< Fused or composed.
 };
 /// Cross-correlation with weight [out, in/groups, *window], as in PyTorch.
