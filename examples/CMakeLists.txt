@@ -4,6 +4,7 @@ find_package(nlohmann_json REQUIRED)
 add_library(weft_example_support STATIC support/montage.cpp support/progress.cpp)
 weft_target(weft_example_support)
 target_include_directories(weft_example_support PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
+target_compile_definitions(weft_example_support PUBLIC WEFT_VERSION="${PROJECT_VERSION}")
 target_link_libraries(weft_example_support PUBLIC weft::weft weft::io)
 # No time is spent in these files, and CLI11 and nlohmann_json are slow to optimise.
 set_source_files_properties(align/main.cpp compare/main.cpp compare/report.cpp train_stn.cpp

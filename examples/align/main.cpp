@@ -1,4 +1,5 @@
 // weft-align: finds the transform between two pictures or volumes, or applies a saved one.
+#include <filesystem>
 #include <iomanip>
 #include <iostream>
 #include <string>
@@ -49,10 +50,27 @@ void declare_flags(CLI::App& app, Request& request) {
   }
 }
 
+void check_nothing_is_overwritten(const Request& request, const std::string& output) {
+  namespace fs = std::filesystem;
+  std::vector<std::string> taken = request.scans;
+  if (!request.transform_to_apply.empty()) taken.push_back(request.transform_to_apply);
+  for (const std::string& path : {output, request.transform_to_save, request.preview}) {
+    if (path.empty()) continue;
+    for (const std::string& other : taken) {
+      // An input may be a pipe, which has no canonical name.
+      std::error_code unresolved;
+      if (fs::weakly_canonical(fs::absolute(path)) != fs::weakly_canonical(fs::absolute(other), unresolved)) continue;
+      throw weft::Error(path + ": expected a name of its own for each output, got that of another input or output");
+    }
+    taken.push_back(path);
+  }
+}
+
 std::string checked_output(const Request& request, const Scan& moving) {
   std::string path = request.output;
   if (path.empty()) path = names_nifti(request.scans.back()) ? "aligned.nii.gz" : "aligned.png";
   check_can_save(path, moving, request.labels);
+  check_nothing_is_overwritten(request, path);
   return path;
 }
 
@@ -107,6 +125,9 @@ int main(int argc, char** argv) {
     Request request;
     declare_flags(app, request);
     if (!example::parse(app, argc, argv)) return 0;
+    if (app.count("--smoothness") > 0 && request.options.model != Model::deformable) {
+      throw weft::Error("--smoothness: expected --model deformable with it");
+    }
     app.count("--apply") == 0 ? find_transform(request) : apply_transform(request);
     return 0;
   });

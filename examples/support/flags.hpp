@@ -50,6 +50,7 @@ CLI::Option* add_number(CLI::App& app, const std::string& flag, Number& value, s
 
 /// False if the program has nothing left to do, as after --help. Throws on a mistake.
 inline bool parse(CLI::App& app, int argc, char** argv) {
+  app.set_version_flag("--version", "weft " WEFT_VERSION);
   try {
     app.parse(argc, argv);
   } catch (const CLI::Success& done) {

@@ -13,7 +13,9 @@ namespace example {
 template <class Body>
 int run_main(const char* program, const Body& body) {
   try {
-    return body();
+    const int status = body();
+    if (std::cout.flush()) return status;
+    std::cerr << program << ": cannot write to standard output\n";
   } catch (const std::bad_alloc&) {
     std::cerr << program << ": out of memory\n";
   } catch (const std::exception& error) {

@@ -153,11 +153,15 @@ TEST_CASE("weft-align refuses bad input in one line") {
            {"a.png a.png -o out.jpg --labels", "JPEG would change the labels"},
            {"volume.nii volume.nii -o out.png", "a volume needs"},
            {"a.png a.png --model rigid", "affine|homography|deformable"},
+           {"a.png a.png --save-transform ./a.png", "a name of its own"},
+           {"a.png a.png -o out.png --preview out.png", "a name of its own"},
+           {"a.png a.png --smoothness 2", "--model deformable"},
            {"a.png a.png --steps 0", "--steps"},
            {"a.png a.png --smoothness nan", "--smoothness"},
            {"a.png --apply transform --model affine", "--model"},
        }) {
     folder.check_refused("weft-align " + arguments, words);
   }
+  CHECK(folder.run("weft-align --version").starts_with("weft "));
   CHECK(folder.run("weft-align --help").find("--save-transform") != std::string::npos);
 }
