@@ -78,13 +78,24 @@ check_fuzz() {
   tests/fuzz/run
 }
 
+# compile_seconds FILE prints the median of nine compiles.
+compile_seconds() {
+  local TIMEFORMAT=%2R
+  for _ in {1..9}; do
+    time "${CXX:-g++}" -std=c++20 -O2 -I{core,ops,autodiff}/include -c "$1" -o /dev/null
+  done 2>&1 | sort -n | sed -n 5p
+}
+
 check_footprint() {
   configure build
   build build weft
   strip --strip-unneeded -o "$scratch/libweft.a" build/libweft.a
   echo "libweft.a, stripped: $(($(stat -c %s "$scratch/libweft.a") / 1000)) kB"
-  local TIMEFORMAT='compiling a small file that includes <weft/weft.hpp>: %R s'
-  time "${CXX:-g++}" -std=c++20 -O2 -I{core,ops,autodiff}/include -c tests/checks/consumer/files.cpp -o /dev/null
+  echo '#include <weft/weft.hpp>' >"$scratch/weft.cpp"
+  grep -rh '^#include <[a-z_]*>' --exclude=xtensor.hpp {core,ops,autodiff}/include >"$scratch/standard.cpp"
+  echo "compiling only the standard headers that weft includes: $(compile_seconds "$scratch/standard.cpp") s"
+  echo "compiling a file that includes <weft/weft.hpp>: $(compile_seconds "$scratch/weft.cpp") s"
+  echo "compiling a small program: $(compile_seconds tests/checks/consumer/files.cpp) s"
 }
 
 command_check() {
