@@ -2,7 +2,9 @@
 // code over one block, which the compiler vectorises.
 #include <xsimd/xsimd.hpp>
 
+#include "backends/cpu/program/elementary.hpp"
 #include "backends/cpu/program/loops.hpp"
+#include "backends/cpu/vectors.hpp"
 
 namespace weft::cpu::WEFT_ISA {
 namespace {
@@ -80,34 +82,6 @@ T with_divisors_sign(T rest, T divisor) {
   return rest != 0 && (rest < 0) != (divisor < 0) ? rest + divisor : rest;
 }
 
-// xsimd's gives up a little before the result overflows, and where it turns denormal. Such arguments take two steps.
-template <class T>
-xsimd::batch<T> exponential(xsimd::batch<T> x) {
-  using Batch = xsimd::batch<T>;
-  const Batch safe(sizeof(T) == 4 ? 80 : 700);
-  if (!xsimd::any(xsimd::abs(x) > safe)) return xsimd::exp(x);
-  const Batch step = xsimd::select(x > safe, Batch(64), xsimd::select(x < -safe, Batch(-64), Batch(0)));
-  return xsimd::exp(x - step) * xsimd::exp(step);
-}
-
-// xsimd's misreads the exponent of a denormal double.
-template <class T>
-xsimd::batch<T> logarithm(xsimd::batch<T> x) {
-  using Batch = xsimd::batch<T>;
-  constexpr T least_normal = std::numeric_limits<T>::min();
-  const auto is_tiny = x < Batch(least_normal);
-  if (!xsimd::any(is_tiny)) return xsimd::log(x);
-  const Batch scale = xsimd::select(is_tiny, Batch(T{0x1p60}), Batch(1));
-  return xsimd::log(x * scale) - xsimd::log(scale);
-}
-
-template <class T>
-xsimd::batch<T> logistic(xsimd::batch<T> x) {
-  using Batch = xsimd::batch<T>;
-  const Batch small = exponential(-xsimd::abs(x));
-  return xsimd::select(x < Batch(0), small, Batch(1)) / (Batch(1) + small);
-}
-
 // detail::convert without its branches, which would keep the loop scalar.
 template <class To, class From>
 To saturated(From value) {
@@ -140,8 +114,8 @@ MapLoop find_for_reals(Opcode opcode) {
   switch (opcode) {
     case Opcode::negate: return vectors<T>([](Batch x) { return -x; });
     case Opcode::abs: return vectors<T>([](Batch x) { return xsimd::abs(x); });
-    case Opcode::floor: return vectors<T>([](Batch x) { return xsimd::floor(x); });
-    case Opcode::ceil: return vectors<T>([](Batch x) { return xsimd::ceil(x); });
+    case Opcode::floor: return vectors<T>([](Batch x) { return round_down(x); });
+    case Opcode::ceil: return vectors<T>([](Batch x) { return -round_down(-x); });
     case Opcode::round: return vectors<T>([](Batch x) { return xsimd::nearbyint(x); });
     case Opcode::sqrt: return vectors<T>([](Batch x) { return xsimd::sqrt(x); });
     case Opcode::exp: return vectors<T>([](Batch x) { return exponential(x); });
@@ -149,9 +123,9 @@ MapLoop find_for_reals(Opcode opcode) {
     case Opcode::log1p: return vectors<T>([](Batch x) { return xsimd::log1p(x); });
     case Opcode::sin: return vectors<T>([](Batch x) { return xsimd::sin(x); });
     case Opcode::cos: return vectors<T>([](Batch x) { return xsimd::cos(x); });
-    case Opcode::tanh: return vectors<T>([](Batch x) { return xsimd::tanh(x); });
+    case Opcode::tanh: return vectors<T>([](Batch x) { return hyperbolic_tangent(x); });
     case Opcode::sigmoid: return vectors<T>([](Batch x) { return logistic(x); });
-    case Opcode::erf: return vectors<T>([](Batch x) { return xsimd::erf(x); });
+    case Opcode::erf: return vectors<T>([](Batch x) { return error_function(x); });
     case Opcode::add: return vectors<T>([](Batch x, Batch y) { return x + y; });
     case Opcode::subtract: return vectors<T>([](Batch x, Batch y) { return x - y; });
     case Opcode::multiply: return vectors<T>([](Batch x, Batch y) { return x * y; });

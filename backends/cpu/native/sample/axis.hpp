@@ -32,7 +32,7 @@ struct AxisRules {
 
   static Vector zero() { return Vector(Real{0}); }
   static Vector clamped(Vector p, Real low, Real high) { return xsimd::min(xsimd::max(p, Vector(low)), Vector(high)); }
-  static Vector wrapped(Vector p, Real period) { return p - xsimd::floor(p / Vector(period)) * Vector(period); }
+  static Vector wrapped(Vector p, Real period) { return p - round_down(p / Vector(period)) * Vector(period); }
 
   /// Only for a scale above 0.
   Vector to_pixels(Vector coordinate) const { return (coordinate + Vector(shift)) * Vector(scale) + Vector(offset); }
@@ -63,7 +63,7 @@ struct AxisRules {
     if (padding == Padding::zeros || pads_position) return centre;
     if (padding == Padding::circular) centre = xsimd::select(is_inside(centre), centre, wrapped(centre, size));
     if (padding == Padding::reflection) centre = reflected({centre, zero()}).value;
-    return xsimd::floor(clamped(centre, 0, last));
+    return round_down(clamped(centre, 0, last));
   }
 
   Real shift, scale, offset, size, last;

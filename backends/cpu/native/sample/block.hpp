@@ -122,7 +122,7 @@ template <int Rank, int Taps>
 #pragma GCC unroll 3
       for (int a = 0; a < Rank; ++a) {
         const auto [p, slope] = axes[a].position(pixels[a], is_number);
-        const Floats cell = xsimd::floor(p);
+        const Floats cell = round_down(p);
         blocks.position_slopes[a] = slope;
         offsets += xsimd::to_int(fit_edge(axes[a], a, cell, p - cell, blocks)) * strides[a];
       }

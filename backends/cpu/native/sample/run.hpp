@@ -74,7 +74,7 @@ template <class Real>
       const Vector pixels = axis.scale == 0 ? zero : axis.to_pixels(coordinates(a, i));
       const auto [p, slope] = axis.position(pixels, Vector::load_aligned(run.zero_or_nan + i) == zero);
       slope.store_aligned(run.position_slope[a] + i);
-      const Vector cell = taps == 1 ? xsimd::nearbyint(p) : xsimd::floor(p), t = p - cell;
+      const Vector cell = taps == 1 ? xsimd::nearbyint(p) : round_down(p), t = p - cell;
       Vector weights[4] = {taps == 1 ? one : one - t, t, zero, zero}, slopes[4] = {-one, one, zero, zero};
       if (taps == 4) cubic_weights(t, weights), cubic_slopes(t, slopes);
       for (int k = 0; k < taps; ++k) {
