@@ -39,6 +39,18 @@ struct Handover {
 #endif
 };
 
+// Takes one handover for a scope, and gives the other at its end, also if a task throws.
+class Between {
+ public:
+  Between(Handover& taken, Handover& given) : given_(given) { taken.take(); }
+  Between(const Between&) = delete;
+  Between& operator=(const Between&) = delete;
+  ~Between() { given_.give(); }
+
+ private:
+  Handover& given_;
+};
+
 // 0 for all cores.
 int count_from_environment() {
   const char* setting = std::getenv("WEFT_NUM_THREADS");
@@ -124,10 +136,9 @@ void cpu::run_tasks(std::int64_t count, void (*run)(const void* context, std::in
   // The two closures are exempt from ThreadSanitizer, since they read their captures before the handover.
   Handover start, finish;
   const auto run_range = [&](const tbb::blocked_range<std::int64_t>& tasks) __attribute__((no_sanitize("thread"))) {
-    start.take();
+    const Between scope(start, finish);
     if (!is_caller) Threads::instance().note_worker();
     for (std::int64_t task = tasks.begin(); task < tasks.end(); ++task) run(context, task);
-    finish.give();
   };
   const tbb::blocked_range<std::int64_t> all(0, count);
   const Arena arena = Threads::instance().arena();
@@ -138,11 +149,11 @@ void cpu::run_tasks(std::int64_t count, void (*run)(const void* context, std::in
   start.give();
   try {
     arena->execute([&]() __attribute__((no_sanitize("thread"))) {
-      start.take();
+      const Between scope(start, finish);
       tbb::parallel_for(all, run_range, own);
-      finish.give();
     });
   } catch (const Error&) {
+    finish.take();
     throw;
   } catch (const std::runtime_error& error) {
     detail::fail("eval", "expected TBB to start its threads, got: ", error.what());
