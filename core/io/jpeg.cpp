@@ -55,13 +55,15 @@ struct Codec {
   State state{};
 };
 
-/// Huffman coding spends at least one bit on each block.
+/// Huffman coding spends at least one bit on each block. Arithmetic coding makes up whatever data are missing, so a
+/// few bytes could fill gigabytes.
 void check_blocks_fit(const jpeg_decompress_struct& state, ByteView file) {
+  if (state.arith_code) reject("expected a JPEG with Huffman coding, got arithmetic coding; jpegtran converts it");
   std::uint64_t blocks = 0;
   for (const auto& component : std::span(state.comp_info, static_cast<std::size_t>(state.num_components))) {
     blocks += std::uint64_t{component.width_in_blocks} * component.height_in_blocks;
   }
-  if (!state.arith_code && blocks > 8 * file.size()) {
+  if (blocks > 8 * file.size()) {
     reject("cut off: expected data for ", state.image_width, " x ", state.image_height, " pixels, got ", file.size(),
            " bytes");
   }

@@ -199,5 +199,13 @@ TEST_CASE("a file past the size limit or the memory available is an error") {
   CHECK(io::load_npy(fixture("scalar.npy")).item() == -7);
 }
 
+TEST_CASE("a few bytes of arithmetic-coded JPEG do not become a huge picture") {
+  const Scratch scratch;
+  std::string file = read_bytes(fixture("grey.jpg"));
+  // The frame's marker, length and depth, then 30720 x 17669 pixels.
+  file.replace(file.find("\xff\xc0"), 9, std::string("\xff\xc9\x00\x0b\x08\x78\x00\x45\x05", 9));
+  check_error([&] { io::load_image(scratch.write("huge.jpg", file)); }, {"arithmetic coding", "huge.jpg"});
+}
+
 }  // namespace
 }  // namespace weft::test
