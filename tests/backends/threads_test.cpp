@@ -26,18 +26,16 @@ TEST_CASE("four threads build, differentiate and evaluate over shared inputs", "
   };
   const Tensor unit = slope(track(data / 9), sin(data), 1);
   eval({unit});
-  std::atomic<int> right = 0;
+  int right = 0;
   for (int round = 0; round < 5; ++round) {
     const Tensor w = track(data / 9);
     const Tensor shared = sin(data);
-    std::vector<std::jthread> threads;
-    for (int scale = 1; scale <= 4; ++scale) {
-      threads.emplace_back([&, scale] {
-        const Tensor result = slope(w, shared, scale) / (scale * scale);
-        eval({result, shared});
-        right += relative_error(result, unit) < 1e-12 ? 1 : 0;
-      });
-    }
+    right += successes_in_four_threads([&](int thread) {
+      const int scale = thread + 1;
+      const Tensor result = slope(w, shared, scale) / (scale * scale);
+      eval({result, shared});
+      return relative_error(result, unit) < 1e-12;
+    });
   }
   CHECK(right == 20);
 }

@@ -1,19 +1,11 @@
 #include <algorithm>
 #include <cmath>
 
+#include "states.hpp"
 #include "support/tensors.hpp"
 
 using namespace weft;
 using namespace weft::test;
-
-namespace {
-
-void check_same(const NamedTensors& actual, const NamedTensors& expected) {
-  REQUIRE(actual.size() == expected.size());
-  for (const auto& [name, value] : expected) check_close(actual.at(name), value);
-}
-
-}  // namespace
 
 TEST_CASE("copies of a parameter share one slot, and an expression keeps the value of its moment") {
   Parameter p(tensor({1, 2}, 2));

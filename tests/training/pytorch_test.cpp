@@ -2,6 +2,7 @@
 #include <map>
 #include <string>
 
+#include "states.hpp"
 #include "stn.hpp"
 #include "support/tensors.hpp"
 
@@ -13,9 +14,9 @@ namespace {
 /// The arrays whose names start with `prefix`, without it, and in `dtype` if they are floating.
 NamedTensors expected_under(const std::string& prefix, DType dtype) {
   static const NamedTensors all = io::load_safetensors(WEFT_TEST_DATA "/training/pytorch.safetensors");
-  NamedTensors part;
-  for (const auto& [name, x] : all) {
-    if (name.starts_with(prefix)) part[name.substr(prefix.size())] = x.dtype() >= DType::f32 ? cast(x, dtype) : x;
+  NamedTensors part = under(prefix, all);
+  for (auto& [name, x] : part) {
+    if (x.dtype() >= DType::f32) x = cast(x, dtype);
   }
   return part;
 }

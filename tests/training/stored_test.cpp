@@ -1,7 +1,6 @@
 // Files that releases wrote, which every later one must open whole. They are never written again: a new format gets
 // a new file beside them. In each, "saved." is a checkpoint after two steps and "next." the state one step later.
-#include <string>
-
+#include "states.hpp"
 #include "support/tensors.hpp"
 
 using namespace weft;
@@ -20,36 +19,23 @@ struct EveryLayer : nn::Module {
   }
 };
 
-NamedTensors stored_under(const std::string& prefix) {
-  NamedTensors found;
-  for (const auto& [name, value] : io::load_safetensors(WEFT_TEST_DATA "/training/stored-0.1.safetensors")) {
-    if (name.starts_with(prefix)) found[name.substr(prefix.size())] = value;
-  }
-  return found;
-}
-
-void check_state(const NamedTensors& actual, const std::string& prefix, double tolerance) {
-  const NamedTensors expected = stored_under(prefix);
-  REQUIRE(actual.size() == expected.size());
-  for (const auto& [name, value] : expected) check_close(actual.at(name), value, tolerance);
-}
-
-void check_resumes(const std::string& kind, EveryLayer& model, Optimizer& optimizer) {
-  model.load_state(stored_under(kind + ".saved.model."));
-  optimizer.load_state(stored_under(kind + ".saved.optimizer."));
-  check_state(model.state(), kind + ".saved.model.", 0);
-  check_state(optimizer.state(), kind + ".saved.optimizer.", 0);
+void check_resumes(const NamedTensors& stored, EveryLayer& model, Optimizer& optimizer) {
+  model.load_state(under("saved.model.", stored));
+  optimizer.load_state(under("saved.optimizer.", stored));
+  check_same(model.state(), under("saved.model.", stored));
+  check_same(optimizer.state(), under("saved.optimizer.", stored));
   optimizer.step(model.loss());
-  check_state(model.state(), kind + ".next.model.", 1e-5);
-  check_state(optimizer.state(), kind + ".next.optimizer.", 1e-5);
+  check_same(model.state(), under("next.model.", stored), 1e-5);
+  check_same(optimizer.state(), under("next.optimizer.", stored), 1e-5);
 }
 
 }  // namespace
 
 TEST_CASE("checkpoints of release 0.1 open whole, and training goes on from them") {
+  const NamedTensors stored = io::load_safetensors(WEFT_TEST_DATA "/training/stored-0.1.safetensors");
   EveryLayer model;
   Adam adam(model.parameters());
-  check_resumes("adam", model, adam);
+  check_resumes(under("adam.", stored), model, adam);
   Sgd sgd(model.parameters(), {.momentum = 0.9});
-  check_resumes("sgd", model, sgd);
+  check_resumes(under("sgd.", stored), model, sgd);
 }
