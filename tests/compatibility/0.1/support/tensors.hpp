@@ -1,0 +1,30 @@
+// Comparing tensors in tests.
+#pragma once
+
+#include <cstdint>
+#include <random>
+#include <vector>
+
+#include <weft/weft.hpp>
+
+#include "support/catch.hpp"
+
+namespace weft::test {
+
+/// The largest difference, as a share of the larger of 1 and the largest finite magnitude expected.
+/// NaN matches NaN and an infinity its like; a mismatch of those, or of shapes, is infinite.
+double relative_error(const Tensor& actual, const Tensor& expected);
+/// Checks the shape, the dtype and relative_error.
+void check_close(const Tensor& actual, const Tensor& expected, double tolerance = 0);
+/// Checks the row-major values.
+void check_values(const Tensor& actual, const std::vector<double>& expected, double tolerance = 0);
+
+/// Evaluated data, uniform from `low` to `high` and then cast.
+Tensor uniform(std::mt19937& random, const Shape& shape, DType dtype = DType::f32, double low = -1, double high = 1);
+/// An integer from `low` to `high`, both included.
+std::int64_t between(std::mt19937& random, std::int64_t low, std::int64_t high);
+
+/// How far the counters move while `outputs` are evaluated. peak_bytes is above what was live before.
+Stats cost_of(const Tensors& outputs);
+
+}  // namespace weft::test
