@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.22)
-project(weft VERSION 0.1.0 LANGUAGES C CXX DESCRIPTION "Lazy tensors and differentiable resampling")
+project(weft VERSION 0.2.0 LANGUAGES C CXX DESCRIPTION "Lazy tensors and differentiable resampling")
 
 if(PROJECT_IS_TOP_LEVEL)
   option(BUILD_TESTING "Build the tests" ON)

@@ -11,9 +11,9 @@ dependencies:
   - pkg-config
   - xtensor >=0.27
   - xsimd >=13
+  - xbyak
   - tbb-devel
   - spdlog
-  - openblas * *pthreads*
   - libpng
   - libjpeg-turbo
   - zlib

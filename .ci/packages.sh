@@ -1,8 +1,8 @@
 # shellcheck shell=bash
 # What ./run installs, under the names that Debian 12 and Ubuntu 24.04 share.
 
-build_packages=(g++ cmake ninja-build ccache pkg-config libxtensor-dev libxsimd-dev libtbb-dev libspdlog-dev
-  libopenblas-pthread-dev libpng-dev libjpeg-dev zlib1g-dev libzip-dev libexif-dev nlohmann-json3-dev
+build_packages=(g++ cmake ninja-build ccache pkg-config libxtensor-dev libxsimd-dev libxbyak-dev libtbb-dev libspdlog-dev
+  libpng-dev libjpeg-dev zlib1g-dev libzip-dev libexif-dev nlohmann-json3-dev
   libcli11-dev opencl-c-headers)
 test_packages=(catch2 pocl-opencl-icd ocl-icd-libopencl1 dataset-fashion-mnist mricron-data graphviz)
 lint_packages=(clang-format-19 clang-tidy-19 shellcheck python3-venv)

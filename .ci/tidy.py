@@ -1,6 +1,6 @@
 """Runs clang-tidy on every source file of a configured build.
 
-Most of clang-tidy's time goes on the headers that all files share, so the files of one target and folder are linted
+Most of clang-tidy's time goes on the headers that all files share, so the files of one target and part are linted
 as one unit. Files whose private names clash with their neighbours' go to a unit of their own.
 """
 
@@ -15,21 +15,38 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
+FROZEN = ROOT / "tests" / "compatibility"
 Flags = tuple[str, ...]
+# Known to clash with their neighbours. Finding that out would take a run of the whole unit.
+KNOWN_APART = re.compile(
+    r"cpu/native/(sampling/(kernels|general\.isa)|separable/(separable|smoothing))\.cpp|gpu/native/gather_taps|"
+    r"ops/windows/taps|tests/backends/limits_test"
+)
+# Parsing a template only when it is used skips most of the dependencies' headers. xsimd's do not survive it.
+LAZY_TEMPLATES = ("-fdelayed-template-parsing", "-Wno-delayed-template-parsing-in-cxx20")
+
+
+def part_of(file: Path) -> Path:
+    """A layer, a backend, a folder of examples or a suite of tests. Each lesson has a main of its own."""
+    folders = file.relative_to(ROOT).parent.parts
+    part = Path(*folders[: {"backends": 2, "examples": 3, "tests": 2}.get(folders[0], 1)])
+    if part.name == "lessons":
+        return file
+    return part / "apart" if KNOWN_APART.search(str(file)) else part
 
 
 def read_groups(build: Path) -> list[tuple[Flags, list[str]]]:
-    """Files with the same folder and flags. One that is built for several instruction sets is taken once."""
+    """Files of the same part, with the same flags. One that is built for several instruction sets is taken once."""
     flags_of: dict[Path, Flags] = {}
     for entry in json.loads((build / "compile_commands.json").read_text()):
         file, words = Path(entry["file"]).resolve(), shlex.split(entry["command"])
         united = re.findall(r'#include "(.+)"', file.read_text()) if file.parent.name == "Unity" else []
         for source in [Path(name).resolve() for name in united] or [file]:
-            if source.suffix == ".cpp" and not source.is_relative_to(build):
+            if source.suffix == ".cpp" and not source.is_relative_to(build) and not source.is_relative_to(FROZEN):
                 flags_of[source] = tuple(words[1 : words.index("-o")])
     groups: dict[tuple[Path, Flags], list[str]] = {}
     for file, flags in sorted(flags_of.items()):
-        groups.setdefault((file.parent, flags), []).append(str(file))
+        groups.setdefault((part_of(file), flags), []).append(str(file))
     return [(flags, files) for (_, flags), files in groups.items()]
 
 
@@ -37,6 +54,8 @@ def tidy(flags: Flags, files: list[str]) -> subprocess.CompletedProcess[str]:
     with tempfile.NamedTemporaryFile("w", suffix=".cpp") as unit:
         unit.writelines(f'#include "{file}"  // NOLINT(bugprone-suspicious-include)\n' for file in files)
         unit.flush()
+        if not any(file.endswith(".isa.cpp") for file in files):
+            flags += LAZY_TEMPLATES
         command = ["clang-tidy-19", "--quiet", f"--config-file={ROOT}/.clang-tidy", unit.name, "--", *flags]
         return subprocess.run(command, capture_output=True, text=True)
 

@@ -1,10 +1,9 @@
-file(GLOB sources CONFIGURE_DEPENDS *.cpp plan/*.cpp reference/*.cpp)
-file(GLOB_RECURSE cpu_sources CONFIGURE_DEPENDS cpu/*.cpp)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS plan/*.cpp reference/*.cpp cpu/*.cpp)
 file(GLOB_RECURSE isa_sources CONFIGURE_DEPENDS cpu/*.isa.cpp)
-list(FILTER cpu_sources EXCLUDE REGEX "\\.isa\\.cpp$")
-weft_objects(weft_backends SEES core ops backends SOURCES ${sources} ${cpu_sources}
-             LINKS xtensor TBB::tbb PkgConfig::weft_openblas)
-target_link_libraries(weft PRIVATE TBB::tbb PkgConfig::weft_openblas)
+list(FILTER sources EXCLUDE REGEX "\\.(isa|x86)\\.cpp$")
+weft_objects(weft_backends SEES core ops backends SOURCES ${CMAKE_CURRENT_SOURCE_DIR}/evaluate.cpp ${sources}
+             LINKS xtensor TBB::tbb)
+target_link_libraries(weft PRIVATE TBB::tbb)
 
 # Compiles the *.isa.cpp files once more. Renaming xsimd's namespace, and optimising in every build type, keep
 # their inline functions out of the linker's merging: see cpu/isa.hpp.
@@ -20,6 +19,18 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   weft_isa(avx512 -mavx2 -mfma -mavx512f -mavx512dq -mavx512bw -mavx512vl -mavx512cd -mprefer-vector-width=512)
   # g++ 12 warns about the deliberately undefined vectors inside its own AVX-512 intrinsics.
   target_compile_options(weft_avx512 PRIVATE "$<$<CXX_COMPILER_ID:GNU>:-Wno-uninitialized;-Wno-maybe-uninitialized>")
+
+  # Optional, since builds that were set up for 0.1 do not have it.
+  find_path(WEFT_XBYAK_INCLUDE_DIR xbyak/xbyak.h)
+  if(WEFT_XBYAK_INCLUDE_DIR)
+    weft_objects(weft_emitter SEES core ops backends SOURCES cpu/jit/emission.x86.cpp)
+    target_include_directories(weft_emitter SYSTEM PRIVATE ${WEFT_XBYAK_INCLUDE_DIR})
+    # A program may use another version of Xbyak, as oneDNN does.
+    target_compile_definitions(weft_emitter PRIVATE Xbyak=Xbyak_weft)
+    target_compile_definitions(weft_backends PRIVATE WEFT_HAS_EMITTER)
+  else()
+    message(WARNING "Xbyak was not found, so composed kernels will be interpreted, two to four times more slowly")
+  endif()
 endif()
 
 add_subdirectory(gpu)

@@ -1,11 +1,12 @@
 // What core declares and leaves to the backends: evaluation, the choice of backend, and the counters.
-#include <cstdlib>
-
 #include "backends/cpu/device.hpp"
 #include "backends/gpu/device.hpp"
+#include "backends/plan/explain.hpp"
 #include "backends/plan/plan.hpp"
+#include "backends/reference/device.hpp"
 #include "core/error.hpp"
-#include "core/evaluation.hpp"
+#include "core/graph/evaluation.hpp"
+#include "core/setting.hpp"
 
 namespace weft {
 namespace {
@@ -13,38 +14,38 @@ namespace {
 constinit thread_local std::optional<Backend> scoped_backend;
 
 Backend backend_from_environment() {
-  const char* setting = std::getenv("WEFT_BACKEND");
-  if (setting == nullptr || *setting == '\0') return Backend::cpu;
-  const auto* name = std::ranges::find(plan::backend_names, setting);
-  if (name == plan::backend_names.end()) {
-    detail::fail("WEFT_BACKEND", "expected reference, cpu, opencl or cuda, got ", setting);
-  }
-  return static_cast<Backend>(name - plan::backend_names.begin());
+  const std::string_view name = detail::setting("WEFT_BACKEND");
+  if (name.empty() || name == "cpu") return Backend::cpu;
+  if (name == "reference") return Backend::reference;
+  if (name == "opencl") return Backend::opencl;
+  if (name == "cuda") return Backend::cuda;
+  detail::fail("WEFT_BACKEND", "expected reference, cpu, opencl or cuda, got {}", name);
 }
 
-plan::Target target_of(Backend backend) {
+const plan::Device& device_of(Backend backend) {
   switch (backend) {
-    case Backend::reference: return {backend, nullptr};
-    case Backend::cpu: return {backend, &cpu::device()};
+    case Backend::reference: return reference::device();
+    case Backend::cpu: return cpu::device();
     case Backend::opencl:
-    case Backend::cuda: return {backend, &gpu::device(backend)};
+    case Backend::cuda: return gpu::device(backend);
   }
-  detail::fail("BackendScope", "expected a Backend, got ", static_cast<int>(backend));
+  detail::fail("BackendScope", "expected a Backend, got {}", static_cast<int>(backend));
 }
 
 template <class Action>
 auto with_snapshot(const char* op, const Tensors& outputs, const Action& action) {
   for (const Tensor& output : outputs) detail::node_of(op, output);
-  const plan::Target target = target_of(detail::current_backend());
+  const Backend backend = detail::current_backend();
+  const plan::Device& device = device_of(backend);
   try {
-    return action(plan::Snapshot(outputs, target.backend), target);
+    return action(plan::Snapshot(outputs, backend), device);
   } catch (const std::bad_alloc&) {
     detail::fail(op, "out of memory");
   }
 }
 
-plan::Lowered lowered(const plan::Snapshot& snapshot, const plan::Target& target) {
-  return plan::lower(snapshot.graph(), target);
+plan::Lowered lowered(const plan::Snapshot& snapshot, const plan::Device& device) {
+  return plan::lower(snapshot.graph(), device);
 }
 
 }  // namespace
@@ -58,8 +59,8 @@ Backend detail::current_backend() {
 void eval(const Tensors& outputs) {
   if (std::ranges::all_of(outputs, [](const Tensor& x) { return detail::node_of("eval", x).is_evaluated.load(); }))
     return;
-  with_snapshot("eval", outputs, [](const plan::Snapshot& snapshot, const plan::Target& target) {
-    snapshot.publish(plan::run_plan(*plan::find_plan(snapshot, target), snapshot.supplies(), target));
+  with_snapshot("eval", outputs, [](const plan::Snapshot& snapshot, const plan::Device& device) {
+    snapshot.publish(plan::run_plan(*plan::find_plan(snapshot, device), snapshot.supplies(), device));
   });
 }
 
@@ -68,14 +69,17 @@ std::string to_dot(const Tensors& outputs) { return plan::as_dot(with_snapshot("
 
 bool is_available(Backend backend) {
   try {
-    target_of(backend);
+    device_of(backend);
     return true;
   } catch (const Error&) {
     return false;
   }
 }
 
-BackendScope::BackendScope(Backend backend) : previous_(scoped_backend) { scoped_backend = target_of(backend).backend; }
+BackendScope::BackendScope(Backend backend) : previous_(scoped_backend) {
+  device_of(backend);
+  scoped_backend = backend;
+}
 BackendScope::~BackendScope() { scoped_backend = previous_; }
 
 Stats stats() {

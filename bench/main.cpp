@@ -20,8 +20,9 @@ struct Settings {
   Effort effort;
 };
 
-const std::map<std::string, Impl>& impls() {
-  static const std::map<std::string, Impl> all{{"fused", Impl::fused}, {"composed", Impl::composed}};
+const std::map<std::string, Form>& forms() {
+  static const std::map<std::string, Form> all{
+      {"fused", Form::fused}, {"composed", Form::composed}, {"lesson", Form::lesson}};
   return all;
 }
 
@@ -37,18 +38,24 @@ void save_results(const Pass& pass, const std::string& stem) {
   io::save_safetensors(stem + "." + pass.name + ".safetensors", named);
 }
 
-void measure(const std::string& name, const Pass& pass, const Settings& settings, bool first_visit) {
+void measure(const cases::Case& workload, const Pass& pass, const Settings& settings, bool first_visit) {
+  // Of the least time for a median, since there are hundreds of them. timing.py has the same.
+  constexpr double plain_op_share = 0.1;
   const bool on_host = settings.backend == "cpu" || settings.backend == "reference";
   const auto call = [&] {
     Tensors outputs = pass.run();
+    eval(outputs);
     // Asking for the data makes sure that no output is left as a view.
-    if (on_host) std::ranges::for_each(outputs, [](const Tensor& x) { static_cast<void>(x.data<float>()); });
+    for (const Tensor& x : outputs) {
+      if (on_host && x.dtype() == DType::f32) static_cast<void>(x.data<float>());
+    }
     return outputs;
   };
   if (first_visit && !settings.results.empty()) save_results(pass, settings.results);
   Effort effort = settings.effort;
   if (!first_visit) effort.warm_up = 1;
-  std::cout << name << ' ' << pass.name << " ms=" << median_ms(call, effort);
+  if (workload.op == "plain") effort.seconds *= plain_op_share;
+  std::cout << workload.name << ' ' << pass.name << " ms=" << median_ms(call, effort);
 
   reset_peak_bytes();
   const Stats before = stats();
@@ -72,14 +79,14 @@ void run(const Settings& settings) {
   std::vector<Pass> passes;
   const auto visit = [&](const std::string& name) {
     const bool first_visit = name != previous;
+    const auto found = std::ranges::find(workloads, name, &cases::Case::name);
+    if (found == workloads.end()) throw Error(settings.stem + ".tsv: expected the name of a workload, got " + name);
     if (first_visit) {
-      const auto found = std::ranges::find(workloads, name, &cases::Case::name);
-      if (found == workloads.end()) throw Error(settings.stem + ".tsv: expected the name of a workload, got " + name);
-      passes = passes_of(settings.pixels == 1 ? *found : enlarged(*found, settings.pixels), impls().at(settings.impl));
+      passes = passes_of(settings.pixels == 1 ? *found : enlarged(*found, settings.pixels), forms().at(settings.impl));
       previous = name;
     }
     for (const Pass& pass : passes) {
-      if (settings.pass.empty() || settings.pass == pass.name) measure(name, pass, settings, first_visit);
+      if (settings.pass.empty() || settings.pass == pass.name) measure(*found, pass, settings, first_visit);
     }
   };
   if (settings.serve) {
@@ -102,7 +109,7 @@ int main(int argc, char** argv) try {
   app.add_option("stem", settings.stem, "The inputs: STEM.tsv and STEM.safetensors")->required();
   app.add_option("names", settings.names, "Workloads to time; all of them if none is named");
   app.add_option("-t,--threads", settings.threads)->check(CLI::PositiveNumber);
-  app.add_option("--impl", settings.impl, "The form of the op workloads")->check(CLI::IsMember(impls()));
+  app.add_option("--impl", settings.impl, "The form of the op workloads")->check(CLI::IsMember(forms()));
   app.add_option("--backend", settings.backend)->check(CLI::IsMember(backends()));
   app.add_option("--pass", settings.pass, "Only this pass")->check(CLI::IsMember({"forward", "backward", "step"}));
   app.add_option("--pixels", settings.pixels, "Enlarge op workloads by this factor")->check(CLI::PositiveNumber);

@@ -2,6 +2,8 @@
 
 #include <cmath>
 
+#include "examples/lessons/3_composite_sampler.hpp"
+
 namespace weft::bench {
 namespace {
 
@@ -29,11 +31,30 @@ Tensor stretched(const Tensor& x, Layout layout, double factor) {
   return dense(resize(x, scaled(spatial_size(x, layout), factor), {.layout = layout}));
 }
 
+/// Empty unless the workload is bilinear grid_sample with options that the lesson has.
+Function lesson_form(const cases::Case& workload) {
+  if (workload.op != "grid_sample" || workload.arrays.at("in0").rank() != 4) return {};
+  const SampleOptions options = cases::sample_options(workload);
+  if (options.mode != Mode::linear) return {};
+  return [options](const Tensors& in) {
+    return lesson::bilinear_sample(in[0], in[1], options.padding, options.align_corners);
+  };
+}
+
+Function form_of(const cases::Case& workload, Form form) {
+  if (form == Form::lesson) return lesson_form(workload);
+  if (workload.op == "formula") return formula(workload.name);
+  return cases::operation(workload, form == Form::fused ? Impl::fused : Impl::composed);
+}
+
 }  // namespace
 
-std::vector<Pass> passes_of(const cases::Case& workload, Impl impl) {
-  if (workload.op == "step") return {training_step(workload)};
-  const Function op = cases::operation(workload, impl);
+std::vector<Pass> passes_of(const cases::Case& workload, Form form) {
+  if (workload.op == "step" && form != Form::lesson) return {training_step(workload)};
+  if (workload.op == "model" && form != Form::lesson) return {model_pass(workload)};
+  if (workload.op == "plain" && form != Form::lesson) return {plain_pass(workload)};
+  const Function op = form_of(workload, form);
+  if (!op) return {};
   const Tensors inputs = workload.numbered("in");
 
   Tensors arguments = inputs;
@@ -60,7 +81,8 @@ std::vector<Pass> passes_of(const cases::Case& workload, Impl impl) {
 }
 
 cases::Case enlarged(cases::Case workload, double factor) {
-  if (workload.op == "step") throw Error(workload.name + ": expected an op workload to enlarge, got a training step");
+  if (workload.op == "step" || workload.op == "formula" || workload.op == "model" || workload.op == "plain")
+    throw Error(workload.name + ": expected an op workload to enlarge, got a " + workload.op);
   Tensor& image = workload.arrays.at("in0");
   image =
       stretched(image, workload.options.contains("layout") ? Layout::channels_last : Layout::channels_first, factor);

@@ -19,10 +19,29 @@ struct Pass {
   std::function<Tensors()> results;
 };
 
-std::vector<Pass> passes_of(const cases::Case& workload, Impl impl);
+enum class Form {
+  fused,
+  composed,
+  lesson,  ///< A user's composite of public ops: examples/lessons/3_composite_sampler.hpp.
+};
+
+/// None if the workload has no such form.
+std::vector<Pass> passes_of(const cases::Case& workload, Form form);
+
+/// A user's formula, by its workload's name. It has only a composed form.
+Function formula(const std::string& name);
 
 /// A whole optimiser step. time_pytorch.py defines the same ones.
 Pass training_step(const cases::Case& workload);
+
+/// A network's training step, or its inference.
+Pass model_pass(const cases::Case& workload);
+/// One op of the sweep.
+Pass plain_pass(const cases::Case& workload);
+
+/// Noise around `offset`, from a formula that time_pytorch.py shares, so that both sides start from the same weights.
+Tensor shared_weight(const Shape& shape, double offset = 0);
+Pass adam_step(const Tensors& data, const Parameters& parameters, const std::function<Tensor()>& loss);
 
 /// The same op workload with about `factor` times the pixels.
 cases::Case enlarged(cases::Case workload, double factor);

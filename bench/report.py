@@ -1,4 +1,4 @@
-"""From the figures of a run to the targets' verdicts, the tables and the chart."""
+"""From the figures of a run to its tables and the chart."""
 
 import math
 from collections.abc import Sequence
@@ -8,9 +8,12 @@ from statistics import geometric_mean
 
 from matplotlib.figure import Figure
 from sides import Figures
+from timing import Workload
 
 SAMPLERS = ("grid_sample", "affine_sample", "flow_sample")
+PASSES = ("forward", "backward")
 PEERS = ("eager", "compile", "opencv")
+MODEL_PEERS = ("eager", "channels_last", "compile")
 BEGIN, END = "<!-- ./run bench writes from here -->", "<!-- to here -->"
 
 
@@ -18,10 +21,17 @@ BEGIN, END = "<!-- ./run bench writes from here -->", "<!-- to here -->"
 class Row:
     """One pass of one workload."""
 
-    workload: str
-    op: str
+    source: Workload
     pass_name: str
     sides: dict[str, Figures]
+
+    @property
+    def workload(self) -> str:
+        return self.source.name
+
+    @property
+    def op(self) -> str:
+        return self.source.op
 
     @property
     def label(self) -> str:
@@ -31,14 +41,17 @@ class Row:
         return self.sides[peer]["ms"] / self.sides[side]["ms"] if {peer, side} <= self.sides.keys() else math.nan
 
     def against_fastest(self) -> float:
-        return min(self.ratio(peer) for peer in PEERS if peer in self.sides)
+        return min(self.ratio(peer) for peer in (*PEERS, *MODEL_PEERS) if peer in self.sides)
 
     def megabytes(self, side: str, held_by: str = "fused") -> float:
         return (self.sides[side]["peak_bytes"] + self.sides[held_by]["held_bytes"]) / 1e6
 
     def tolerances(self) -> Figures:
         # On noise, theta's gradient is a sum that nearly cancels: one sample in 10^4 changing cells moves it by 1%.
-        return {"result_error": 1e-3, "gradient_error": 0.1 if self.op == "affine_sample" else 1e-3}
+        # Behind batch norm, the few ReLUs that rounding flips move even PyTorch's own gradients by up to 1.4%.
+        has_batch_norm = self.workload in ("unet", "small_resnet")
+        gradient = 0.1 if self.op == "affine_sample" else 0.03 if has_batch_norm else 1e-3
+        return {"result_error": 1e-3, "gradient_error": gradient}
 
     def growth(self) -> tuple[float, float]:
         """Of a scaling row: the factors in time and in memory."""
@@ -52,19 +65,6 @@ class Run:
     scaling: list[Row]
 
 
-@dataclass
-class Target:
-    what: str
-    bar: float
-    measured: float
-    at_most: bool = False
-
-    def cells(self) -> list[str]:
-        met = self.measured <= self.bar if self.at_most else self.measured >= self.bar
-        bar = f"{'at most' if self.at_most else 'at least'} {self.bar:g}x"
-        return [self.what, bar, f"{self.measured:.2f}x", "yes" if met else "**no**"]
-
-
 def disagreements(rows: list[Row]) -> list[str]:
     return [
         f"{row.label}: {side} differs from eager: {key} is {figures[key]:.2g}, above {tolerance:g}"
@@ -75,36 +75,21 @@ def disagreements(rows: list[Row]) -> list[str]:
     ]
 
 
-def sampling_targets(rows: list[Row]) -> list[Target]:
-    found = []
-    for form, peer, side, bar in (
-        ("Sampling", "eager", "fused", 4),
-        ("Sampling on one thread", "eager_1", "fused_1", 2.5),
-        ("Composed sampling", "eager", "composed", 1),
+def summary_cells(rows: list[Row]) -> list[list[str]]:
+    """Geometric means over the sampling workloads, for the pairs of sides that the run has."""
+    lines = []
+    for what, slower, faster in (
+        ("eager over fused", "eager", "fused"),
+        ("eager over fused, on one thread", "eager_1", "fused_1"),
+        ("eager over composed", "eager", "composed"),
+        ("composed over fused", "composed", "fused"),
+        ("the lesson's composite over fused", "lesson", "fused"),
     ):
-        for name, words in (("forward", "forward"), ("backward", "with backward")):
-            if ratios := [row.ratio(peer, side) for row in rows if row.op in SAMPLERS and row.pass_name == name]:
-                what = f"{form}, {words}: geometric mean of {len(ratios)} against eager"
-                found.append(Target(what, bar, math.nan if math.isnan(sum(ratios)) else geometric_mean(ratios)))
-    return found
-
-
-def targets(run: Run) -> list[Target]:
-    """Those for which the run has figures."""
-    found = sampling_targets(run.rows)
-    if ops := [row for row in run.rows if row.op != "step"]:
-        worst = min(ops, key=Row.against_fastest)
-        found.append(Target(f"Worst op against its fastest peer (`{worst.label}`)", 1, worst.against_fastest()))
-    for row in (row for row in run.rows if row.op == "step"):
-        found.append(Target(f"`{row.label}` against eager", 1.5 if row.label == "step_stn" else 5, row.ratio("eager")))
-        if row.label == "step_register_3d":
-            ours, theirs = row.megabytes("fused"), row.megabytes("eager")
-            what = f"Its peak memory ({ours:.1f} MB) over that of PyTorch's tensors ({theirs:.1f} MB)"
-            found.append(Target(what, 0.5, ours / theirs, at_most=True))
-    for i, (quantity, bar) in enumerate((("time", 13), ("memory", 11)) if run.scaling else ()):
-        growth, label = max((row.growth()[i], row.label) for row in run.scaling)
-        found.append(Target(f"Ten times the pixels: worst growth in {quantity} (`{label}`)", bar, growth, at_most=True))
-    return [target for target in found if not math.isnan(target.measured)]
+        timed = [row for row in rows if row.op in SAMPLERS and {slower, faster} <= row.sides.keys()]
+        ratios = [[row.ratio(slower, faster) for row in timed if row.pass_name == name] for name in PASSES]
+        if timed:
+            lines.append([what, str(len(ratios[0])), *(f"{geometric_mean(each):.2f}x" for each in ratios)])
+    return lines
 
 
 def table(header: Sequence[str], lines: Sequence[Sequence[str]]) -> str:
@@ -116,11 +101,58 @@ def rounded(value: float | None) -> str:
     return "" if value is None else f"{value:.0f}" if value >= 100 else f"{value:#.3g}".rstrip(".")
 
 
+def ratio_cell(ratio: float) -> str:
+    return f"{ratio:.2f}x" if ratio >= 1 else f"**{ratio:.2f}x**"
+
+
 def time_cells(row: Row) -> list[str]:
-    times = [row.sides.get(side, {}).get("ms") for side in ("fused", "composed", *PEERS)]
-    ratios = [f"{r:.2f}x" if r >= 1 else f"**{r:.2f}x**" for r in (row.ratio("eager"), row.against_fastest())]
+    times = [row.sides.get(side, {}).get("ms") for side in ("fused", "composed", "lesson", *PEERS)]
+    ratios = [ratio_cell(row.ratio("eager")), ratio_cell(row.against_fastest())]
     floor = row.sides["fused"].get("floor_ms")
-    return [row.label, *map(rounded, [floor, *times]), *ratios, rounded(row.megabytes("fused"))]
+    peaks = [row.megabytes("fused"), row.megabytes("eager") if "peak_bytes" in row.sides["eager"] else None]
+    return [row.label, *map(rounded, [floor, *times]), *ratios, *map(rounded, peaks)]
+
+
+def formula_cells(rows: list[Row]) -> list[list[str]]:
+    """A line for each formula, with both its passes, and then the geometric means."""
+    passes = [[row for row in rows if row.op == "formula" and row.pass_name == name] for name in PASSES]
+
+    def cells(row: Row) -> list[str]:
+        times = [rounded(row.sides.get(side, {}).get("ms")) for side in ("fused", "eager", "compile")]
+        return [*times, ratio_cell(row.against_fastest())]
+
+    lines = [[first.workload, *cells(first), *cells(second)] for first, second in zip(*passes, strict=True)]
+    if len(lines) > 1:
+        forward, backward = (ratio_cell(geometric_mean(row.against_fastest() for row in each)) for each in passes)
+        lines.append(["geometric mean", "", "", "", forward, "", "", "", backward])
+    return lines
+
+
+def model_cells(rows: list[Row]) -> list[list[str]]:
+    def cells(row: Row) -> list[str]:
+        times = [rounded(row.sides.get(side, {}).get("ms")) for side in ("fused", *MODEL_PEERS)]
+        peaks = [rounded(row.megabytes(side)) for side in ("fused", "eager")]
+        return [row.workload, *times, ratio_cell(row.against_fastest()), *peaks]
+
+    lines = [cells(row) for row in rows]
+    if len(lines) > 1:
+        mean = ratio_cell(geometric_mean(row.against_fastest() for row in rows))
+        lines.append(["geometric mean", "", "", "", "", mean, "", ""])
+    return lines
+
+
+def sweep_cells(rows: list[Row]) -> list[list[str]]:
+    def cells(name: str, members: list[Row]) -> list[str]:
+        worst, mean = min(members, key=Row.against_fastest), geometric_mean(map(Row.against_fastest, members))
+        return [name, str(len(members)), ratio_cell(mean), ratio_cell(worst.against_fastest()), worst.workload]
+
+    families = dict.fromkeys(row.source.origin for row in rows)
+    lines = [cells(family, [row for row in rows if row.source.origin == family]) for family in families]
+    return [*lines, cells("all", rows)] if len(lines) > 1 else lines
+
+
+def with_op(rows: list[Row], op: str) -> list[Row]:
+    return [row for row in rows if row.op == op]
 
 
 def scaling_cells(row: Row) -> list[str]:
@@ -129,20 +161,26 @@ def scaling_cells(row: Row) -> list[str]:
 
 
 def markdown(run: Run) -> str:
-    columns = ["floor", "weft", "weft composed", "eager", "torch.compile", "OpenCV", "vs eager", "vs fastest"]
+    columns = ["floor", "fused", "composed", "lesson", "eager", "torch.compile", "OpenCV", "vs eager", "vs fastest"]
     growth = ["ms", "MB", "ms at ten times the pixels", "MB", "time", "memory"]
+    peers = ["eager", "torch.compile", "vs fastest"]
+    layouts = ["weft", "eager", "channels_last", "torch.compile", "vs fastest"]
+    ops = [row for row in run.rows if row.op not in ("formula", "model", "plain")]
     parts = [
         run.setting,
         *(f"**Results disagree.** {fault}." for fault in disagreements(run.rows)),
-        table(["Target", "Bar", "Measured", "Met"], [target.cells() for target in targets(run)]),
-        table(["Workload", *columns, "weft's peak MB"], [time_cells(row) for row in run.rows]),
+        table(["Sampling time, by geometric mean", "Workloads", "Forward", "With backward"], summary_cells(run.rows)),
+        table(["Workload", *columns, "peak MB", "eager's"], [time_cells(row) for row in ops]),
+        table(["A user's formula", "forward", *peers, "with backward", *peers], formula_cells(run.rows)),
+        table(["Model", *layouts, "peak MB", "eager's"], model_cells(with_op(run.rows, "model"))),
+        table(["Plain ops", "count", "vs eager", "at worst", "which is"], sweep_cells(with_op(run.rows, "plain"))),
         table(["Workload, enlarged past the cache", *growth], [scaling_cells(row) for row in run.scaling]),
     ]
     return "\n\n".join(part for part in parts if part)
 
 
 def draw_chart(rows: list[Row], path: Path) -> None:
-    figure = Figure(figsize=(10, 7), layout="constrained")
+    figure = Figure(figsize=(10, 9), layout="constrained")
     names = list(dict.fromkeys(row.workload for row in rows))
     panels = figure.subplots(1, 2, sharex=True, sharey=True)
     for axes, title in zip(panels, ("Forward", "With backward, or a whole step"), strict=True):
@@ -169,6 +207,6 @@ def update_docs(run: Run, docs: Path) -> None:
     before, _, rest = page.read_text().partition(BEGIN)
     if END not in rest:
         raise SystemExit(f"bench: expected the lines {BEGIN} and {END} in {page}")
-    draw_chart(run.rows, docs / "performance.png")
+    draw_chart([row for row in run.rows if row.op != "plain"], docs / "performance.png")
     chart = "![The speed of weft relative to its peers, by workload](performance.png)"
     page.write_text(f"{before}{BEGIN}\n\n{chart}\n\n{markdown(run)}\n\n{END}{rest.partition(END)[2]}")

@@ -1,4 +1,4 @@
-"""Times weft, PyTorch and OpenCV in turn on the same inputs, checks that they agree, and judges weft's targets.
+"""Times weft, PyTorch and OpenCV in turn on the same inputs, and checks that they agree.
 
 A run of every workload rewrites the table and the chart in docs/. Exits with 1 if the sides disagree.
 """
@@ -31,7 +31,9 @@ def commands(args: argparse.Namespace) -> dict[str, list[str]]:
         "eager": [*torch, threads],
         "fused": [*weft, threads, "--floor"],
         "compile": [*torch, threads, "--compile"],
+        "channels_last": [*torch, threads, "--channels-last"],
         "composed": [*weft, threads, "--impl=composed"],
+        "lesson": [*weft, threads, "--impl=lesson"],
         "opencv": [*opencv, threads],
         "eager_1": [*torch, "--threads=1"],
         "fused_1": [*weft, "--threads=1"],
@@ -39,9 +41,13 @@ def commands(args: argparse.Namespace) -> dict[str, list[str]]:
 
 
 def takes_part(side: str, workload: Workload) -> bool:
+    if workload.op == "plain":
+        return side in ("eager", "fused")
+    if workload.op == "model" or side == "channels_last":
+        return workload.op == "model" and side in ("eager", "fused", "compile", "channels_last")
     if side.endswith("_1"):
         return workload.op in report.SAMPLERS
-    return side != "composed" or workload.op != "step"
+    return side != "composed" or workload.op not in ("step", "formula")
 
 
 def time_workload(workload: Workload, sides: dict[str, Side], rounds: int, results: Path) -> list[report.Row]:
@@ -49,9 +55,7 @@ def time_workload(workload: Workload, sides: dict[str, Side], rounds: int, resul
     for _ in range(rounds):
         for side in (side for side in sides if takes_part(side, workload)):
             for name, figures in sides[side].time(workload.name).items():
-                best = rows.setdefault(name, report.Row(workload.name, workload.op, name, {})).sides.setdefault(
-                    side, {}
-                )
+                best = rows.setdefault(name, report.Row(workload, name, {})).sides.setdefault(side, {})
                 best |= {key: min(value, best.get(key, value)) for key, value in figures.items()}
     for row in rows.values():
         for side, figures in row.sides.items():
@@ -89,7 +93,7 @@ def time_scaling(args: argparse.Namespace, workload: Workload) -> list[report.Ro
         with closing(Side([*command, f"--seconds={args.seconds}"])) as side:
             side.wait()
             for name, figures in side.time(workload.name).items():
-                rows.setdefault(name, report.Row(workload.name, workload.op, name, {})).sides[size] = figures
+                rows.setdefault(name, report.Row(workload, name, {})).sides[size] = figures
     return list(rows.values())
 
 
@@ -108,24 +112,30 @@ def describe(args: argparse.Namespace) -> str:
 
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="./run bench", description=__doc__)
-    parser.add_argument("names", nargs="*", help="only these workloads, leaving docs/ alone")
+    parser.add_argument("names", nargs="*", help="only these workloads or ops, leaving docs/ alone")
     parser.add_argument("--weft", required=True, help="the program weft_bench")
     parser.add_argument("--peers", required=True, help="the folder with the environments torch/ and opencv/")
     parser.add_argument("--inputs", required=True, help="the stem that workloads.py wrote")
     parser.add_argument("--out", type=Path, default=Path("out"), help="where every figure goes, as bench.json")
     parser.add_argument("--rounds", type=int, default=3)
     add_effort_options(parser)
-    optional = ["compile", "composed", "opencv", "eager_1", "fused_1", "scaling"]
+    optional = ["compile", "channels_last", "composed", "lesson", "opencv", "eager_1", "fused_1", "scaling"]
     parser.add_argument("--without", action="append", default=[], choices=optional, help="leaves docs/ alone too")
     return parser.parse_intermixed_args()
+
+
+def names_of(workload: Workload) -> list[str]:
+    """What selects it on the command line."""
+    return [workload.name, workload.op, workload.options.get("function", workload.op)]
 
 
 def main() -> int:
     args = parse_arguments()
     known = read_workloads(args.inputs)
-    if unknown := set(args.names) - set(known):
-        raise SystemExit(f"bench: expected workloads among {', '.join(known)}; got {', '.join(sorted(unknown))}")
-    workloads = [known[name] for name in args.names or known]
+    if unknown := set(args.names) - {key for w in known.values() for key in names_of(w)}:
+        choices = dict.fromkeys(key for w in known.values() for key in names_of(w)[w.op == "plain" :])
+        raise SystemExit(f"bench: expected workloads among {', '.join(choices)}; got {', '.join(sorted(unknown))}")
+    workloads = [w for w in known.values() if not args.names or set(args.names) & set(names_of(w))]
     scaled = [] if "scaling" in args.without else [w for w in workloads if w.name in SCALING]
     run = report.Run(describe(args), time_all(args, workloads), [r for w in scaled for r in time_scaling(args, w)])
 

@@ -57,6 +57,7 @@ def differences(actual: Path, expected: Path) -> Figures:
     errors = []
     for i in range(len(wanted)):
         a, b = got[str(i)].ravel(), wanted[str(i)].ravel()
-        error = float(np.abs(a - b).sum() / np.abs(b).sum()) if a.size == b.size else np.inf
+        difference = float(np.abs(a - b).sum()) if a.size == b.size else np.inf
+        error = difference and float(difference / np.abs(b).sum())
         errors.append(np.inf if np.isnan(error) else error)
     return {"result_error": errors[0], "gradient_error": max(errors[1:], default=0.0)}

@@ -2,7 +2,7 @@
 #include <memory>
 
 #include "bench/passes.hpp"
-#include "examples/stn.hpp"
+#include "examples/models/stn.hpp"
 
 namespace weft::bench {
 namespace {
@@ -14,18 +14,21 @@ struct Tiny : nn::Module {
   Tensor operator()(const Tensor& x) const { return last(tanh(second(tanh(first(x))))); }
 };
 
-/// Noise from a formula that time_pytorch.py shares, so that both sides start from the same weights.
 Parameters with_shared_weights(Parameters parameters) {
-  for (Parameter& parameter : parameters) {
-    std::vector<float> values(parameter.value().numel());
-    const double fan_in = static_cast<double>(values.size()) / static_cast<double>(parameter.shape()[0]);
-    const double scale = parameter.shape().size() == 1 ? 0.05 : 1 / std::sqrt(fan_in);
-    for (std::size_t i = 0; i < values.size(); ++i) {
-      values[i] = static_cast<float>(scale * std::sin(static_cast<double>(i * i + 1)));
-    }
-    parameter.assign(from_data(values, parameter.shape()));
-  }
+  for (Parameter& parameter : parameters) parameter.assign(shared_weight(parameter.shape()));
   return parameters;
+}
+
+}  // namespace
+
+Tensor shared_weight(const Shape& shape, double offset) {
+  std::vector<float> values(zeros(shape).numel());
+  const double fan_in = static_cast<double>(values.size()) / static_cast<double>(shape[0]);
+  const double scale = shape.size() == 1 ? 0.05 : 1 / std::sqrt(fan_in);
+  for (std::size_t i = 0; i < values.size(); ++i) {
+    values[i] = static_cast<float>(offset + scale * std::sin(static_cast<double>(i * i + 1)));
+  }
+  return from_data(values, shape);
 }
 
 Pass adam_step(const Tensors& data, const Parameters& parameters, const std::function<Tensor()>& loss) {
@@ -49,8 +52,6 @@ Pass adam_step(const Tensors& data, const Parameters& parameters, const std::fun
   };
   return {"step", held, run, results};
 }
-
-}  // namespace
 
 Pass training_step(const cases::Case& workload) {
   const Tensors in = workload.numbered("in");

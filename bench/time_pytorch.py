@@ -1,4 +1,4 @@
-"""Times PyTorch, eager or through torch.compile."""
+"""Times PyTorch: eager, with the channels last, or through torch.compile."""
 
 import argparse
 import itertools
@@ -8,6 +8,9 @@ from functools import partial
 import numpy as np
 import torch
 import torch.nn.functional as F
+from formulas import FORMULAS
+from models import MODELS
+from plain_ops import OPS, noise
 from timing import Pass, Workload, run_side, side_parser
 from torch import Tensor, nn
 
@@ -29,6 +32,8 @@ def linear_mode(x: Tensor) -> str:
 
 def operation(workload: Workload, inputs: list[Tensor]) -> Function:
     op, o = workload.op, workload.options
+    if op == "formula":
+        return FORMULAS[workload.name]
     if op == "extract_patches":
         return lambda x: F.unfold(x, o["window"], 1, o.get("padding", 0), o.get("stride", 1))
     if op == "resize":
@@ -46,13 +51,20 @@ def operation(workload: Workload, inputs: list[Tensor]) -> Function:
     return lambda x, g: F.grid_sample(x, g, mode, padding, corners)
 
 
-def with_shared_weights(device: torch.device, *modules: nn.Module) -> list[Tensor]:
+def share_weight(p: Tensor, offset: float = 0) -> None:
     """Noise from a formula that steps.cpp shares, so that both sides start from the same weights."""
-    parameters = [p for module in modules for p in module.to(device).parameters()]
-    for p in parameters:
-        scale = 0.05 if p.dim() == 1 else p[0].numel() ** -0.5
-        p.detach().copy_(scale * (torch.arange(p.numel()).double().square() + 1).sin().view_as(p))
-    return parameters
+    scale = 0.05 if p.dim() == 1 else p[0].numel() ** -0.5
+    p.detach().copy_(offset + scale * (torch.arange(p.numel()).double().square() + 1).sin().view_as(p))
+
+
+def with_shared_weights(device: torch.device, *modules: nn.Module) -> list[Tensor]:
+    whole = nn.ModuleList(modules).to(device)
+    for layer in whole.modules():
+        is_norm = isinstance(layer, nn.BatchNorm2d | nn.LayerNorm)
+        for name, p in [*layer.named_parameters(recurse=False), *layer.named_buffers(recurse=False)]:
+            if p.is_floating_point():
+                share_weight(p, 1 if is_norm and name in ("weight", "running_var") else 0)
+    return list(whole.parameters())
 
 
 def stn(images: Tensor, labels: Tensor) -> Model:
@@ -100,9 +112,10 @@ def tiny(x: Tensor, y: Tensor) -> Model:
     return lambda: F.mse_loss(net(x), y), with_shared_weights(x.device, net)
 
 
-def peak_tensor_bytes(adam: torch.optim.Optimizer, step: Callable[[], None]) -> int:
+def peak_tensor_bytes(step: Callable[[], object], adam: torch.optim.Optimizer | None = None) -> int:
     """The most that one step's tensors take at once, beyond the inputs, the parameters and Adam's state."""
-    adam.zero_grad()
+    if adam:
+        adam.zero_grad()
     with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU], profile_memory=True) as profile:
         step()
     events = [e for e in profile.profiler.kineto_results.events() if e.name() == "[memory]"]
@@ -117,9 +130,7 @@ def result_and_gradients(out: Tensor, wanted: list[Tensor], cotangent: Tensor | 
     return [out, *torch.autograd.grad(out, wanted, cotangent)]
 
 
-def step_pass(name: str, inputs: list[Tensor], compiled: bool) -> Pass:
-    models: dict[str, Callable[..., Model]] = {"step_stn": stn, "step_tiny": tiny}
-    loss, parameters = models.get(name, register)(*inputs)
+def step_pass(loss: Callable[[], Tensor], parameters: list[Tensor], compiled: bool) -> Pass:
     loss, adam = torch.compile(loss) if compiled else loss, torch.optim.Adam(parameters, fused=True)
 
     def step() -> None:
@@ -127,8 +138,33 @@ def step_pass(name: str, inputs: list[Tensor], compiled: bool) -> Pass:
         loss().backward()
         adam.step()
 
-    peak = None if compiled or inputs[0].is_cuda else lambda: peak_tensor_bytes(adam, step)
+    peak = None if compiled or parameters[0].is_cuda else lambda: peak_tensor_bytes(step, adam)
     return Pass("step", step, lambda: to_numpy(result_and_gradients(loss(), parameters)), peak)
+
+
+def model_passes(args: argparse.Namespace, workload: Workload, inputs: list[Tensor]) -> list[Pass]:
+    # Only images have a second layout, and torch.compile cannot differentiate twice.
+    if (args.channels_last and inputs[0].dim() < 4) or (args.compile and workload.name == "pinn"):
+        return []
+    net = MODELS[workload.name]([x.shape for x in inputs])
+    parameters = with_shared_weights(inputs[0].device, net)
+    if args.channels_last:
+        layout = torch.channels_last if inputs[0].dim() == 4 else torch.channels_last_3d
+        net, inputs = net.to(memory_format=layout), [inputs[0].contiguous(memory_format=layout), *inputs[1:]]
+    if "inference" not in workload.options:
+        return [step_pass(lambda: net(*inputs), parameters, args.compile)]
+    net.eval()
+    forward = torch.no_grad()(partial(torch.compile(net) if args.compile else net, *inputs))
+    peak = None if args.compile else partial(peak_tensor_bytes, forward)
+    return [Pass("forward", forward, lambda: to_numpy([forward()]), peak)]
+
+
+def plain_pass(workload: Workload, sizes: list[Tensor]) -> Pass:
+    options = workload.options
+    kinds, (limit,) = options["kinds"].split(","), options["limit"]
+    inputs = [noise(shape.tolist(), kinds[i], 12345 * i, limit).to(shape.device) for i, shape in enumerate(sizes)]
+    run = partial(OPS[options["function"]], *inputs)
+    return Pass("forward", run, lambda: to_numpy([run().float()]))
 
 
 def op_passes(workload: Workload, inputs: list[Tensor], compiled: bool) -> list[Pass]:
@@ -156,7 +192,13 @@ def passes_of(args: argparse.Namespace, workload: Workload, arrays: list[np.ndar
     if args.compile:
         torch.compiler.reset()
     if workload.op == "step":
-        passes = [step_pass(workload.name, inputs, args.compile)]
+        steps: dict[str, Callable[..., Model]] = {"step_stn": stn, "step_tiny": tiny}
+        loss, parameters = steps.get(workload.name, register)(*inputs)
+        passes = [step_pass(loss, parameters, args.compile)]
+    elif workload.op == "model":
+        passes = model_passes(args, workload, inputs)
+    elif workload.op == "plain":
+        passes = [plain_pass(workload, inputs)]
     else:
         passes = op_passes(workload, inputs, args.compile)
     if args.device == "cuda":
@@ -168,6 +210,7 @@ def passes_of(args: argparse.Namespace, workload: Workload, arrays: list[np.ndar
 def main() -> None:
     parser = side_parser(__doc__)
     parser.add_argument("--compile", action="store_true")
+    parser.add_argument("--channels-last", action="store_true", help="for the models")
     parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
     args = parser.parse_intermixed_args()
     torch.set_num_threads(args.threads)

@@ -18,12 +18,15 @@ import numpy as np
 from safetensors.numpy import load_file, save_file
 
 Options = dict[str, Any]
+# Of the least time for a median, since there are hundreds of them. main.cpp has the same.
+PLAIN_OP_SHARE = 0.1
 
 
 @dataclass
 class Workload:
     name: str
     op: str
+    origin: str
     options: Options
 
 
@@ -38,10 +41,10 @@ class Pass:
 def read_workloads(stem: str | Path) -> dict[str, Workload]:
     workloads = {}
     for row in Path(f"{stem}.tsv").read_text().splitlines():
-        name, op, _, text = row.split("\t")
+        name, op, origin, text = row.split("\t")
         pairs = (pair.split("=") for pair in text.split())
         options = {key: text if text[:1].isalpha() else [int(n) for n in text.split(",") if n] for key, text in pairs}
-        workloads[name] = Workload(name, op, options)
+        workloads[name] = Workload(name, op, origin, options)
     return workloads
 
 
@@ -95,9 +98,8 @@ def run_side(args: argparse.Namespace, passes_of: Callable[[Workload, list[np.nd
             if first_visit and args.results:
                 results = {str(i): np.array(x, order="C") for i, x in enumerate(timed.results())}
                 save_file(results, f"{args.results}.{timed.name}.safetensors")
-            line = (
-                f"{name} {timed.name} ms={median_ms(timed.run, 3 if first_visit else 1, args.calls, args.seconds):.5g}"
-            )
+            seconds = args.seconds * (PLAIN_OP_SHARE if workloads[name].op == "plain" else 1)
+            line = f"{name} {timed.name} ms={median_ms(timed.run, 3 if first_visit else 1, args.calls, seconds):.5g}"
             if first_visit and timed.peak_bytes:
                 line += f" peak_bytes={timed.peak_bytes()}"
             print(line, flush=True)

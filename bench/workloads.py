@@ -9,6 +9,7 @@ from pathlib import Path
 
 import torch
 import torch.nn.functional as F
+from sweep import plain_ops
 from torch import Tensor, rand
 
 sys.path.insert(0, str(Path(__file__).parent.parent / "tests" / "oracle"))
@@ -121,6 +122,41 @@ def make_workloads(seed: int, repeat: int) -> CaseFile:
         smooth_flow(1, [32] * 3, 1),
     )
     add("step_tiny", "step", "per-op overhead", [], rand(32, 16), rand(32, 1))
+
+    # formulas.py and formulas.cpp define these.
+    s = near(384, 384)
+    points = (smooth_grid(1, s, 8).reshape(-1, 2).T + 1) * 48
+    add("bspline", "formula", "free-form deformation", [0, 1], rand(2, *near(96, 96)), points.contiguous())
+    s = near(512, 512)
+    add("stencil", "formula", "Poisson's equation", [0], rand(4, *s), rand(4, *s))
+    s = near(48, 64)
+    add("cost_volume", "formula", "PWC-Net", [0, 1], rand(4, 32, *s), rand(4, 32, *s))
+    s = near(256, 448)
+    add("splat", "formula", "softmax splatting", [0, 1, 2], rand(2, 3, *s), smooth_flow(2, s, 4), rand(2, 1, *s))
+    add("distances", "formula", "point clouds", [0, 1], rand(*near(1024), 3), rand(*near(1024), 3))
+
+    # models.py and models.cpp define these. Sizes that a network halves stay as they are.
+    add("unet", "model", "U-Net", [], rand(4, 3, 128, 128), torch.randint(4, (4, 128, 128)))
+    add("unet_3d", "model", "VoxelMorph", [], rand(1, 2, 48, 48, 48), rand(1, 3, 48, 48, 48))
+    add("resnet18", "model", "ResNet-18", [], rand(4, 3, *near(224, 224)), inference=True)
+    add("small_resnet", "model", "CIFAR-10", [], rand(32, 3, *near(32, 32)), torch.randint(10, (32,)))
+    add("mobilenet", "model", "MobileNetV2", [], rand(4, 3, *near(224, 224)), inference=True)
+    add("gpt", "model", "nanoGPT", [], *torch.randint(512, (2, 8, *near(128))))
+    s = near(50, 32)
+    add("lstm", "model", "sequence regression", [], rand(*s, 64), rand(*s, 8))
+    s = near(48, 48)
+    taps = base_grid(s).float() + (base_grid([3, 3], coords="pixel").float().view(9, 1, 1, 2) - 1) * 2 / s[0]
+    add("deformable", "model", "deformable convolution", [], rand(4, 32, *s), taps)
+    s = near(512, 48)
+    add("nerf", "model", "NeRF", [], rand(*s, 3), rand(s[0], 3))
+    add("pinn", "model", "Burgers' equation", [], rand(*near(4096), 2))
+    add("image_loss", "model", "monodepth2's loss", [], rand(4, 3, *near(192, 320)))
+
+    # Each side makes a plain op's inputs itself, from the sizes that stand in for them here.
+    for plain in plain_ops(tuple(near(1000, 1000))):
+        options = {"function": plain.function, "kinds": plain.kinds, "limit": plain.index_limit}
+        sizes = {f"in{i}": torch.tensor(shape).numpy() for i, shape in enumerate(plain.shapes)}
+        cases.add("plain", plain.family, options, sizes, plain.name)
     return cases
 
 

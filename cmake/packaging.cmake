@@ -24,7 +24,7 @@ if(PROJECT_IS_TOP_LEVEL)
   set(CPACK_DEBIAN_PACKAGE_SECTION libdevel)
   set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
   if(weft_library_type STREQUAL "STATIC_LIBRARY")
-    string(JOIN ", " CPACK_DEBIAN_PACKAGE_DEPENDS pkg-config libtbb-dev libspdlog-dev libopenblas-pthread-dev
+    string(JOIN ", " CPACK_DEBIAN_PACKAGE_DEPENDS pkg-config libtbb-dev libspdlog-dev
            libpng-dev libjpeg-dev zlib1g-dev libzip-dev libexif-dev)
   endif()
   include(CPack)

@@ -5,6 +5,8 @@ function(weft_target target)
   # Contraction would round coordinates differently from one path to the next.
   target_compile_options(${target} PRIVATE -Wall -Wextra -Wpedantic -ffp-contract=off -fno-math-errno
                                            -fno-semantic-interposition)
+  # A new opcode or dtype must not compile until every switch has its case, whether or not that has a default.
+  target_compile_options(${target} PRIVATE -Werror=switch -Werror=switch-enum)
   # clang blames the caller for a deprecated function that libstdc++ 12's stable_sort uses.
   target_compile_options(${target} PRIVATE $<$<CXX_COMPILER_ID:Clang>:-Wno-deprecated-declarations>)
   if(WEFT_WARNINGS_AS_ERRORS)
@@ -12,8 +14,9 @@ function(weft_target target)
   endif()
 endfunction()
 
-# Lets a target include the private headers of the layers named, and of no others, as "core/node.hpp".
+# Lets a target include the private headers of the layers named, and of no others, as "core/graph/node.hpp".
 function(weft_sees target)
+  target_link_libraries(${target} PRIVATE spdlog::spdlog)  # For its fmt: see core/text.hpp.
   foreach(layer IN LISTS ARGN)
     target_include_directories(${target} PRIVATE ${weft_BINARY_DIR}/layers/${layer}
                                                  ${weft_SOURCE_DIR}/${layer}/include)
@@ -33,6 +36,10 @@ function(weft_unite target)
   foreach(source IN LISTS sources)
     cmake_path(GET source PARENT_PATH folder)
     cmake_path(GET folder FILENAME group)
+    # The planner's folders use the same templates, of which each unit would put a copy in the library.
+    if(folder MATCHES "/backends/plan/(passes|ir|rewrites)(/[a-z]+)?$")
+      set(group passes)
+    endif()
     set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${group})
   endforeach()
   set_target_properties(${target} PROPERTIES UNITY_BUILD ${WEFT_UNITY_BUILD} UNITY_BUILD_MODE GROUP)

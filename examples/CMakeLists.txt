@@ -3,11 +3,11 @@ find_package(nlohmann_json REQUIRED)
 
 add_library(weft_example_support STATIC support/montage.cpp support/progress.cpp)
 weft_target(weft_example_support)
-target_include_directories(weft_example_support PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
+target_include_directories(weft_example_support PUBLIC . tools)
 target_compile_definitions(weft_example_support PUBLIC WEFT_VERSION="${PROJECT_VERSION}")
 target_link_libraries(weft_example_support PUBLIC weft::weft weft::io)
 # No time is spent in these files, and CLI11 and nlohmann_json are slow to optimise.
-set_source_files_properties(align/main.cpp compare/main.cpp compare/report.cpp train_stn.cpp
+set_source_files_properties(tools/align/main.cpp tools/compare/main.cpp tools/compare/report.cpp models/train_stn.cpp
                             PROPERTIES COMPILE_OPTIONS -O0)
 
 function(weft_example name)
@@ -16,26 +16,28 @@ function(weft_example name)
   target_link_libraries(${name} PRIVATE weft_example_support CLI11::CLI11)
 endfunction()
 
-add_library(weft_registration STATIC align/align.cpp align/descent.cpp align/matrix.cpp align/preview.cpp
-                                     align/pyramid.cpp align/scan.cpp align/search.cpp align/transform.cpp
-                                     align/transform_file.cpp)
+file(GLOB registration CONFIGURE_DEPENDS tools/align/*.cpp)
+list(FILTER registration EXCLUDE REGEX "/main\\.cpp$")
+add_library(weft_registration STATIC ${registration})
 weft_target(weft_registration)
 target_link_libraries(weft_registration PUBLIC weft_example_support)
 
-weft_example(weft-align align/main.cpp)
-weft_example(weft-demo demo.cpp)
-weft_example(known_warp known_warp.cpp)
+weft_example(weft-align tools/align/main.cpp)
+weft_example(weft-demo tools/demo.cpp)
+weft_example(known_warp tools/known_warp.cpp)
 foreach(program weft-align weft-demo known_warp)
   target_link_libraries(${program} PRIVATE weft_registration)
 endforeach()
 target_compile_definitions(weft-demo PRIVATE WEFT_EXAMPLE_IMAGES="${CMAKE_CURRENT_SOURCE_DIR}/images")
 
-weft_example(weft-compare compare/main.cpp compare/report.cpp compare/workload.cpp)
+weft_example(weft-compare tools/compare/main.cpp tools/compare/report.cpp tools/compare/workload.cpp)
 target_link_libraries(weft-compare PRIVATE nlohmann_json::nlohmann_json)
 install(TARGETS weft-align weft-compare)
 
-weft_example(custom_op custom_op.cpp)
-weft_example(draw_modes draw_modes.cpp)
-weft_example(gradient_check gradient_check.cpp)
+weft_example(train_stn models/train_stn.cpp)
 
-weft_example(train_stn train_stn.cpp)
+# Each is built under its name without the number. All programs land in this folder's own build folder.
+foreach(lesson 1_lazy_graphs 2_gradient_check 3_composite_sampler 4_custom_op 5_draw_modes)
+  string(REGEX REPLACE "^[0-9]+_" "" name ${lesson})
+  weft_example(${name} lessons/${lesson}.cpp)
+endforeach()

@@ -32,6 +32,23 @@ const DefinitionPtr& formula(const char* name) {
   return definition;
 }
 
+/// A formula along some axes: those that have size 1 in `kept`. What it compares with a maximum, it computes in the
+/// same evaluation as that maximum, which a graph of separate nodes cannot promise.
+class AxisFormula final : public Definition {
+ public:
+  using Body = Tensor (*)(const Tensor& x, const Shape& kept);
+  AxisFormula(const char* name, Body body, const Shape& kept) : name_(name), body_(body), kept_(kept) {}
+
+  std::string name() const override { return name_; }
+  Tensor decompose(const Tensors& inputs) const override { return body_(inputs[0], kept_); }
+  void add_options(Key& key) const override { key.add(reinterpret_cast<std::intptr_t>(body_), kept_); }
+
+ private:
+  const char* name_;
+  Body body_;
+  Shape kept_;
+};
+
 /// A user's number as a formula's input.
 inline Tensor argument(double value, DType dtype) { return scalar(to_word(value, dtype), {{}, dtype}); }
 

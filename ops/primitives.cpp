@@ -1,7 +1,5 @@
 #include "ops/primitives.hpp"
 
-#include <weft/arrange.hpp>
-
 namespace weft::detail {
 namespace {
 
@@ -25,6 +23,23 @@ Tensor constant(double value, DType dtype, const Shape& shape) {
 
 Tensor scalar(Word value, const TensorType& type) { return make_node(prim::Scalar{value, false}, type, {}, false); }
 
+Tensor tracked_alias(const Tensor& x) { return make_node(prim::Reshape{}, type_of(x), {x}, true); }
+
+Tensor distinct_from(const Tensor& input, Tensor result) {
+  const Node& node = node_of(result);
+  return node.is_tracked && &node == &node_of(input) ? tracked_alias(result) : std::move(result);
+}
+
+Tensor as_dtype(const Tensor& x, DType dtype) {
+  const TensorType& type = type_of("cast", x);
+  return type.dtype == dtype ? x : make_node(prim::Map{Opcode::cast}, {type.shape, dtype}, {x});
+}
+
+Tensor reshaped(const Tensor& x, const Shape& shape) {
+  const TensorType& type = type_of(x);
+  return type.shape == shape ? x : make_node(prim::Reshape{}, {shape, type.dtype}, {x});
+}
+
 Tensor broadcast_to(const Tensor& x, const Shape& shape) {
   const Node& node = node_of(x);
   const Shape& from = node.type.shape;
@@ -32,7 +47,7 @@ Tensor broadcast_to(const Tensor& x, const Shape& shape) {
   const TensorType type = {shape, node.type.dtype};
   if (std::holds_alternative<prim::Scalar>(node.op)) return make_node(node.op, type, {}, false);
   if (from.size() == shape.size()) return make_node(prim::Broadcast{}, type, {x});
-  return broadcast_to(reshape(x, joined(filled(rank_of(shape) - rank_of(from), 1), from)), shape);
+  return broadcast_to(reshaped(x, joined(filled(rank_of(shape) - rank_of(from), 1), from)), shape);
 }
 
 Tensor map(std::string_view op, Opcode opcode, Tensors operands) {
@@ -43,9 +58,17 @@ Tensor map(std::string_view op, Opcode opcode, Tensors operands) {
   for (Tensor& operand : operands) {
     if (type_of(operand).shape != type.shape) operand = broadcast_to(operand, type.shape);
   }
-  if (is_comparison(opcode)) type.dtype = DType::boolean;
+  if (info_of(opcode).gives == Gives::boolean) type.dtype = DType::boolean;
   return make_node(prim::Map{opcode}, type, std::move(operands));
 }
+
+Tensor chain_multiply(const Tensor& cotangent, const Tensor& slope) {
+  return map("grad", Opcode::chain_multiply, {cotangent, slope});
+}
+Tensor chain_divide(const Tensor& cotangent, const Tensor& divisor) {
+  return map("grad", Opcode::chain_divide, {cotangent, divisor});
+}
+Tensor absorbing_multiply(const Tensor& a, const Tensor& b) { return map("grad", Opcode::absorbing_multiply, {a, b}); }
 
 Tensor reduce(Reduction reduction, const Tensor& x, const Shape& shape) {
   const TensorType& type = type_of(x);
@@ -63,19 +86,17 @@ Tensor place(const Tensor& base, const Tensor& x, const Shape& start, const Shap
   return make_node(prim::Pad{listed(start), listed(step), accumulate}, type_of(base), {base, x});
 }
 
-Tensor take(const Tensor& source, int axis, const Tensor& index, IndexCheck check) {
+Tensor take(const Tensor& source, int axis, const Tensor& index, const IndexCheck* check) {
   return make_node(prim::Gather{axis, check}, {type_of(index).shape, type_of(source).dtype}, {source, index});
 }
 
-Tensor add_at(const Tensor& base, int axis, const Tensor& index, const Tensor& values, IndexCheck check) {
+Tensor add_at(const Tensor& base, int axis, const Tensor& index, const Tensor& values, const IndexCheck* check) {
   return make_node(prim::ScatterAdd{axis, check}, type_of(base), {base, index, values});
 }
 
 Tensor call(DefinitionPtr definition, Tensors inputs, const TensorType& type, Impl impl) {
   check_shape(definition->name(), type.shape);
-  if (impl < Impl::automatic || impl > Impl::composed) {
-    fail(definition->name(), "expected an Impl, got ", static_cast<int>(impl));
-  }
+  check_option(definition->name(), impl);
   return make_node(prim::Call{std::move(definition), impl}, type, std::move(inputs));
 }
 

@@ -4,7 +4,8 @@
 #include <weft/elementwise.hpp>
 
 #include "core/error.hpp"
-#include "core/node.hpp"
+#include "core/graph/node.hpp"
+#include "ops/checks.hpp"
 
 namespace weft::detail {
 
@@ -15,8 +16,22 @@ Tensor scalar(Word value, const TensorType& type);
 /// `value` converted to `dtype`, as cast would.
 Word to_word(double value, DType dtype);
 
+/// The same value as a tracked node of its own that, unlike a leaf, lets gradients through to `x`.
+Tensor tracked_alias(const Tensor& x);
+/// For a public op that may have had nothing to do. A tracked result must be a node of its own, or the gradient for it
+/// would take in every other use of the input.
+Tensor distinct_from(const Tensor& input, Tensor result);
+
+// These give x itself if it has that dtype or shape already, as do the makers of views and reductions below.
+Tensor as_dtype(const Tensor& x, DType dtype);
+Tensor reshaped(const Tensor& x, const Shape& shape);
+
 /// Broadcasts the operands, whose dtypes are right already; `op` is named if their shapes clash.
 Tensor map(std::string_view op, Opcode opcode, Tensors operands);
+/// See the opcodes of these names.
+Tensor chain_multiply(const Tensor& cotangent, const Tensor& slope);
+Tensor chain_divide(const Tensor& cotangent, const Tensor& divisor);
+Tensor absorbing_multiply(const Tensor& a, const Tensor& b);
 /// NumPy's broadcast to a shape that is known to fit.
 Tensor broadcast_to(const Tensor& x, const Shape& shape);
 /// Sums over the axes that have size 1 in `shape`, which has x's rank. The dtype stays.
@@ -28,10 +43,10 @@ Tensor window(const Tensor& x, const Shape& start, const Shape& step, const Shap
 /// `base` with `x` written over, or added to, such a window: see prim::Pad.
 Tensor place(const Tensor& base, const Tensor& x, const Shape& start, const Shape& step, bool accumulate);
 /// See prim::Gather. The index is i32 or i64.
-Tensor take(const Tensor& source, int axis, const Tensor& index, IndexCheck check = IndexCheck::trusted);
+Tensor take(const Tensor& source, int axis, const Tensor& index, const IndexCheck* check = trusted);
 /// See prim::ScatterAdd.
 Tensor add_at(const Tensor& base, int axis, const Tensor& index, const Tensor& values,
-              IndexCheck check = IndexCheck::trusted);
+              const IndexCheck* check = trusted);
 
 /// A Call. `type` is what the definition's decomposition gives for these inputs. Checks the shape and `impl`.
 Tensor call(DefinitionPtr definition, Tensors inputs, const TensorType& type, Impl impl = Impl::automatic);

@@ -1,25 +1,45 @@
 #include "backends/cpu/device.hpp"
 
-#include "backends/cpu/matmul.hpp"
+#include "backends/cpu/copies/picking.hpp"
+#include "backends/cpu/matmul/matmul.hpp"
+#include "backends/cpu/merged/merged.hpp"
+#include "backends/cpu/native/kernels.hpp"
 #include "backends/cpu/native/table.hpp"
-#include "backends/cpu/program/routine.hpp"
+#include "backends/cpu/program.hpp"
+#include "backends/cpu/tasks/threads.hpp"
 
 namespace weft::cpu {
 namespace {
 
 class CpuDevice final : public plan::Device {
  public:
+  plan::Capabilities capabilities() const override {
+    return {.name = "cpu",
+            .fuses = true,
+            .user_kernels = plan::Capabilities::UserKernels::preferred,
+            .overwrites_inputs = true,
+            .sums_in_f64 = true,
+            .merges_kernels = true,
+            .panel_bytes = panel_bytes()};
+  }
+
   bool has_native(const plan::NativeRequest& request) const override { return find_native(request) != nullptr; }
-  plan::Launch prepare(const plan::NativeRequest& request) const override {
-    return find_native(request)->prepare(request);
+
+  bool takes_epilogue(const plan::NativeRequest& request) const override {
+    return request.wrt.empty() && find_native(request)->prepare == prepare_conv;
   }
-  plan::Launch prepare(const plan::MatmulRequest& request) const override { return prepare_matmul(request); }
-  plan::Launch prepare(const plan::Program& program) const override {
-    return [routine = std::make_shared<const Routine>(compile(program))](const plan::Bindings& bindings) {
-      execute(*routine, bindings);
-    };
+
+  plan::Launch prepare(const plan::Work& work) const override {
+    if (const auto* native = std::get_if<plan::NativeRequest>(&work)) return find_native(*native)->prepare(*native);
+    if (const auto* matmul = std::get_if<plan::MatmulRequest>(&work)) return without_epilogue(prepare_matmul(*matmul));
+    if (const auto* chain = std::get_if<plan::RowChain>(&work)) return prepare_row_chain(*chain);
+    if (const auto* finished = std::get_if<plan::FinishedProduct>(&work)) return prepare_finished_product(*finished);
+    const auto& program = std::get<plan::Program>(work);
+    if (std::optional<plan::Launch> picking = prepare_picking(program)) return *std::move(picking);
+    return prepare_program(program);
   }
-  plan::BufferPtr allocate(std::int64_t bytes) const override { return std::make_shared<plan::Buffer>(bytes); }
+
+  void run(const std::function<void()>& launches) const override { with_threads(launches); }
 };
 
 }  // namespace

@@ -1,36 +1,34 @@
 #include "backends/cpu/isa.hpp"
 
-#include <cstdlib>
+#include <vector>
 
 #include "core/error.hpp"
+#include "core/setting.hpp"
 
 namespace weft::cpu {
 namespace {
 
-Isa widest_isa() {
+/// Those that this CPU runs, widest last.
+std::vector<Isa> runnable_isas() {
+  std::vector<Isa> isas = {Isa::baseline};
 #if defined(__x86_64__)
   __builtin_cpu_init();
-  if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma")) return Isa::baseline;
-  const bool has_avx512 = __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") &&
-                          __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512vl") &&
-                          __builtin_cpu_supports("avx512cd");
-  return has_avx512 ? Isa::avx512 : Isa::avx2;
-#else
-  return Isa::baseline;
+  if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) isas.push_back(Isa::avx2);
+  if (__builtin_cpu_supports("x86-64-v4")) isas.push_back(Isa::avx512);
 #endif
+  return isas;
 }
 
 Isa chosen_isa() {
-  const Isa widest = widest_isa();
-  const char* setting = std::getenv("WEFT_ISA");
-  if (setting == nullptr || *setting == '\0') return widest;
-  std::string runnable;
-  for (const Isa isa : {Isa::baseline, Isa::avx2, Isa::avx512}) {
-    if (isa > widest) break;
-    if (std::string_view(setting) == name_of(isa)) return isa;
-    runnable += detail::join_text(runnable.empty() ? "" : ", ", name_of(isa));
+  const std::vector<Isa> isas = runnable_isas();
+  const std::string_view name = detail::setting("WEFT_ISA");
+  if (name.empty()) return isas.back();
+  std::vector<std::string_view> names;
+  for (const Isa isa : isas) {
+    if (name == names.emplace_back(name_of(isa))) return isa;
   }
-  detail::fail("WEFT_ISA", "expected one that this CPU runs (", runnable, "), got ", setting);
+  detail::fail("WEFT_ISA", "expected one that this CPU runs ({}), got {}", fmt::to_string(fmt::join(names, ", ")),
+               name);
 }
 
 }  // namespace

@@ -9,8 +9,6 @@
 namespace weft::gpu {
 namespace {
 
-using detail::join_text;
-
 constexpr std::string_view common_source =
 #include "kernels/common.inc"
     ;
@@ -23,16 +21,22 @@ constexpr std::int64_t most_narrow_count = std::int64_t{1} << 30;
 DType passed_as(DType dtype) { return detail::promote(dtype, DType::i32); }
 
 std::string pointer_type(DType dtype, bool is_written) {
-  return join_text("GLOBAL ", is_written ? "" : "const ", type_name(dtype), "*");
+  return fmt::format("GLOBAL {}{}*", is_written ? "" : "const ", type_name(dtype));
 }
 
 /// By its bits, which holds for NaN, the infinities and the least integer alike.
 std::string literal(const Argument& value, DType dtype) {
   std::uint64_t bits = 0;
   std::memcpy(&bits, value.bytes, value.size);
-  if (dtype == DType::f32) return join_text("F32_OF_BITS(", bits, "U)");
-  if (dtype == DType::f64) return join_text("F64_OF_BITS(", bits, "UL)");
-  return dtype == DType::i64 ? join_text("(i64)", bits, "UL") : join_text("(i32)", bits, "U");
+  switch (dtype) {
+    case DType::f32: return fmt::format("F32_OF_BITS({}U)", bits);
+    case DType::f64: return fmt::format("F64_OF_BITS({}UL)", bits);
+    case DType::i64: return fmt::format("(i64){}UL", bits);
+    case DType::boolean:
+    case DType::u8:
+    case DType::i32: break;
+  }
+  return fmt::format("(i32){}U", bits);
 }
 
 }  // namespace
@@ -42,10 +46,7 @@ Argument argument_of(detail::Word word, DType dtype) {
   return detail::size_of(dtype) == 8 ? argument_of(word) : argument_of(static_cast<std::int32_t>(word));
 }
 
-std::string_view type_name(DType dtype) {
-  constexpr std::string_view names[] = {"u8", "u8", "i32", "i64", "f32", "f64"};
-  return names[static_cast<int>(dtype)];
-}
+std::string_view type_name(DType dtype) { return detail::info_of(dtype == DType::boolean ? DType::u8 : dtype).name; }
 
 KernelBuilder::KernelBuilder(std::span<const std::int64_t> counts)
     : is_wide_(std::ranges::any_of(counts, [](std::int64_t count) { return count > most_narrow_count; })) {
@@ -53,12 +54,12 @@ KernelBuilder::KernelBuilder(std::span<const std::int64_t> counts)
 }
 
 void KernelBuilder::define(std::string_view name, std::string_view value) {
-  definitions_ += join_text("#define ", name, " ", value, "\n");
+  definitions_ += fmt::format("#define {} {}\n", name, value);
 }
 
 std::string KernelBuilder::parameter(std::string_view type, const Parameter& value, std::size_t bytes) {
-  std::string name = join_text("p", parameters_.size());
-  signature_ += join_text(parameters_.empty() ? "" : ", ", type, " ", name);
+  std::string name = fmt::format("p{}", parameters_.size());
+  signature_.push_back(fmt::format("{} {}", type, name));
   parameters_.push_back(value);
   parameter_bytes_ += parameter_bytes_ % bytes + bytes;  // Sizes are 4 or 8, and aligned.
   return name;
@@ -81,23 +82,23 @@ std::string KernelBuilder::number(detail::Word value, DType dtype) {
 // GPUs have no instruction that divides integers. This is Granlund and Montgomery's multiplier: see take_digit.
 std::string KernelBuilder::divisor(std::int64_t value) {
   const std::string size = index(value);
-  if (is_wide_) return join_text("make_divisor(", size, ", 0, 0)");
+  if (is_wide_) return fmt::format("make_divisor({}, 0, 0)", size);
   const auto shift = static_cast<std::int64_t>(std::bit_width(static_cast<std::uint64_t>(value - 1)));
   const std::int64_t multiplier = (((std::int64_t{1} << shift) - value) << 32) / value + 1;
   const std::string multiplier_text = number(multiplier, DType::i32);
-  return join_text("make_divisor(", size, ", ", multiplier_text, ", ", number(shift, DType::i32), ")");
+  return fmt::format("make_divisor({}, {}, {})", size, multiplier_text, number(shift, DType::i32));
 }
 
 void KernelBuilder::add_member(std::string_view type, std::string_view name, std::string_view value) {
-  members_ += join_text("  ", type, " ", name, ";\n");
-  initialisers_ += join_text(value, ", ");
+  members_ += fmt::format("  {} {};\n", type, name);
+  initialisers_ += fmt::format("{}, ", value);
 }
 
 template <class T, class Print>
 void KernelBuilder::add_array(std::string_view type, std::string_view name, std::span<const T> values, Print print) {
-  std::string list;
-  for (const T value : values) list += print(value) + ", ";
-  add_member(type, join_text(name, "[", values.size(), "]"), "{" + list + "}");
+  std::vector<std::string> list;
+  for (const T value : values) list.push_back(print(value));
+  add_member(type, fmt::format("{}[{}]", name, values.size()), fmt::format("{{{}}}", fmt::join(list, ", ")));
 }
 
 void KernelBuilder::add_input(std::string_view name, Slot slot, DType dtype) {
@@ -124,10 +125,11 @@ void KernelBuilder::add_divisors(std::string_view name, std::span<const std::int
   add_array("Divisor", name, values, [&](std::int64_t value) { return divisor(value); });
 }
 
-Step KernelBuilder::finish(std::string_view source, std::int64_t threads) {
-  std::string text = join_text(definitions_, common_source, "#define PARAMETERS ", signature_, "\n");
+KernelCall KernelBuilder::finish(std::string_view source, std::int64_t threads) {
+  std::string text =
+      fmt::format("{}{}#define PARAMETERS {}\n", definitions_, common_source, fmt::join(signature_, ", "));
   if (!members_.empty()) {
-    text += join_text("typedef struct {\n", members_, "} Arguments;\n#define ARGUMENTS {", initialisers_, "}\n");
+    text += fmt::format("typedef struct {{\n{}}} Arguments;\n#define ARGUMENTS {{{}}}\n", members_, initialisers_);
   }
   return {text.append(source), std::move(parameters_), threads};
 }

@@ -49,7 +49,7 @@ class KernelBuilder {
   void add_indices(std::string_view name, std::span<const std::int64_t> values);
   void add_divisors(std::string_view name, std::span<const std::int64_t> values);
 
-  Step finish(std::string_view source, std::int64_t threads);
+  KernelCall finish(std::string_view source, std::int64_t threads);
 
  private:
   std::string parameter(std::string_view type, const Parameter& value, std::size_t bytes);
@@ -58,7 +58,8 @@ class KernelBuilder {
   void add_array(std::string_view type, std::string_view name, std::span<const T> values, Print print);
 
   bool is_wide_;
-  std::string definitions_, signature_, members_, initialisers_;
+  std::string definitions_, members_, initialisers_;
+  std::vector<std::string> signature_;
   std::vector<Parameter> parameters_;
   std::size_t parameter_bytes_ = 0;
 };

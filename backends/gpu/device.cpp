@@ -62,15 +62,26 @@ class GpuDevice : public plan::Device {
   GpuDevice(Backend backend, std::unique_ptr<Runtime> runtime)
       : backend_(backend), runtime_(std::move(runtime)), pool_(*runtime_) {}
 
-  bool has_native(const plan::NativeRequest& request) const override { return find_native(request) != nullptr; }
-  plan::Launch prepare(const plan::NativeRequest& request) const override {
-    return prepare(find_native(request)(request));
+  plan::Capabilities capabilities() const override {
+    return {.name = backend_ == Backend::cuda ? "cuda" : "opencl",
+            .fuses = true,
+            // It costs a round trip to the host.
+            .user_kernels = plan::Capabilities::UserKernels::on_request,
+            // The driver's compiler is told that a kernel's buffers do not overlap.
+            .overwrites_inputs = false,
+            // OpenCL promises room for 128. The rest is for the report of a bad index, and a few sizes.
+            .most_bindings = 112,
+            .widens_scatters = runtime_->adds_f64()};
   }
-  plan::Launch prepare(const plan::MatmulRequest& request) const override { return prepare(matmul_recipe(request)); }
-  plan::Launch prepare(const plan::Program& program) const override { return prepare(program_recipe(program)); }
 
-  // OpenCL promises room for 128 such parameters. The rest is for the report of a bad index, and a few sizes.
-  std::optional<int> most_bindings() const override { return 112; }
+  bool has_native(const plan::NativeRequest& request) const override { return find_native(request) != nullptr; }
+
+  plan::Launch prepare(const plan::Work& work) const override {
+    if (const auto* native = std::get_if<plan::NativeRequest>(&work))
+      return prepare(find_native(*native)(*native, capabilities()));
+    if (const auto* matmul = std::get_if<plan::MatmulRequest>(&work)) return prepare(matmul_recipe(*matmul));
+    return prepare(program_recipe(std::get<plan::Program>(work)));
+  }
 
   plan::BufferPtr allocate(std::int64_t bytes) const override {
     return std::make_shared<plan::Buffer>(backend_, std::make_unique<Memory>(pool_, bytes), bytes);
@@ -92,7 +103,7 @@ class GpuDevice : public plan::Device {
     if (!report) return;
     BadIndex bad{};
     runtime_->download(&bad, report->pointer(), sizeof(bad));
-    if (bad.is_found != 0) detail::throw_bad_index(static_cast<detail::IndexCheck>(bad.check), bad.index, bad.size);
+    if (bad.is_found != 0) detail::throw_bad_index(*bad.check, bad.index, bad.size);
   }
 
   std::vector<std::string> sources() const { return cache_.sources(); }
@@ -100,12 +111,17 @@ class GpuDevice : public plan::Device {
  private:
   plan::Launch prepare(Recipe recipe) const {
     const auto prepared = std::make_shared<Prepared>();
-    for (Step& step : recipe.steps) prepared->kernels.push_back(cache_.get(*runtime_, std::exchange(step.source, {})));
+    std::int64_t held_bytes = 0;
+    for (KernelCall& call : recipe.calls) {
+      prepared->kernels.push_back(cache_.get(*runtime_, std::exchange(call.source, {})));
+      held_bytes += plan::bytes_held_by(call.parameters);
+    }
     for (const auto& table : std::exchange(recipe.tables, {})) {
+      held_bytes += std::ssize(table);
       prepared->tables.push_back(std::make_unique<Memory>(pool_, table.data(), std::ssize(table)));
     }
     prepared->recipe = std::move(recipe);
-    return [this, prepared](const plan::Bindings& bindings) { launch(*prepared, bindings); };
+    return {[this, prepared](const plan::Bindings& bindings) { launch(*prepared, bindings); }, held_bytes};
   }
 
   Pointer pointer_to(plan::Buffer& buffer) const {
@@ -143,10 +159,10 @@ class GpuDevice : public plan::Device {
 
     for (const auto& [slot, bytes] : recipe.cleared) runtime_->clear(resolve(slot), bytes);
     std::vector<Argument> arguments;
-    for (std::size_t i = 0; i < recipe.steps.size(); ++i) {
+    for (std::size_t i = 0; i < recipe.calls.size(); ++i) {
       arguments.clear();
-      for (const Parameter& parameter : recipe.steps[i].parameters) arguments.push_back(std::visit(bind, parameter));
-      prepared.kernels[i]->launch(recipe.steps[i].threads, arguments);
+      for (const Parameter& parameter : recipe.calls[i].parameters) arguments.push_back(std::visit(bind, parameter));
+      prepared.kernels[i]->launch(recipe.calls[i].threads, arguments);
     }
   }
 
@@ -182,7 +198,7 @@ const GpuDevice& open_device(Backend backend) {
     static const Opened* const opencl = new Opened(backend, open_opencl);
     return opencl->get();
   }
-  if (backend != Backend::cuda) detail::fail("Backend", "expected opencl or cuda, got ", static_cast<int>(backend));
+  if (backend != Backend::cuda) detail::fail("Backend", "expected opencl or cuda, got {}", static_cast<int>(backend));
   static const Opened* const cuda = new Opened(backend, open_cuda);
   return cuda->get();
 }

@@ -12,15 +12,22 @@ using detail::Reduction;
 // In patterns, $0 to $2 are the operands, $T is the result's type and $U its unsigned twin, in which overflow wraps.
 
 std::string_view cast_pattern(DType from, DType to) {
-  if (to == DType::boolean) return "$0 != 0";
-  if (!is_floating(from) || is_floating(to)) return "($T)$0";
-  // Saturates; NaN fails every comparison. The bounds are powers of two, so they are exact.
-  if (to == DType::u8) return "$0 >= 255 ? 255 : $0 > 0 ? (i32)$0 : 0";
-  if (to == DType::i32) {
-    return "$0 >= 2147483648.0f ? 2147483647 : $0 > -2147483648.0f ? (i32)$0 : $0 < 0 ? -2147483647 - 1 : 0";
+  // From a float to an integer it saturates, and NaN fails every comparison. The bounds are exact powers of two.
+  const auto saturating = [&](std::string_view text) { return is_floating(from) ? text : "($T)$0"; };
+  switch (to) {
+    case DType::boolean: return "$0 != 0";
+    case DType::u8: return saturating("$0 >= 255 ? 255 : $0 > 0 ? (i32)$0 : 0");
+    case DType::i32:
+      return saturating(
+          "$0 >= 2147483648.0f ? 2147483647 : $0 > -2147483648.0f ? (i32)$0 : $0 < 0 ? -2147483647 - 1 : 0");
+    case DType::i64:
+      return saturating(
+          "$0 >= 9223372036854775808.0f ? 9223372036854775807L : $0 > -9223372036854775808.0f ? (i64)$0 : "
+          "$0 < 0 ? -9223372036854775807L - 1 : 0");
+    case DType::f32:
+    case DType::f64: break;
   }
-  return "$0 >= 9223372036854775808.0f ? 9223372036854775807L : $0 > -9223372036854775808.0f ? (i64)$0 : "
-         "$0 < 0 ? -9223372036854775807L - 1 : 0";
+  return "($T)$0";
 }
 
 std::string_view pattern(Opcode opcode, DType from, DType to) {
@@ -41,11 +48,14 @@ std::string_view pattern(Opcode opcode, DType from, DType to) {
     case Opcode::cos: return "cos($0)";
     case Opcode::tanh: return "tanh($0)";
     case Opcode::sigmoid: return "1 / (1 + exp(-$0))";
-    case Opcode::erf: return "erf($0)";
+    case Opcode::erfc: return "erfc($0)";
     case Opcode::add: return real ? "$0 + $1" : "($T)(($U)$0 + ($U)$1)";
     case Opcode::subtract: return real ? "$0 - $1" : "($T)(($U)$0 - ($U)$1)";
     case Opcode::multiply: return real ? "$0 * $1" : "($T)(($U)$0 * ($U)$1)";
     case Opcode::divide: return "$0 / $1";
+    case Opcode::chain_multiply: return "$0 == 0 ? 0 : $0 * $1";
+    case Opcode::chain_divide: return "$0 == 0 ? 0 : $0 / $1";
+    case Opcode::absorbing_multiply: return "$0 == 0 || $1 == 0 ? 0 : $0 * $1";
     case Opcode::pow: return "pow($0, $1)";
     case Opcode::remainder:
       // The least integer over -1 overflows.
@@ -87,15 +97,15 @@ std::string expression(Opcode opcode, DType from, DType to, std::span<const std:
 std::string identity_of(Reduction reduction, DType dtype) {
   if (reduction == Reduction::sum) return "0";
   const bool is_min = reduction == Reduction::min;
-  if (is_floating(dtype)) return is_min ? "INFINITE" : "-INFINITE";
-  if (dtype == DType::i64) return is_min ? "9223372036854775807L" : "-9223372036854775807L - 1";
-  if (dtype == DType::i32) return is_min ? "2147483647" : "-2147483647 - 1";
-  return is_min ? "255" : "0";
-}
-
-Opcode opcode_of(Reduction reduction) {
-  if (reduction == Reduction::sum) return Opcode::add;
-  return reduction == Reduction::min ? Opcode::minimum : Opcode::maximum;
+  switch (dtype) {
+    case DType::boolean:
+    case DType::u8: return is_min ? "255" : "0";
+    case DType::i32: return is_min ? "2147483647" : "-2147483647 - 1";
+    case DType::i64: return is_min ? "9223372036854775807L" : "-9223372036854775807L - 1";
+    case DType::f32:
+    case DType::f64: break;
+  }
+  return is_min ? "INFINITE" : "-INFINITE";
 }
 
 }  // namespace weft::gpu

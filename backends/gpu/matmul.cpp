@@ -28,7 +28,7 @@ std::int64_t reach(const Shape& batch, std::int64_t rows, std::int64_t columns, 
 }  // namespace
 
 Recipe matmul_recipe(const plan::MatmulRequest& request) {
-  const auto& [dtype, batch, m, n, k, a_strides, b_strides] = request;
+  const auto& [dtype, batch, m, n, k, a_strides, b_strides, has_panels] = request;
   // Large tiles load less for each product, but a thin matrix would leave most of one empty.
   const std::int64_t work = std::min(m, n) > 2 * side ? 4 : 1;
   const std::int64_t row_tiles = divide_up(m, side * work), column_tiles = divide_up(n, side * work);
@@ -64,7 +64,7 @@ Recipe matmul_recipe(const plan::MatmulRequest& request) {
   builder.add_divisors("batch", padded(batch));
   builder.add_indices("left_stride", padded(a_strides));
   builder.add_indices("right_stride", padded(b_strides));
-  recipe.steps.push_back(builder.finish(source, parts * threads));
+  recipe.calls.push_back(builder.finish(source, parts * threads));
   if (parts > 1) add_sum(recipe, products, result, dtype, 1, parts, count);
   return recipe;
 }

@@ -3,11 +3,11 @@
 #include <algorithm>
 #include <atomic>
 #include <bit>
-#include <cstdlib>
 
 #include "backends/gpu/device.hpp"
 #include "core/error.hpp"
-#include "core/types.hpp"
+#include "core/graph/types.hpp"
+#include "core/setting.hpp"
 
 namespace weft::gpu {
 namespace {
@@ -16,10 +16,7 @@ std::atomic<std::int64_t> uploads, downloads, allocations;
 
 /// Without pooling, a memory checker sees where each buffer ends and when it is fresh.
 bool is_pooling() {
-  static const bool is_on = [] {
-    const char* setting = std::getenv("WEFT_GPU_POOL");
-    return setting == nullptr || std::string_view(setting) != "off";
-  }();
+  static const bool is_on = detail::setting("WEFT_GPU_POOL") != "off";
   return is_on;
 }
 
@@ -68,8 +65,8 @@ Pointer Pool::take(std::int64_t capacity) {
     }
   }
   if (pointer == 0) {
-    detail::fail(runtime_.name(), "expected ", capacity, " bytes of device memory, got out of memory with ",
-                 used_bytes_, " of ", device_bytes_, " bytes in use");
+    detail::fail(runtime_.name(), "expected {} bytes of device memory, got out of memory with {} of {} bytes in use",
+                 capacity, used_bytes_, device_bytes_);
   }
   used_bytes_ += capacity;
   return pointer;

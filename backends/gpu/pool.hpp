@@ -7,7 +7,7 @@
 #include <mutex>
 
 #include "backends/gpu/runtime/runtime.hpp"
-#include "core/buffer.hpp"
+#include "core/memory/buffer.hpp"
 
 namespace weft::gpu {
 

@@ -13,7 +13,6 @@
 namespace weft::gpu {
 namespace {
 
-using detail::join_text;
 using plan::Action;
 using plan::Address;
 using plan::Instruction;
@@ -46,14 +45,14 @@ class Printer {
     for (const Instruction& instruction : program_.code) declare_parameters(instruction);
   }
 
-  Step print() {
-    before_ = join_text("  if (THREAD_ID >= ", builder_.index(schedule_.threads), ") return;\n");
+  KernelCall print() {
+    before_ = fmt::format("  if (THREAD_ID >= {}) return;\n", builder_.index(schedule_.threads));
     print_digits(before_, "(index_t)THREAD_ID", "outer", schedule_.thread_axes);
     std::string loop = "  {\n";
     if (schedule_.looped != 0) {
       const std::string size = builder_.index(schedule_.loop_size);
-      loop = join_text("  for (index_t step = lane; step < ", size, "; step += ", builder_.index(schedule_.lanes),
-                       ") {\n");
+      loop =
+          fmt::format("  for (index_t step = lane; step < {}; step += {}) {{\n", size, builder_.index(schedule_.lanes));
       std::vector<int> axes;
       for (int axis = 0; axis < std::ssize(program_.extents); ++axis) {
         if (is_looped(axis)) axes.push_back(axis);
@@ -62,12 +61,12 @@ class Printer {
     }
     for (int i = 0; i < std::ssize(program_.code); ++i) print_instruction(i);
     return builder_.finish(
-        join_text("KERNEL weft_kernel(PARAMETERS) {\n", before_, loop, inside_, "  }\n", after_, "}\n"),
+        fmt::format("KERNEL weft_kernel(PARAMETERS) {{\n{}{}{}  }}\n{}}}\n", before_, loop, inside_, after_),
         schedule_.threads);
   }
 
  private:
-  static std::string name(int instruction) { return join_text("r", instruction); }
+  static std::string name(int instruction) { return fmt::format("r{}", instruction); }
   bool is_looped(int axis) const { return (schedule_.looped >> axis & 1) != 0; }
 
   const Instruction& reduction(std::size_t ordinal) const {
@@ -104,13 +103,12 @@ class Printer {
 
   /// Splits `number` into positions along `axes`.
   void print_digits(std::string& out, std::string_view number, std::string_view rest, const std::vector<int>& axes) {
-    out += join_text("  index_t ", rest, " = ", number, ";\n");
+    out += fmt::format("  index_t {} = {};\n", rest, number);
     for (std::size_t i = axes.size(); i-- > 0;) {
       const bool is_lane = axes[i] == Schedule::lane;
       const std::int64_t size = is_lane ? schedule_.lanes : program_.extents[axes[i]];
-      out += join_text("  const index_t ", is_lane ? "lane" : join_text("i", axes[i]), " = ",
-                       i == 0 ? std::string(rest) : join_text("take_digit(&", rest, ", ", builder_.divisor(size), ")"),
-                       ";\n");
+      out += fmt::format("  const index_t {} = {};\n", is_lane ? "lane" : fmt::format("i{}", axes[i]),
+                         i == 0 ? std::string(rest) : fmt::format("take_digit(&{}, {})", rest, builder_.divisor(size)));
     }
   }
 
@@ -120,7 +118,8 @@ class Printer {
       return is_unbounded ? builder_.number(value, DType::i64) : builder_.index(value);
     };
     const auto term = [&](const std::string& value, std::int64_t scale) {
-      return join_text(is_unbounded ? " + (i64)" : " + (index_t)", value, scale == 1 ? "" : " * " + number(scale));
+      return fmt::format("{}{}{}", is_unbounded ? " + (i64)" : " + (index_t)", value,
+                         scale == 1 ? "" : " * " + number(scale));
     };
     // Buffers of one layout share this part, and its parameters.
     std::string& strided = strided_[{address.strides, is_unbounded}];
@@ -129,7 +128,7 @@ class Printer {
       for (const bool looped : {false, true}) {  // What the loop leaves alone comes first, to be summed once.
         for (int axis = 0; axis < std::ssize(address.strides); ++axis) {
           if (address.strides[axis] == 0 || is_looped(axis) != looped) continue;
-          strided += term(join_text("i", axis), address.strides[axis]);
+          strided += term(fmt::format("i{}", axis), address.strides[axis]);
         }
       }
     }
@@ -146,17 +145,21 @@ class Printer {
       case Action::constant: return builder_.number(instruction.immediate, dtype);
       case Action::argument: return word(instruction.immediate, dtype);
       case Action::position:
-        return join_text("(", print_address(instruction.address, true), dtype == DType::boolean ? ") != 0" : ")");
+        return fmt::format("({}{}", print_address(instruction.address, true), dtype == DType::boolean ? ") != 0" : ")");
       case Action::random:
-        return join_text("(", type_name(dtype), ")(random_bits(", word(instruction.immediate, DType::i64), ", ",
-                         print_address(instruction.address, true),
-                         dtype == DType::f32 ? ") >> 40) * (1.0f / 16777216)" : ") >> 11) * (1.0 / 9007199254740992L)");
-      case Action::load: return join_text(buffer(instruction), "[", print_address(instruction.address), "]");
+        return fmt::format(
+            "({})(random_bits({}, {}{}", type_name(dtype), word(instruction.immediate, DType::i64),
+            print_address(instruction.address, true),
+            dtype == DType::f32 ? ") >> 40) * (1.0f / 16777216)" : ") >> 11) * (1.0 / 9007199254740992L)");
+      case Action::load: return fmt::format("{}[{}]", buffer(instruction), print_address(instruction.address));
       case Action::check_index:
-        return join_text("check_index(", name(instruction.operands[0]), ", ",
-                         builder_.number(instruction.immediate, DType::i64), ", ", static_cast<int>(instruction.check),
-                         ", ", report_, ")");
-      default: break;
+        return fmt::format("check_index({}, {}, {}, {})", name(instruction.operands[0]),
+                           builder_.number(instruction.immediate, DType::i64),
+                           builder_.number(reinterpret_cast<std::intptr_t>(instruction.check), DType::i64), report_);
+      case Action::map:
+      case Action::store:
+      case Action::accumulate:
+      case Action::reduce: break;
     }
     std::vector<std::string> operands(arity(instruction.opcode));
     for (std::size_t i = 0; i < operands.size(); ++i) operands[i] = name(instruction.operands[i]);
@@ -176,30 +179,30 @@ class Printer {
 
   void print_write(const Instruction& instruction) {
     const DType dtype = instruction.dtype;
-    const std::string place = join_text(buffer(instruction), "[", print_address(instruction.address), "]");
+    const std::string place = fmt::format("{}[{}]", buffer(instruction), print_address(instruction.address));
     const std::string value = name(instruction.operands[0]);
     if (instruction.action == Action::store) {
-      inside_ += join_text("  ", place, " = ", value, ";\n");
+      inside_ += fmt::format("  {} = {};\n", place, value);
     } else if (dtype == DType::boolean) {
-      inside_ += join_text("  if (", value, ") ", place, " = 1;\n");
+      inside_ += fmt::format("  if ({}) {} = 1;\n", value, place);
     } else if (can_collide(instruction)) {
-      inside_ += join_text("  ATOMIC_ADD(", type_name(dtype), ", &", place, ", ", value, ");\n");
+      inside_ += fmt::format("  ATOMIC_ADD({}, &{}, {});\n", type_name(dtype), place, value);
     } else {
       const std::string operands[] = {place, value};
-      inside_ += join_text("  ", place, " = ", expression(detail::Opcode::add, dtype, dtype, operands), ";\n");
+      inside_ += fmt::format("  {} = {};\n", place, expression(detail::Opcode::add, dtype, dtype, operands));
     }
   }
 
   void print_reduce(const Instruction& instruction, const std::string& total) {
     const DType dtype = instruction.dtype;
     const std::string operands[] = {total, name(instruction.operands[0])};
-    before_ += join_text("  ", type_name(dtype), " ", total, " = ", identity_of(instruction.reduction, dtype), ";\n");
-    inside_ +=
-        join_text("  ", total, " = ", expression(opcode_of(instruction.reduction), dtype, dtype, operands), ";\n");
+    before_ += fmt::format("  {} {} = {};\n", type_name(dtype), total, identity_of(instruction.reduction, dtype));
+    inside_ += fmt::format("  {} = {};\n", total,
+                           expression(info_of(instruction.reduction).folds_with, dtype, dtype, operands));
     if (schedule_.has_partials) {
-      after_ += join_text("  ", partials_[reductions_++], "[THREAD_ID] = ", total, ";\n");
+      after_ += fmt::format("  {}[THREAD_ID] = {};\n", partials_[reductions_++], total);
     } else {
-      after_ += join_text("  ", buffer(instruction), "[", print_address(instruction.address), "] = ", total, ";\n");
+      after_ += fmt::format("  {}[{}] = {};\n", buffer(instruction), print_address(instruction.address), total);
     }
   }
 
@@ -208,7 +211,7 @@ class Printer {
     if (instruction.action == Action::reduce) return print_reduce(instruction, name(i));
     if (is_effect(instruction.action)) return print_write(instruction);
     ((instruction.varies & schedule_.looped) != 0 ? inside_ : before_) +=
-        join_text("  const ", type_name(instruction.dtype), " ", name(i), " = ", print_value(instruction), ";\n");
+        fmt::format("  const {} {} = {};\n", type_name(instruction.dtype), name(i), print_value(instruction));
   }
 
   const Stage& stage_;
@@ -264,7 +267,7 @@ void add_stages(Recipe& recipe, Stage stage) {
   while (true) {
     const Schedule plan = schedule(stage.program);
     Stage next = plan.has_partials ? folding_stage(recipe, stage, plan) : Stage{};
-    recipe.steps.push_back(Printer(stage, plan, next.inputs).print());
+    recipe.calls.push_back(Printer(stage, plan, next.inputs).print());
     if (!plan.has_partials) return;
     stage = std::move(next);
   }
@@ -279,6 +282,15 @@ Recipe program_recipe(const Program& program) {
   Recipe recipe;
   add_stages(recipe, std::move(stage));
   return recipe;
+}
+
+void add_cast(Recipe& recipe, Slot from, DType from_dtype, Slot to, DType to_dtype, std::int64_t count) {
+  const Address each = {.strides = {1}, .arguments = {}, .registers = {}};
+  const std::vector<Instruction> code = {
+      {.action = Action::load, .dtype = from_dtype, .buffer = 0, .address = each, .varies = 1},
+      {.action = Action::map, .dtype = to_dtype, .operands = {0, -1, -1}, .varies = 1},
+      {.action = Action::store, .dtype = to_dtype, .operands = {1, -1, -1}, .buffer = 0, .address = each, .varies = 1}};
+  add_stages(recipe, {{{count}, 0, code, {count}, {count}}, {from}, {to}});
 }
 
 void add_sum(Recipe& recipe, Slot from, Slot to, DType dtype, std::int64_t outer, std::int64_t count,

@@ -7,8 +7,11 @@ namespace weft::gpu {
 
 Recipe program_recipe(const plan::Program& program);
 
-/// Adds the steps that sum `from`, of shape [outer, count, inner], over its middle axis.
+/// Adds the calls that sum `from`, of shape [outer, count, inner], over its middle axis.
 void add_sum(Recipe& recipe, Slot from, Slot to, DType dtype, std::int64_t outer, std::int64_t count,
              std::int64_t inner);
+
+/// Appends a kernel that converts `count` elements.
+void add_cast(Recipe& recipe, Slot from, DType from_dtype, Slot to, DType to_dtype, std::int64_t count);
 
 }  // namespace weft::gpu

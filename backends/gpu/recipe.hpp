@@ -24,7 +24,9 @@ struct Slot {
 
 /// What the Slot of kind bad_index holds. All is 0 until the first thread to meet one sets `is_found`.
 struct BadIndex {
-  std::int64_t is_found, check, index, size;
+  std::int64_t is_found;
+  const detail::IndexCheck* check;  ///< The host's address, which the kernel only passes on.
+  std::int64_t index, size;
 };
 
 /// One of the launch's Words, passed as `dtype`.
@@ -44,7 +46,7 @@ Argument argument_of(T value) {
 /// Integers narrower than 32 bits are passed as i32.
 Argument argument_of(detail::Word word, DType dtype);
 
-struct Step {
+struct KernelCall {
   std::string source;
   std::vector<Parameter> parameters;
   std::int64_t threads;
@@ -55,8 +57,8 @@ struct Recipe {
     Slot slot;
     std::int64_t bytes;
   };
-  std::vector<Cleared> cleared;  ///< Zeroed before the first step.
-  std::vector<Step> steps;
+  std::vector<Cleared> cleared;  ///< Zeroed before the first call.
+  std::vector<KernelCall> calls;
   std::vector<std::int64_t> scratch_bytes;
   std::vector<std::vector<std::byte>> tables;  ///< Uploaded once, when the plan is built.
 

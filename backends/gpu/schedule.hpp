@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "backends/plan/program.hpp"
+#include "backends/plan/ir/program.hpp"
 
 namespace weft::gpu {
 

@@ -1,20 +1,19 @@
-// What the planner asks of a backend that runs kernels.
+// What the planner asks of a backend.
 #pragma once
 
 #include <functional>
+#include <memory>
 #include <optional>
 #include <span>
-#include <vector>
 
-#include "backends/plan/program.hpp"
-#include "core/buffer.hpp"
-#include "core/types.hpp"
+#include "backends/plan/ir/schedule.hpp"
+#include "core/graph/types.hpp"
+#include "core/memory/buffer.hpp"
 
 namespace weft::plan {
 
 using detail::Buffer;
 using detail::BufferPtr;
-using detail::TensorType;
 
 /// The buffers and numbers of one launch. Every buffer is dense and row-major.
 struct Bindings {
@@ -22,44 +21,53 @@ struct Bindings {
   std::span<const Word> arguments;
 };
 /// A kernel, prepared once for a plan. It owns no tensors, and several threads may launch it at once.
-using Launch = std::function<void(const Bindings&)>;
-
-/// A Call, or some of its first derivatives. The kernel writes every element of its outputs, which start
-/// uninitialised. Calls with an empty input or result are expanded instead, so neither is empty here.
-struct NativeRequest {
-  detail::DefinitionPtr definition;
-  /// The op's inputs. A gradient's launch binds the cotangent after them; for a linear op, nullptr stands in
-  /// for the input.
-  std::vector<TensorType> inputs;
-  TensorType result;  ///< Of the op, and so of the cotangent.
-  /// Empty for the op itself. Else the inputs whose gradients are the outputs, in rising order.
-  std::vector<int> wrt;
+struct Launch {
+  std::function<void(const Bindings&)> run;
+  /// Of the tables and the code that it holds, where those can grow with its work. The plan cache counts them.
+  std::int64_t held_bytes = 0;
 };
 
-/// output[batch..., m, n] = inputs[0][batch..., m, k] x inputs[1][batch..., k, n]. No size is 0.
-struct MatmulRequest {
-  DType dtype;
-  Shape batch;
-  std::int64_t m, n, k;
-  /// In elements, for each batch axis (0 if broadcast) and then the rows and the columns. Of the last two, one is
-  /// 1 and the other is at least the size of that one's axis.
-  Shape a_strides, b_strides;
+/// For held_bytes.
+template <class... Vectors>
+std::int64_t bytes_held_by(const Vectors&... vectors) {
+  return static_cast<std::int64_t>((... + (vectors.capacity() * sizeof(typename Vectors::value_type))));
+}
+
+/// What the passes have to know of a backend.
+struct Capabilities {
+  enum class UserKernels : std::uint8_t { never, on_request, preferred };
+
+  const char* name;
+  /// If so, its work is Programs, MatmulRequests and NativeRequests. If not, it is SinglePrimitives, unoptimised.
+  bool fuses;
+  /// When a CustomOp's kernel, which runs on the host, is to be used. On request means under Impl::fused.
+  UserKernels user_kernels;
+  /// Whether a Program's output may be the same buffer as one of its inputs.
+  bool overwrites_inputs = false;
+  /// How many buffers and arguments one Program may have in all, if there is a limit.
+  std::optional<int> most_bindings = {};
+  /// Whether a Program's running sums of f32 are f64, and so cannot overflow. Only then may it take a mean.
+  bool sums_in_f64 = false;
+  /// Whether a scatter-add that piles up on few places is to be made in f64.
+  bool widens_scatters = false;
+  /// Whether it also takes RowChains and FinishedProducts.
+  bool merges_kernels = false;
+  /// The width of the panels in which a product reads its second factor fastest, or 0 if it takes none.
+  std::int64_t panel_bytes = 0;
 };
 
 class Device {
  public:
   virtual ~Device() = default;
 
+  virtual Capabilities capabilities() const = 0;
   virtual bool has_native(const NativeRequest& request) const = 0;
-  /// Gradients that has_native accepted one by one may come here together.
-  virtual Launch prepare(const NativeRequest& request) const = 0;
-  virtual Launch prepare(const MatmulRequest& request) const = 0;
-  virtual Launch prepare(const Program& program) const = 0;
+  /// Whether a FinishedProduct may have this as its product.
+  virtual bool takes_epilogue(const NativeRequest&) const { return false; }
+  /// Never a UserKernel. Gradients that has_native accepted one by one may come in one request.
+  virtual Launch prepare(const Work& work) const = 0;
 
-  /// How many buffers and arguments one Program may have in all, if there is a limit.
-  virtual std::optional<int> most_bindings() const { return {}; }
-
-  virtual BufferPtr allocate(std::int64_t bytes) const = 0;
+  virtual BufferPtr allocate(std::int64_t bytes) const { return std::make_shared<Buffer>(bytes); }
   /// Runs `launches`, which makes one evaluation's launches on this thread, and throws if any of them failed.
   virtual void run(const std::function<void()>& launches) const { launches(); }
 };

@@ -6,8 +6,8 @@ namespace {
 
 class Run {
  public:
-  Run(const Plan& plan, const Supplies& supplies, const Target& target)
-      : plan_(plan), supplies_(supplies), target_(target) {
+  Run(const Plan& plan, const Supplies& supplies, const Device& device)
+      : plan_(plan), supplies_(supplies), device_(device) {
     slots_.reserve(plan.slot_bytes.size());
     slots_.assign(supplies.buffers.begin(), supplies.buffers.end());
     slots_.insert(slots_.end(), plan.tables.begin(), plan.tables.end());
@@ -15,16 +15,16 @@ class Run {
   }
 
   void launch_all() {
-    for (const Plan::Step& step : plan_.steps) {
-      if (!step.description.empty()) detail::log_debug("launch " + step.description);
-      if (step.user_kernel) {
-        launch_user_kernel(step);
+    for (const Dispatch& dispatch : plan_.dispatches) {
+      if (!dispatch.description.empty()) detail::log_debug("launch " + dispatch.description);
+      if (dispatch.user_kernel) {
+        launch_user_kernel(dispatch);
       } else {
-        launch(step);
+        launch(dispatch);
       }
       counters.kernels.fetch_add(1, std::memory_order_relaxed);
-      if (step.is_native) counters.native_kernels.fetch_add(1, std::memory_order_relaxed);
-      for (const int slot : step.released) slots_[slot].reset();
+      if (dispatch.is_native) counters.native_kernels.fetch_add(1, std::memory_order_relaxed);
+      for (const int slot : dispatch.slots.released) slots_[slot].reset();
     }
   }
 
@@ -44,32 +44,33 @@ class Run {
     return buffer;
   }
 
-  void launch(const Plan::Step& step) {
+  void launch(const Dispatch& dispatch) {
     buffers_.clear();
     arguments_.clear();
-    for (const auto& [output, input] : step.overwrites) {
+    for (const auto& [output, input] : dispatch.slots.overwrites) {
       if (slots_[input].use_count() == 1) slots_[output] = slots_[input];
     }
-    for (const int slot : step.inputs) buffers_.push_back(slot < 0 ? nullptr : slots_[slot].get());
-    for (const int slot : step.outputs) buffers_.push_back(allocated(slot, target_.device).get());
-    for (const int argument : step.arguments) arguments_.push_back(supplies_.arguments[argument]);
+    for (const int slot : dispatch.slots.inputs) buffers_.push_back(slot < 0 ? nullptr : slots_[slot].get());
+    for (const int slot : dispatch.slots.outputs) buffers_.push_back(allocated(slot, &device_).get());
+    for (const int argument : dispatch.arguments) arguments_.push_back(supplies_.arguments[argument]);
     const std::span bound(buffers_);
-    step.launch({bound.first(step.inputs.size()), bound.last(step.outputs.size()), arguments_});
+    dispatch.launch->run(
+        {bound.first(dispatch.slots.inputs.size()), bound.last(dispatch.slots.outputs.size()), arguments_});
   }
 
-  void launch_user_kernel(const Plan::Step& step) {
+  void launch_user_kernel(const Dispatch& dispatch) {
     Tensors inputs;
-    for (std::size_t i = 0; i < step.inputs.size(); ++i) {
-      inputs.push_back(detail::make_input(step.user_kernel->inputs[i], slots_[step.inputs[i]]));
+    for (std::size_t i = 0; i < dispatch.slots.inputs.size(); ++i) {
+      inputs.push_back(detail::make_input(dispatch.user_kernel->inputs[i], slots_[dispatch.slots.inputs[i]]));
     }
-    Buffer& output = *allocated(step.outputs[0], nullptr);
-    supplies_.user_ops[step.user_kernel->binding]->run_host_kernel(
+    Buffer& output = *allocated(dispatch.slots.outputs[0], nullptr);
+    supplies_.user_ops[dispatch.user_kernel->binding]->run_host_kernel(
         inputs, {output.as<std::byte>(), static_cast<std::size_t>(output.bytes())});
   }
 
   const Plan& plan_;
   const Supplies& supplies_;
-  const Target& target_;
+  const Device& device_;
   std::vector<BufferPtr> slots_;
   std::vector<Buffer*> buffers_;
   std::vector<Word> arguments_;
@@ -77,13 +78,9 @@ class Run {
 
 }  // namespace
 
-std::vector<BufferPtr> run_plan(const Plan& plan, const Supplies& supplies, const Target& target) {
-  Run run(plan, supplies, target);
-  if (target.device != nullptr) {
-    target.device->run([&] { run.launch_all(); });
-  } else {
-    run.launch_all();
-  }
+std::vector<BufferPtr> run_plan(const Plan& plan, const Supplies& supplies, const Device& device) {
+  Run run(plan, supplies, device);
+  device.run([&] { run.launch_all(); });
   return run.results();
 }
 

@@ -14,7 +14,7 @@
 #include <xtensor/xvectorize.hpp>
 #endif
 
-#include "backends/plan/passes.hpp"
+#include "backends/plan/device.hpp"
 
 namespace weft::reference {
 

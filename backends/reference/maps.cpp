@@ -17,37 +17,37 @@ T modulo(T a, T b) {
   return rest != 0 && (rest < 0) != (b < 0) ? rest + b : rest;
 }
 
-double of_reals(Opcode opcode, double a, double b) {
-  switch (opcode) {
-    case Opcode::floor: return std::floor(a);
-    case Opcode::ceil: return std::ceil(a);
-    case Opcode::round: return std::nearbyint(a);
-    case Opcode::sqrt: return std::sqrt(a);
-    case Opcode::exp: return std::exp(a);
-    case Opcode::log: return std::log(a);
-    case Opcode::log1p: return std::log1p(a);
-    case Opcode::sin: return std::sin(a);
-    case Opcode::cos: return std::cos(a);
-    case Opcode::tanh: return std::tanh(a);
-    case Opcode::sigmoid: return a < 0 ? std::exp(a) / (1 + std::exp(a)) : 1 / (1 + std::exp(-a));
-    case Opcode::erf: return std::erf(a);
-    case Opcode::divide: return a / b;
-    default: return std::pow(a, b);
-  }
-}
-
 template <class T>
 T apply(Opcode opcode, T a, T b, T c) {
   const auto wrapping_a = static_cast<Wrapping<T>>(a);
   const auto wrapping_b = static_cast<Wrapping<T>>(b);
+  const auto x = static_cast<double>(a);
+  const auto y = static_cast<double>(b);
   switch (opcode) {
     case Opcode::cast: return a;
     case Opcode::logical_not: return a == 0;
     case Opcode::negate: return static_cast<T>(-wrapping_a);
     case Opcode::abs: return std::signbit(a) ? static_cast<T>(-wrapping_a) : a;
+    case Opcode::floor: return static_cast<T>(std::floor(x));
+    case Opcode::ceil: return static_cast<T>(std::ceil(x));
+    case Opcode::round: return static_cast<T>(std::nearbyint(x));
+    case Opcode::sqrt: return static_cast<T>(std::sqrt(x));
+    case Opcode::exp: return static_cast<T>(std::exp(x));
+    case Opcode::log: return static_cast<T>(std::log(x));
+    case Opcode::log1p: return static_cast<T>(std::log1p(x));
+    case Opcode::sin: return static_cast<T>(std::sin(x));
+    case Opcode::cos: return static_cast<T>(std::cos(x));
+    case Opcode::tanh: return static_cast<T>(std::tanh(x));
+    case Opcode::sigmoid: return static_cast<T>(x < 0 ? std::exp(x) / (1 + std::exp(x)) : 1 / (1 + std::exp(-x)));
+    case Opcode::erfc: return static_cast<T>(std::erfc(x));
     case Opcode::add: return plus(a, b);
     case Opcode::subtract: return static_cast<T>(wrapping_a - wrapping_b);
     case Opcode::multiply: return static_cast<T>(wrapping_a * wrapping_b);
+    case Opcode::divide: return static_cast<T>(x / y);
+    case Opcode::chain_multiply: return static_cast<T>(x == 0 ? 0 : x * y);
+    case Opcode::chain_divide: return static_cast<T>(x == 0 ? 0 : x / y);
+    case Opcode::absorbing_multiply: return static_cast<T>(x == 0 || y == 0 ? 0 : x * y);
+    case Opcode::pow: return static_cast<T>(std::pow(x, y));
     case Opcode::remainder: return modulo(a, b);
     case Opcode::minimum: return smaller(a, b);
     case Opcode::maximum: return larger(a, b);
@@ -58,9 +58,9 @@ T apply(Opcode opcode, T a, T b, T c) {
     case Opcode::logical_and: return a != 0 && b != 0;
     case Opcode::logical_or: return a != 0 || b != 0;
     case Opcode::select: return a != 0 ? b : c;
-    case Opcode::clamp: return smaller(larger(a, b), c);
-    default: return static_cast<T>(of_reals(opcode, static_cast<double>(a), static_cast<double>(b)));
+    case Opcode::clamp: break;
   }
+  return smaller(larger(a, b), c);
 }
 
 template <class Wide>

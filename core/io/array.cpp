@@ -3,7 +3,7 @@
 #include <functional>
 #include <numeric>
 
-#include "core/types.hpp"
+#include "core/graph/types.hpp"
 
 namespace weft::detail::files {
 namespace {
@@ -20,7 +20,7 @@ float from_f16(std::uint16_t bits) {
 float from_bf16(std::uint16_t bits) { return std::bit_cast<float>(std::uint32_t{bits} << 16); }
 
 std::int64_t from_u64(std::uint64_t number) {
-  if (!std::in_range<std::int64_t>(number)) reject("expected u64 values that fit i64, got ", number);
+  if (!std::in_range<std::int64_t>(number)) reject("expected u64 values that fit i64, got {}", number);
   return static_cast<std::int64_t>(number);
 }
 
@@ -109,9 +109,15 @@ std::int64_t width_of(Element element) {
 }
 
 Element element_of(DType dtype) {
-  using enum Element;
-  constexpr Element by_dtype[] = {boolean, u8, i32, i64, f32, f64};
-  return by_dtype[static_cast<int>(dtype)];
+  switch (dtype) {
+    case DType::boolean: return Element::boolean;
+    case DType::u8: return Element::u8;
+    case DType::i32: return Element::i32;
+    case DType::i64: return Element::i64;
+    case DType::f32: return Element::f32;
+    case DType::f64: break;
+  }
+  return Element::f64;
 }
 
 DType StoredArray::dtype() const {
@@ -158,9 +164,9 @@ void StoredArray::decode(void* destination) const {
 }
 
 StoredArray checked_array(Element element, std::endian order, const Sizes& shape, std::optional<Scaling> scaling) {
-  if (shape.size() > max_rank) reject("expected at most ", max_rank, " axes, got ", shape.size());
+  if (shape.size() > max_rank) reject("expected at most {} axes, got {}", max_rank, shape.size());
   if (std::ranges::any_of(shape, [](std::int64_t size) { return size < 0; })) {
-    reject("expected sizes of 0 or more, got [", comma_separated(shape), "]");
+    reject("expected sizes of 0 or more, got {}", shape);
   }
   StoredArray array{element, order, shape, shape, nullptr, scaling};
   const bool is_empty = std::ranges::find(shape, 0) != shape.end();
@@ -170,7 +176,7 @@ StoredArray checked_array(Element element, std::endian order, const Sizes& shape
   for (std::size_t axis = shape.size(); axis-- > 0;) {
     array.strides[axis] = count * width_of(element);
     if (shape[axis] > most / count) {
-      reject("expected an array within the limit of ", max_bytes, " bytes, got shape [", comma_separated(shape), "]");
+      reject("expected an array within the limit of {} bytes, got shape {}", max_bytes, shape);
     }
     count *= std::max<std::int64_t>(shape[axis], 1);
   }
@@ -180,21 +186,14 @@ StoredArray checked_array(Element element, std::endian order, const Sizes& shape
 void attach_rest(StoredArray& array, ByteView file, std::size_t offset) {
   const ByteView data = section(file, offset, static_cast<std::uint64_t>(array.stored_bytes()), "data");
   if (offset + data.size() != file.size()) {
-    reject("expected ", data.size(), " bytes of data for shape [", comma_separated(array.shape), "], got ",
-           file.size() - offset);
+    reject("expected {} bytes of data for shape {}, got {}", data.size(), array.shape, file.size() - offset);
   }
   array.first = data.data();
 }
 
 void count_bytes(std::uint64_t& total, const StoredArray& array) {
   total += static_cast<std::uint64_t>(array.decoded_bytes());
-  if (total > max_bytes) reject("expected arrays within the limit of ", max_bytes, " bytes in all, got ", total);
-}
-
-std::string comma_separated(const Sizes& sizes) {
-  std::string text;
-  for (const std::int64_t size : sizes) text += join_text(text.empty() ? "" : ", ", size);
-  return text;
+  if (total > max_bytes) reject("expected arrays within the limit of {} bytes in all, got {}", max_bytes, total);
 }
 
 }  // namespace weft::detail::files

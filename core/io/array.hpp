@@ -69,14 +69,16 @@ void attach_rest(StoredArray& array, ByteView file, std::size_t offset);
 /// Adds the decoded size of `array` to a file's `total`; throws once that passes the limit.
 void count_bytes(std::uint64_t& total, const StoredArray& array);
 
+/// For a file that may be sound, but holds what no tensor can.
+struct Unsupported : Error {
+  using Error::Error;
+};
+
 /// Dense row-major elements on their way into a file.
 struct HostArray {
   DType dtype = DType::f32;
   Sizes shape;
   ByteView bytes;
 };
-
-/// As "2, 3".
-std::string comma_separated(const Sizes& sizes);
 
 }  // namespace weft::detail::files

@@ -6,14 +6,14 @@ namespace weft::detail::files {
 
 void Bytes::resize(std::size_t size) {
   void* moved = std::realloc(data_.get(), std::max<std::size_t>(size, 1));
-  if (moved == nullptr) reject("out of memory for ", size, " bytes");
+  if (moved == nullptr) reject("out of memory for {} bytes", size);
   std::ignore = data_.release();  // realloc has freed or kept the old block.
   data_.reset(static_cast<std::uint8_t*>(moved));
   size_ = size;
 }
 
 void Bytes::grow() {
-  if (size_ > max_bytes) reject("expected contents within the limit of ", max_bytes, " bytes, got more");
+  if (size_ > max_bytes) reject("expected contents within the limit of {} bytes, got more", max_bytes);
   resize(std::min<std::size_t>(size_ + size_ / 2 + 4096, max_bytes + 1));
 }
 
@@ -30,22 +30,21 @@ Format format_of(ByteView file) {
 }
 
 void reject_format(std::string_view format, ByteView file) {
-  if (file.empty()) reject("expected ", format, ", got an empty file");
+  if (file.empty()) reject("expected {}, got an empty file", format);
   switch (format_of(file)) {
-    case Format::gzip: reject("expected ", format, ", got gzip data");
-    case Format::zip: reject("expected ", format, ", got a zip archive");
-    case Format::npy: reject("expected ", format, ", got a .npy file");
-    case Format::png: reject("expected ", format, ", got a PNG image");
-    case Format::jpeg: reject("expected ", format, ", got a JPEG image");
+    case Format::gzip: reject("expected {}, got gzip data", format);
+    case Format::zip: reject("expected {}, got a zip archive", format);
+    case Format::npy: reject("expected {}, got a .npy file", format);
+    case Format::png: reject("expected {}, got a PNG image", format);
+    case Format::jpeg: reject("expected {}, got a JPEG image", format);
     case Format::unknown: break;
   }
-  reject("expected ", format, ", got ", file.size(), " bytes that start with ", printable(as_text(file).substr(0, 12)));
+  reject("expected {}, got {} bytes that start with {}", format, file.size(), printable(as_text(file).substr(0, 12)));
 }
 
 ByteView section(ByteView file, std::uint64_t offset, std::uint64_t count, std::string_view what) {
   if (offset > file.size() || count > file.size() - offset) {
-    reject("cut off: expected ", count, " bytes of ", what, " at offset ", offset, ", got ", file.size(),
-           " bytes in all");
+    reject("cut off: expected {} bytes of {} at offset {}, got {} bytes in all", count, what, offset, file.size());
   }
   return file.subspan(offset, count);
 }

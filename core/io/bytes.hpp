@@ -68,9 +68,10 @@ void write_number(void* at, T number) {
 }
 
 /// Throws the cause alone: the public function puts its own name and the file's in front.
-template <class... Parts>
-[[noreturn, gnu::cold, gnu::noinline]] void reject(const Parts&... parts) {
-  throw Error(join_text(parts...));
+template <class... Values>
+[[noreturn, gnu::cold, gnu::noinline]] void reject(fmt::format_string<const Values&...> cause,
+                                                   const Values&... values) {
+  throw Error(fmt::format(cause, values...));
 }
 
 /// Says which `format` was expected and what the file looks like instead.

@@ -18,7 +18,7 @@ using std::filesystem::path;
 constexpr std::size_t max_transfer = std::size_t{1} << 30;
 
 [[noreturn]] void reject_errno(const char* action, int code = errno) {
-  reject("cannot ", action, ": ", std::generic_category().message(code));
+  reject("cannot {}: {}", action, std::generic_category().message(code));
 }
 
 /// Repeats a system call that a signal interrupts.
@@ -55,7 +55,7 @@ class TemporaryFile {
   TemporaryFile(const path& folder, mode_t mode) {
     static std::atomic<std::uint64_t> count = 0;
     while (true) {
-      name_ = folder / join_text(".weft-", ::getpid(), "-", count++, ".tmp");
+      name_ = folder / fmt::format(".weft-{}-{}.tmp", ::getpid(), count++);
       if (file_.open(name_, O_WRONLY | O_CREAT | O_EXCL, mode)) return;
       if (errno != EEXIST) reject_errno("create a file in its folder");
     }
@@ -97,7 +97,7 @@ class TemporaryFile {
 /// The system would stop at a zero byte, and use another file than the one named.
 void check_name(const path& name) {
   if (name.empty() || name.native().find('\0') != std::string::npos) {
-    reject("expected a file's name, got ", printable(name.native()));
+    reject("expected a file's name, got {}", printable(name.native()));
   }
 }
 
@@ -122,9 +122,9 @@ Bytes read_file(const path& path) {
   Descriptor file;
   struct stat status = {};
   if (!file.open(path, O_RDONLY) || ::fstat(file.number(), &status) != 0) reject_errno("open it");
-  if (!S_ISREG(status.st_mode) && !S_ISFIFO(status.st_mode)) reject("expected a file, got ", kind_of(status));
+  if (!S_ISREG(status.st_mode) && !S_ISFIFO(status.st_mode)) reject("expected a file, got {}", kind_of(status));
   if (std::cmp_greater(status.st_size, max_bytes)) {
-    reject("expected a file within the limit of ", max_bytes, " bytes, got ", status.st_size);
+    reject("expected a file within the limit of {} bytes, got {}", max_bytes, status.st_size);
   }
   // The spare byte lets the read that finds the end do so without growing the block.
   Bytes contents(static_cast<std::size_t>(status.st_size) + 1);
@@ -145,7 +145,7 @@ void replace_file(const path& path, const std::vector<ByteView>& pieces) {
   check_name(path);
   struct stat old = {};
   const bool exists = ::stat(path.c_str(), &old) == 0;
-  if (exists && !S_ISREG(old.st_mode)) reject("expected a regular file, got ", kind_of(old));
+  if (exists && !S_ISREG(old.st_mode)) reject("expected a regular file, got {}", kind_of(old));
   // Renaming needs no right to the file itself, and would override its write protection.
   if (exists && ::faccessat(AT_FDCWD, path.c_str(), W_OK, AT_EACCESS) != 0) reject_errno("replace it");
 

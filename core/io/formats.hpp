@@ -4,6 +4,8 @@
 
 #include <functional>
 
+#include <weft/io.hpp>
+
 #include "core/io/array.hpp"
 
 namespace weft::detail::files {
@@ -19,7 +21,8 @@ StoredArray parse_npy(ByteView file);
 std::string npy_header(const HostArray& array);
 
 /// Unpacks one array at a time; each is valid during its visit.
-void parse_npz(ByteView file, const std::function<void(const std::string&, const StoredArray&)>& visit);
+void parse_npz(ByteView file, const io::NpzOptions& options,
+               const std::function<void(const std::string&, const StoredArray&)>& visit);
 
 StoredArrays parse_safetensors(ByteView file);
 struct SafetensorsLayout {
@@ -35,9 +38,10 @@ struct StoredVolume {
   /// Scaled, as [frames, colours, D, H, W].
   StoredArray voxels;
   Affine affine;
+  io::NiftiInfo info;
 };
 StoredVolume parse_nifti(ByteView file);
 /// All that comes before the elements of `voxels`, which are [1, C, D, H, W].
-std::string nifti_header(const HostArray& voxels, const Affine& affine);
+std::string nifti_header(const HostArray& voxels, const Affine& affine, const io::NiftiInfo& info);
 
 }  // namespace weft::detail::files

@@ -45,9 +45,9 @@ Bytes gunzip(ByteView file) {
       if (std::ranges::all_of(file, [](std::uint8_t byte) { return byte == 0; })) break;
       inflateReset(&stream);
     } else if (status == Z_BUF_ERROR) {
-      reject("cut off: expected more gzip data, got the end of the file after unpacking ", used, " bytes");
+      reject("cut off: expected more gzip data, got the end of the file after unpacking {} bytes", used);
     } else if (status != Z_OK) {
-      reject("expected intact gzip data, got: ", stream.msg != nullptr ? stream.msg : zError(status));
+      reject("expected intact gzip data, got: {}", stream.msg != nullptr ? stream.msg : zError(status));
     }
   }
   contents.resize(used);

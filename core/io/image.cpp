@@ -1,7 +1,5 @@
-// What PNG and JPEG share: limits, EXIF orientation, and the way between pixels and planes.
+// What PNG and JPEG share: limits, and the way between pixels and planes.
 #include "core/io/image.hpp"
-
-#include <libexif/exif-data.h>
 
 namespace weft::detail::files {
 namespace {
@@ -42,29 +40,11 @@ void interleave(const T* planes, Pixels& pixels) {
 }  // namespace
 
 void check_image_size(std::int64_t height, std::int64_t width) {
-  if (height < 1 || width < 1) reject("expected at least one pixel, got ", width, " x ", height);
+  if (height < 1 || width < 1) reject("expected at least one pixel, got {} x {}", width, height);
   if (std::max(height, width) > max_side || height * width > max_pixels) {
-    reject("expected an image within the limit of ", max_pixels, " pixels and ", max_side, " a side, got ", width,
-           " x ", height);
+    reject("expected an image within the limit of {} pixels and {} a side, got {} x {}", max_pixels, max_side, width,
+           height);
   }
-}
-
-int exif_orientation(ByteView tiff) {
-  constexpr std::size_t longest_block = 65527;
-  const std::string block = join_text(std::string_view("Exif\0\0", 6), as_text(tiff).substr(0, longest_block));
-  const std::unique_ptr<ExifData, void (*)(ExifData*)> exif(exif_data_new(), exif_data_unref);
-  if (!exif) throw std::bad_alloc();
-  // Otherwise libexif adds and drops tags until the block follows the standard.
-  exif_data_unset_option(exif.get(), EXIF_DATA_OPTION_FOLLOW_SPECIFICATION);
-  exif_data_load_data(exif.get(), as_bytes(block).data(), static_cast<unsigned>(block.size()));
-  // The other directories describe the thumbnail and the exposure.
-  const ExifEntry* entry = exif_content_get_entry(exif->ifd[EXIF_IFD_0], EXIF_TAG_ORIENTATION);
-  if (entry == nullptr) return 1;
-  const ExifByteOrder order = exif_data_get_byte_order(exif.get());
-  ExifLong code = 1;
-  if (entry->format == EXIF_FORMAT_SHORT && entry->size >= 2) code = exif_get_short(entry->data, order);
-  if (entry->format == EXIF_FORMAT_LONG && entry->size >= 4) code = exif_get_long(entry->data, order);
-  return code >= 1 && code <= 8 ? static_cast<int>(code) : 1;
 }
 
 Pixels decode_image(ByteView file) {
@@ -102,10 +82,10 @@ Pixels quantize(const HostArray& image, bool may_deepen) {
   const std::size_t rank = shape.size();
   const std::int64_t channels = rank > 2 ? shape[rank - 3] : 1;
   if (rank < 2 || rank > 4 || (rank == 4 && shape[0] != 1) || channels < 1 || channels > 4) {
-    reject("expected shape [1, C, H, W], [C, H, W] or [H, W] with 1 to 4 channels, got [", comma_separated(shape), "]");
+    reject("expected shape [1, C, H, W], [C, H, W] or [H, W] with 1 to 4 channels, got {}", shape);
   }
-  if (image.dtype == DType::i32 || image.dtype == DType::i64) {
-    reject("expected f32 or f64 from 0 to 1, u8 or boolean, got ", image.dtype == DType::i32 ? "i32" : "i64");
+  if (is_signed_integer(image.dtype)) {
+    reject("expected f32 or f64 from 0 to 1, u8 or boolean, got {}", image.dtype);
   }
   Pixels pixels{shape[rank - 2], shape[rank - 1], channels};
   check_image_size(pixels.height, pixels.width);

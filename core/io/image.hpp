@@ -28,8 +28,6 @@ struct Pixels {
 
 /// Throws unless an image of this size is within limits and not empty.
 void check_image_size(std::int64_t height, std::int64_t width);
-/// The orientation in a block of EXIF data that starts at its TIFF header; 1 if it has none.
-int exif_orientation(ByteView tiff);
 
 Pixels decode_png(ByteView file);
 Pixels decode_jpeg(ByteView file);
@@ -53,7 +51,7 @@ class ErrorTrap {
   template <class Calls>
   void run(const Calls& calls) {
     if (setjmp(return_point_) != 0) {
-      reject(is_cut_off_ ? "cut off: " : "", "expected ", expected_, ", got: ", message_.data());
+      reject("{}expected {}, got: {}", is_cut_off_ ? "cut off: " : "", expected_, message_.data());
     }
     calls();
   }

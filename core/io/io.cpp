@@ -1,10 +1,10 @@
 // The public functions: the one place where files' arrays meet tensors.
 #include <weft/io.hpp>
 
+#include "core/graph/node.hpp"
 #include "core/io/file.hpp"
 #include "core/io/formats.hpp"
 #include "core/io/image.hpp"
-#include "core/node.hpp"
 
 namespace weft::io {
 namespace {
@@ -18,9 +18,9 @@ auto on_file(std::string_view op, const Path& path, const Action& action) {
   try {
     return action();
   } catch (const Error& error) {
-    fail(op, "'", path.c_str(), "': ", error.what());
+    fail(op, "'{}': {}", path.c_str(), error.what());
   } catch (const std::bad_alloc&) {
-    fail(op, "'", path.c_str(), "': out of memory");
+    fail(op, "'{}': out of memory", path.c_str());
   }
 }
 
@@ -43,9 +43,9 @@ void prepare(const NamedTensors& tensors) {
   Tensors all;
   std::uint64_t total = 0;
   for (const auto& [name, tensor] : tensors) {
-    if (!holds_value(tensor)) reject("expected a value for ", printable(name), ", got a tensor that holds nothing");
+    if (!holds_value(tensor)) reject("expected a value for {}, got a tensor that holds nothing", printable(name));
     total += static_cast<std::uint64_t>(bytes_of(type_of(tensor)));
-    if (total > max_bytes) reject("expected tensors within the limit of ", max_bytes, " bytes, got ", total);
+    if (total > max_bytes) reject("expected tensors within the limit of {} bytes, got {}", max_bytes, total);
     all.push_back(tensor);
   }
   eval(all);
@@ -87,10 +87,12 @@ void save_npy(const Path& path, const Tensor& tensor) {
   });
 }
 
-NamedTensors load_npz(const Path& path) {
+NamedTensors load_npz(const Path& path) { return load_npz(path, {}); }
+
+NamedTensors load_npz(const Path& path, const NpzOptions& options) {
   return on_file("load_npz", path, [&] {
     NamedTensors tensors;
-    parse_npz(contents_of(path).view(),
+    parse_npz(contents_of(path).view(), options,
               [&](const std::string& name, const StoredArray& array) { tensors.emplace(name, to_tensor(array)); });
     return tensors;
   });
@@ -132,7 +134,7 @@ void save_image(const Path& path, const Tensor& image) {
     const std::string extension = lower_case_extension(path);
     const bool is_png = extension == ".png";
     if (!is_png && extension != ".jpg" && extension != ".jpeg") {
-      reject("expected the extension .png, .jpg or .jpeg, got ", printable(extension));
+      reject("expected the extension .png, .jpg or .jpeg, got {}", printable(extension));
     }
     prepare({{"image", image}});
     const Pixels pixels = quantize(to_host(image), is_png);
@@ -141,24 +143,35 @@ void save_image(const Path& path, const Tensor& image) {
 }
 
 Volume load_nifti(const Path& path) {
+  NiftiInfo unused;
+  return load_nifti(path, unused);
+}
+
+Volume load_nifti(const Path& path, NiftiInfo& info) {
   return on_file("load_nifti", path, [&] {
     const Bytes file = contents_of(path);
     const StoredVolume volume = parse_nifti(file.view());
     const Sizes& sizes = volume.voxels.shape;
     StoredArray affine = checked_array(Element::f64, std::endian::native, {4, 4});
     affine.first = reinterpret_cast<const std::uint8_t*>(volume.affine.data());
-    return Volume{to_tensor(volume.voxels, {1, sizes[0] * sizes[1], sizes[2], sizes[3], sizes[4]}), to_tensor(affine)};
+    Volume loaded = {to_tensor(volume.voxels, {1, sizes[0] * sizes[1], sizes[2], sizes[3], sizes[4]}),
+                     to_tensor(affine)};
+    info = volume.info;
+    return loaded;
   });
 }
 
-void save_nifti(const Path& path, const Volume& volume) {
+void save_nifti(const Path& path, const Volume& volume) { save_nifti(path, volume, {}); }
+
+void save_nifti(const Path& path, const Volume& volume, const NiftiInfo& info) {
   on_file("save_nifti", path, [&] {
     prepare({{"data", volume.data}, {"affine", volume.affine}});
-    if (volume.affine.shape() != Shape{4, 4}) reject("expected an affine of shape [4, 4], got ", volume.affine.shape());
+    if (volume.affine.shape() != Shape{4, 4})
+      reject("expected an affine of shape [4, 4], got {}", volume.affine.shape());
     Affine affine{};
     std::ranges::copy(volume.affine.to_vector<double>(), affine.begin());
     const HostArray voxels = to_host(volume.data);
-    const std::string header = nifti_header(voxels, affine);
+    const std::string header = nifti_header(voxels, affine, info);
     write_array_file(path, {as_bytes(header), voxels.bytes});
   });
 }

@@ -5,6 +5,7 @@
 #include <jerror.h>
 
 #include "core/io/image.hpp"
+#include "core/io/orientation.hpp"
 
 namespace weft::detail::files {
 namespace {
@@ -64,18 +65,16 @@ void check_blocks_fit(const jpeg_decompress_struct& state, ByteView file) {
     blocks += std::uint64_t{component.width_in_blocks} * component.height_in_blocks;
   }
   if (blocks > 8 * file.size()) {
-    reject("cut off: expected data for ", state.image_width, " x ", state.image_height, " pixels, got ", file.size(),
-           " bytes");
+    reject("cut off: expected data for {} x {} pixels, got {} bytes", state.image_width, state.image_height,
+           file.size());
   }
 }
 
 int orientation_of(const jpeg_decompress_struct& state) {
-  constexpr std::string_view signature("Exif\0\0", 6);
-  for (const jpeg_marker_struct* marker = state.marker_list; marker != nullptr; marker = marker->next) {
-    const ByteView block(marker->data, marker->data_length);
-    if (as_text(block).starts_with(signature)) return exif_orientation(block.subspan(signature.size()));
-  }
-  return 1;
+  Orientation orientation;
+  for (const jpeg_marker_struct* marker = state.marker_list; marker != nullptr; marker = marker->next)
+    orientation.read_segment({marker->data, marker->data_length});
+  return orientation.code();
 }
 
 /// The files hold the inks inverted, as Photoshop writes them.
@@ -133,7 +132,7 @@ Pixels decode_jpeg(ByteView file) {
   Pixels pixels{state.image_height, state.image_width, state.num_components};
   check_image_size(pixels.height, pixels.width);
   check_blocks_fit(state, file);
-  if (state.out_color_space == JCS_UNKNOWN) reject("expected 1, 3 or 4 colour components, got ", pixels.channels);
+  if (state.out_color_space == JCS_UNKNOWN) reject("expected 1, 3 or 4 colour components, got {}", pixels.channels);
   // The saved markers last only until decompression finishes.
   pixels.orientation = orientation_of(state);
   pixels.allocate();
@@ -151,11 +150,10 @@ Pixels decode_jpeg(ByteView file) {
 
 std::string encode_jpeg(const Pixels& pixels) {
   if (pixels.channels != 1 && pixels.channels != 3) {
-    reject("expected 1 or 3 channels, since JPEG has no alpha, got ", pixels.channels);
+    reject("expected 1 or 3 channels, since JPEG has no alpha, got {}", pixels.channels);
   }
   if (std::max(pixels.height, pixels.width) > JPEG_MAX_DIMENSION) {
-    reject("expected at most ", JPEG_MAX_DIMENSION, " pixels a side for JPEG, got ", pixels.width, " x ",
-           pixels.height);
+    reject("expected at most {} pixels a side for JPEG, got {} x {}", JPEG_MAX_DIMENSION, pixels.width, pixels.height);
   }
   Destination destination;
   Codec<jpeg_compress_struct> codec("an image that JPEG can hold");

@@ -21,6 +21,8 @@ struct Layout {
   Field qform;
   /// Three rows of four.
   Field sform;
+  /// The units are in the low byte of xyzt_units, and intent_p is three numbers.
+  Field xyzt_units, toffset, intent_code, intent_p;
 
   /// Four bytes after the header say whether extensions follow.
   std::size_t first_data_offset() const { return static_cast<std::size_t>(header_bytes) + 4; }
@@ -39,7 +41,11 @@ constexpr Layout nifti1 = {.header_bytes = 348,
                            .qform_code = {252, Element::i16},
                            .sform_code = {254, Element::i16},
                            .qform = {256, Element::f32},
-                           .sform = {280, Element::f32}};
+                           .sform = {280, Element::f32},
+                           .xyzt_units = {123, Element::u8},
+                           .toffset = {136, Element::f32},
+                           .intent_code = {68, Element::i16},
+                           .intent_p = {56, Element::f32}};
 constexpr Layout nifti2 = {.header_bytes = 540,
                            .magic_offset = 4,
                            .magic = {"n+2\0\r\n\x1a\n", 8},
@@ -53,27 +59,31 @@ constexpr Layout nifti2 = {.header_bytes = 540,
                            .qform_code = {344, Element::i32},
                            .sform_code = {348, Element::i32},
                            .qform = {352, Element::f64},
-                           .sform = {400, Element::f64}};
+                           .sform = {400, Element::f64},
+                           .xyzt_units = {500, Element::i32},
+                           .toffset = {216, Element::f64},
+                           .intent_code = {504, Element::i32},
+                           .intent_p = {80, Element::f64}};
 
 constexpr int rgb_code = 128;
 constexpr int rgba_code = 2304;
 constexpr int aligned_space_code = 2;
+constexpr int space_unit_bits = 0x07, time_unit_bits = 0x38;
 constexpr ElementCode<int> nifti_codes[] = {{2, Element::u8},     {4, Element::i16},       {8, Element::i32},
                                             {16, Element::f32},   {64, Element::f64},      {256, Element::i8},
                                             {512, Element::u16},  {768, Element::u32},     {1024, Element::i64},
                                             {1280, Element::u64}, {rgb_code, Element::u8}, {rgba_code, Element::u8}};
 
-/// Calls `visitor` with a zero of the field's type and the offset of its item `index`.
+/// Calls `visitor` with a zero of the field's type and the offset of its item `index`. The standard's numeric fields
+/// have these six types.
 template <class Visitor>
 auto visit_field(Field field, std::size_t index, const Visitor& visitor) {
   const std::size_t offset = field.offset + index * static_cast<std::size_t>(width_of(field.element));
-  switch (field.element) {
-    case Element::i16: return visitor(std::int16_t{}, offset);
-    case Element::i32: return visitor(std::int32_t{}, offset);
-    case Element::i64: return visitor(std::int64_t{}, offset);
-    case Element::f32: return visitor(float{}, offset);
-    default: return visitor(double{}, offset);
-  }
+  if (field.element == Element::u8) return visitor(std::uint8_t{}, offset);
+  if (field.element == Element::i16) return visitor(std::int16_t{}, offset);
+  if (field.element == Element::i32) return visitor(std::int32_t{}, offset);
+  if (field.element == Element::i64) return visitor(std::int64_t{}, offset);
+  return field.element == Element::f32 ? visitor(float{}, offset) : visitor(double{}, offset);
 }
 
 struct Header {
@@ -96,7 +106,7 @@ Header find_header(ByteView file) {
       const ByteView bytes = section(file, 0, static_cast<std::uint64_t>(layout.header_bytes), "header");
       const std::string_view magic = as_text(bytes).substr(layout.magic_offset, layout.magic.size());
       if (magic.starts_with("ni")) reject("expected a single-file NIfTI, got the header of a .hdr and .img pair");
-      if (magic != layout.magic) reject("expected the magic ", printable(layout.magic), ", got ", printable(magic));
+      if (magic != layout.magic) reject("expected the magic {}, got {}", printable(layout.magic), printable(magic));
       return {bytes, order, layout};
     }
   }
@@ -107,28 +117,32 @@ Scaling scaling_of(const Header& header) {
   const Scaling scaling{header.get<double>(header.at.scl_slope), header.get<double>(header.at.scl_inter)};
   // The standard marks unscaled data with 0, and nibabel with NaN.
   if (scaling.slope == 0 || !std::isfinite(scaling.slope)) return {};
-  if (!std::isfinite(scaling.intercept)) reject("expected a finite scl_inter, got ", std::to_string(scaling.intercept));
+  if (!std::isfinite(scaling.intercept))
+    reject("expected a finite scl_inter, got {}", std::to_string(scaling.intercept));
   return scaling;
 }
 
+/// Of the file's seven axes, x first. Some writers count unused axes, and give them size 0.
+Sizes sizes_of(const Header& header) {
+  auto rank = header.get<std::int64_t>(header.at.dim);
+  if (rank < 1 || rank > 7) reject("expected 1 to 7 axes, got {}", rank);
+  while (rank > 2 && header.get<std::int64_t>(header.at.dim, static_cast<std::size_t>(rank)) == 0) --rank;
+  Sizes sizes(7, 1);
+  for (std::size_t axis = 1; std::cmp_less_equal(axis, rank); ++axis) {
+    sizes[axis - 1] = header.get<std::int64_t>(header.at.dim, axis);
+    if (sizes[axis - 1] < 1) reject("expected sizes of 1 or more, got dim[{}] = {}", axis, sizes[axis - 1]);
+  }
+  return sizes;
+}
+
+// bitpix only repeats what the datatype says, and some writers get it wrong.
 StoredArray voxels_of(const Header& header, ByteView file) {
   const int code = header.get<int>(header.at.datatype);
   const std::optional<Element> element = find_element(nifti_codes, code);
-  if (!element) reject("expected an integer, float32, float64 or RGB datatype, got code ", code);
+  if (!element) reject("expected an integer, float32, float64 or RGB datatype, got code {}", code);
   const std::int64_t colours = code == rgb_code ? 3 : code == rgba_code ? 4 : 1;
-  const auto bits = header.get<std::int64_t>(header.at.bitpix);
-  if (bits != 0 && bits != 8 * colours * width_of(*element)) {
-    reject("expected a bitpix of ", 8 * colours * width_of(*element), " for datatype ", code, ", got ", bits);
-  }
-
-  const auto rank = header.get<std::int64_t>(header.at.dim);
-  if (rank < 1 || rank > 7) reject("expected 1 to 7 axes, got ", rank);
-  Sizes sizes(std::max<std::size_t>(static_cast<std::size_t>(rank), 3), 1);
-  for (std::size_t axis = 1; std::cmp_less_equal(axis, rank); ++axis) {
-    const auto size = header.get<std::int64_t>(header.at.dim, axis);
-    if (size < 1) reject("expected sizes of 1 or more, got dim[", axis, "] = ", size);
-    sizes[sizes.size() - axis] = size;
-  }
+  Sizes sizes = sizes_of(header);
+  std::ranges::reverse(sizes);
   const std::int64_t count = checked_array(*element, header.order, sizes).numel();
   const std::int64_t depth = sizes.end()[-3];
   const std::int64_t height = sizes.end()[-2];
@@ -141,7 +155,7 @@ StoredArray voxels_of(const Header& header, ByteView file) {
   std::rotate(voxels.strides.begin() + 1, voxels.strides.end() - 1, voxels.strides.end());
 
   const auto stated = header.get<double>(header.at.vox_offset);
-  if (!(stated >= 0)) reject("expected a vox_offset of 0 or more, got ", std::to_string(stated));
+  if (!(stated >= 0)) reject("expected a vox_offset of 0 or more, got {}", std::to_string(stated));
   // The standard reads an offset inside the header as the first one past it.
   const auto offset = std::max<std::uint64_t>(convert<std::uint64_t>(stated), header.at.first_data_offset());
   voxels.first = section(file, offset, static_cast<std::uint64_t>(voxels.stored_bytes()), "voxels").data();
@@ -159,7 +173,7 @@ Affine qform_of(const Header& header) {
   const auto c = header.get<double>(header.at.qform, 1);
   const auto d = header.get<double>(header.at.qform, 2);
   const double length = b * b + c * c + d * d;
-  if (length > 1.001) reject("expected a unit quaternion, got a squared length of ", std::to_string(length));
+  if (length > 1.001) reject("expected a unit quaternion, got a squared length of {}", std::to_string(length));
   // In a half turn `a` is 0, and the root would blow the others' rounding up into a visible rotation.
   const double rounding = header.at.qform.element == Element::f32 ? 3 * 0x1p-23 : 3 * 0x1p-52;
   const double a = 1 - length < rounding ? 0 : std::sqrt(1 - length);
@@ -180,12 +194,12 @@ Affine qform_of(const Header& header) {
 
 void check_affine(const Affine& affine) {
   for (const double entry : affine) {
-    if (!std::isfinite(entry)) reject("expected a finite affine, got an entry of ", std::to_string(entry));
+    if (!std::isfinite(entry)) reject("expected a finite affine, got an entry of {}", std::to_string(entry));
   }
   // Leaves room for the rounding of an affine that was computed.
   if (std::max({std::abs(affine[12]), std::abs(affine[13]), std::abs(affine[14]), std::abs(affine[15] - 1)}) > 1e-5) {
-    reject("expected an affine whose last row is 0 0 0 1, got ", std::to_string(affine[12]), " ",
-           std::to_string(affine[13]), " ", std::to_string(affine[14]), " ", std::to_string(affine[15]));
+    reject("expected an affine whose last row is 0 0 0 1, got {} {} {} {}", std::to_string(affine[12]),
+           std::to_string(affine[13]), std::to_string(affine[14]), std::to_string(affine[15]));
   }
 }
 
@@ -203,22 +217,62 @@ Affine affine_of(const Header& header) {
   return affine;
 }
 
+/// Only once voxels_of has checked the sizes.
+io::NiftiInfo info_in(const Header& header) {
+  const auto finite_or = [&](Field field, std::size_t index, double otherwise) {
+    const auto value = header.get<double>(field, index);
+    return std::isfinite(value) ? value : otherwise;
+  };
+  const int units = header.get<int>(header.at.xyzt_units), space = units & space_unit_bits,
+            time = units & time_unit_bits;
+  const Sizes sizes = sizes_of(header);
+  const std::int64_t components = sizes[4] * sizes[5] * sizes[6];
+  io::NiftiInfo info = {.time_step = finite_or(header.at.pixdim, 4, 1),
+                        .time_offset = finite_or(header.at.toffset, 0, 0),
+                        .intent = static_cast<io::Intent>(header.get<std::int16_t>(header.at.intent_code)),
+                        .components = components > 1 ? components : 0};
+  if (space <= static_cast<int>(io::SpaceUnit::micron)) info.space_unit = static_cast<io::SpaceUnit>(space);
+  if (time <= static_cast<int>(io::TimeUnit::radians_per_second)) info.time_unit = static_cast<io::TimeUnit>(time);
+  for (std::size_t i = 0; i < 3; ++i) info.intent_parameters[i] = finite_or(header.at.intent_p, i, 0);
+  return info;
+}
+
+/// The file's seven axes, x first, for voxels of `shape`.
+Sizes axes_for(const Sizes& shape, const io::NiftiInfo& info) {
+  const bool has_vectors = info.intent == io::Intent::displacement || info.intent == io::Intent::vector;
+  const std::int64_t components = info.components != 0 ? info.components : has_vectors ? shape[1] : 1;
+  if (components < 1 || shape[1] % components != 0) {
+    reject("expected a number of components that divides the {} channels, got {}", shape[1], components);
+  }
+  return {shape[4], shape[3], shape[2], shape[1] / components, components, 1, 1};
+}
+
 }  // namespace
 
 StoredVolume parse_nifti(ByteView file) {
   const Header header = find_header(file);
-  return {voxels_of(header, file), affine_of(header)};
+  return {voxels_of(header, file), affine_of(header), info_in(header)};
 }
 
-std::string nifti_header(const HostArray& voxels, const Affine& affine) {
+std::string nifti_header(const HostArray& voxels, const Affine& affine, const io::NiftiInfo& info) {
   const Sizes& shape = voxels.shape;
   if (shape.size() != 5 || shape[0] != 1 || voxels.bytes.empty()) {
-    reject("expected data of shape [1, C, D, H, W] with no empty axis, got [", comma_separated(shape), "]");
+    reject("expected data of shape [1, C, D, H, W] with no empty axis, got {}", shape);
   }
   check_affine(affine);
+  const Sizes axes = axes_for(shape, info);
+  const int space = static_cast<int>(info.space_unit), time = static_cast<int>(info.time_unit);
+  if ((space & ~space_unit_bits) != 0 || (time & ~time_unit_bits) != 0)
+    reject("expected a SpaceUnit and a TimeUnit, got {} and {}", space, time);
+  const auto& [first, second, third] = info.intent_parameters;
+  const std::array numbers = {info.time_step, info.time_offset, first, second, third};
+  for (const double number : numbers) {
+    if (!std::isfinite(number)) reject("expected finite times and intent parameters, got {}", std::to_string(number));
+  }
   // More programs read NIfTI-1, so it serves whenever its 16-bit sizes and 32-bit floats do.
-  const bool fits_nifti1 = std::ranges::all_of(shape, [](std::int64_t size) { return size <= 32767; }) &&
-                           std::ranges::all_of(affine, [](double entry) { return std::abs(entry) < 1e38; });
+  const auto fits_f32 = [](double number) { return std::abs(number) < 1e38; };
+  const bool fits_nifti1 = std::ranges::max(axes) <= 32767 && std::ranges::all_of(affine, fits_f32) &&
+                           std::ranges::all_of(numbers, fits_f32);
   const Layout& at = fits_nifti1 ? nifti1 : nifti2;
   std::string header(at.first_data_offset(), '\0');
   const auto set = [&](Field field, std::size_t index, double value) {
@@ -228,15 +282,20 @@ std::string nifti_header(const HostArray& voxels, const Affine& affine) {
   };
   write_number(header.data(), at.header_bytes);
   header.replace(at.magic_offset, at.magic.size(), at.magic);
-  const Element element = element_of(std::max(voxels.dtype, DType::u8));
+  const Element element = element_of(promote(voxels.dtype, DType::u8));
   set(at.datatype, 0, find_code(nifti_codes, element));
   set(at.bitpix, 0, static_cast<double>(8 * width_of(element)));
-  set(at.dim, 0, shape[1] == 1 ? 3 : 4);
+  set(at.dim, 0, axes[4] > 1 ? 5 : axes[3] > 1 ? 4 : 3);
   set(at.pixdim, 0, 1);
   for (std::size_t axis = 0; axis < 7; ++axis) {
-    set(at.dim, axis + 1, axis < 4 ? static_cast<double>(shape[4 - axis]) : 1);
+    set(at.dim, axis + 1, static_cast<double>(axes[axis]));
     set(at.pixdim, axis + 1, axis < 3 ? std::hypot(affine[axis], affine[4 + axis], affine[8 + axis]) : 1);
   }
+  set(at.pixdim, 4, info.time_step);
+  set(at.toffset, 0, info.time_offset);
+  set(at.xyzt_units, 0, space | time);
+  set(at.intent_code, 0, static_cast<int>(info.intent));
+  for (std::size_t i = 0; i < 3; ++i) set(at.intent_p, i, info.intent_parameters[i]);
   set(at.vox_offset, 0, static_cast<double>(header.size()));
   set(at.scl_slope, 0, 1);
   set(at.sform_code, 0, aligned_space_code);

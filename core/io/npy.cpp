@@ -79,7 +79,7 @@ class Scanner {
   void skip_spaces() { rest_.remove_prefix(std::min(rest_.find_first_not_of(" \t\r\n"), rest_.size())); }
 
   [[noreturn]] void reject_here(std::string_view expected) const {
-    reject("expected ", expected, " in the header, got ", printable(rest_.substr(0, 24)));
+    reject("expected {} in the header, got {}", expected, printable(rest_.substr(0, 24)));
   }
 
   std::string_view rest_;
@@ -99,19 +99,19 @@ NpyHeader parse_header(std::string_view text) {
     const std::string_view key = scanner.string();
     scanner.expect(":");
     if (key == "descr" && !header.descr) {
-      if (scanner.take("[")) reject("expected a boolean, integer or floating dtype, got a structured one");
+      if (scanner.take("[")) throw Unsupported("expected a boolean, integer or floating dtype, got a structured one");
       header.descr = scanner.string();
     } else if (key == "fortran_order" && !header.is_fortran_order.has_value()) {
       header.is_fortran_order = scanner.boolean();
     } else if (key == "shape" && !header.shape) {
       header.shape = scanner.sizes();
     } else {
-      reject("expected descr, fortran_order and shape once each in the header, got ", printable(key));
+      reject("expected descr, fortran_order and shape once each in the header, got {}", printable(key));
     }
   });
   scanner.expect_end();
   if (!header.descr || !header.is_fortran_order.has_value() || !header.shape) {
-    reject("expected descr, fortran_order and shape in the header, got ", printable(text));
+    reject("expected descr, fortran_order and shape in the header, got {}", printable(text));
   }
   return header;
 }
@@ -120,7 +120,10 @@ StoredArray array_of(const NpyHeader& header) {
   const std::string_view descr = *header.descr;
   const bool has_order = descr.find_first_of("<>|=") == 0;
   const std::optional<Element> element = find_element(npy_codes, descr.substr(has_order ? 1 : 0));
-  if (!element) reject("expected a boolean, integer or floating dtype of up to 64 bits, got ", printable(descr));
+  if (!element) {
+    throw Unsupported(
+        fmt::format("expected a boolean, integer or floating dtype of up to 64 bits, got {}", printable(descr)));
+  }
   StoredArray array =
       checked_array(*element, descr.starts_with('>') ? std::endian::big : std::endian::little, *header.shape);
   if (*header.is_fortran_order) {
@@ -136,13 +139,13 @@ StoredArray parse_npy(ByteView file) {
   if (format_of(file) != Format::npy) reject_format("a .npy file", file);
   const ByteView version = section(file, 6, 2, "version");
   if (version[0] < 1 || version[0] > 3 || version[1] != 0) {
-    reject("expected version 1.0, 2.0 or 3.0, got ", version[0], ".", version[1]);
+    reject("expected version 1.0, 2.0 or 3.0, got {}.{}", version[0], version[1]);
   }
   const ByteView field = section(file, 8, version[0] == 1 ? 2 : 4, "header length");
   const std::size_t length = version[0] == 1 ? read_number<std::uint16_t>(field.data(), std::endian::little)
                                              : read_number<std::uint32_t>(field.data(), std::endian::little);
   if (length > max_npy_header_bytes) {
-    reject("expected a header within the limit of ", max_npy_header_bytes, " bytes, got ", length);
+    reject("expected a header within the limit of {} bytes, got {}", max_npy_header_bytes, length);
   }
   const std::size_t start = 8 + field.size();
   StoredArray array = array_of(parse_header(as_text(section(file, start, length, "header"))));
@@ -153,9 +156,9 @@ StoredArray parse_npy(ByteView file) {
 std::string npy_header(const HostArray& array) {
   const Element element = element_of(array.dtype);
   std::string header("\x93NUMPY\x01\x00\x00\x00", 10);
-  header += join_text("{'descr': '", width_of(element) == 1 ? "|" : "<", find_code(npy_codes, element),
-                      "', 'fortran_order': False, 'shape': (", comma_separated(array.shape),
-                      array.shape.size() == 1 ? "," : "", "), }");
+  header +=
+      fmt::format("{{'descr': '{}{}', 'fortran_order': False, 'shape': ({}{}), }}", width_of(element) == 1 ? "|" : "<",
+                  find_code(npy_codes, element), fmt::join(array.shape, ", "), array.shape.size() == 1 ? "," : "");
   // With the newline, the elements start on a multiple of 64.
   header.append(63 - header.size() % 64, ' ');
   header += '\n';

@@ -1,6 +1,7 @@
 #include <png.h>
 
 #include "core/io/image.hpp"
+#include "core/io/orientation.hpp"
 
 namespace weft::detail::files {
 namespace {
@@ -9,6 +10,24 @@ ErrorTrap& trap_of(png_struct* png) { return *static_cast<ErrorTrap*>(png_get_er
 [[noreturn]] void on_error(png_struct* png, const char* message) { trap_of(png).spring(message); }
 /// Warnings are about chunks that do not change the pixels.
 void on_warning(png_struct*, const char*) {}
+
+/// Among the rows, surplus ones and a wrong checksum are only warnings too. Padding after the compressed data is
+/// harmless.
+void on_warning_among_rows(png_struct* png, const char* message) {
+  if (!std::string_view(message).ends_with("Extra compressed data")) on_error(png, message);
+}
+
+int orientation_of(png_struct* png, png_info* info) {
+  Orientation orientation;
+  png_byte* exif = nullptr;
+  png_uint_32 exif_size = 0;
+  if (png_get_eXIf_1(png, info, &exif_size, &exif) != 0) orientation.read_exif({exif, exif_size});
+  png_text* texts = nullptr;
+  const int count = png_get_text(png, info, &texts, nullptr);
+  for (const png_text& text : std::span(texts, static_cast<std::size_t>(count)))
+    orientation.read_text(text.key, text.text);
+  return orientation.code();
+}
 
 void read_from_view(png_struct* png, png_byte* out, std::size_t count) {
   ByteView& rest = *static_cast<ByteView*>(png_get_io_ptr(png));
@@ -62,9 +81,12 @@ Pixels decode_png(ByteView file) {
   ByteView rest = file;
   codec.trap.run([&] {
     png_set_read_fn(png, &rest, read_from_view);
-    // Skips text and colour profiles, which would be unpacked for nothing.
+    // Skips colour profiles, which would be unpacked for nothing.
     png_set_keep_unknown_chunks(png, PNG_HANDLE_CHUNK_NEVER, nullptr, -1);
-    png_set_keep_unknown_chunks(png, PNG_HANDLE_CHUNK_AS_DEFAULT, as_bytes("eXIf").data(), 1);
+    png_set_keep_unknown_chunks(png, PNG_HANDLE_CHUNK_AS_DEFAULT,
+                                reinterpret_cast<const png_byte*>("eXIf\0tEXt\0zTXt\0iTXt"), 4);
+    // Each text may unpack to 8 MB, and libpng would keep a thousand.
+    png_set_chunk_cache_max(png, 128);
     png_read_info(png, info);
   });
 
@@ -72,7 +94,7 @@ Pixels decode_png(ByteView file) {
   check_image_size(pixels.height, pixels.width);
   const std::uint64_t packed_bytes = png_get_rowbytes(png, info) * png_get_image_height(png, info);
   if (packed_bytes > file.size() * max_deflate_ratio) {
-    reject("cut off: expected data for ", pixels.width, " x ", pixels.height, " pixels, got ", file.size(), " bytes");
+    reject("cut off: expected data for {} x {} pixels, got {} bytes", pixels.width, pixels.height, file.size());
   }
 
   int passes = 0;
@@ -85,18 +107,15 @@ Pixels decode_png(ByteView file) {
   pixels.bits = png_get_bit_depth(png, info);
   pixels.allocate();
   codec.trap.run([&] {
-    // By default, surplus rows and a wrong checksum of the pixels are only warnings.
-    png_set_benign_errors(png, 0);
+    png_set_error_fn(png, &codec.trap, on_error, on_warning_among_rows);
     for (int pass = 0; pass < passes; ++pass) {
       for (std::int64_t y = 0; y < pixels.height; ++y) png_read_row(png, pixels.row(y), nullptr);
     }
-    png_set_benign_errors(png, 1);
+    png_set_error_fn(png, &codec.trap, on_error, on_warning);
     png_read_end(png, info);
   });
 
-  png_byte* exif = nullptr;
-  png_uint_32 exif_size = 0;
-  if (png_get_eXIf_1(png, info, &exif_size, &exif) != 0) pixels.orientation = exif_orientation({exif, exif_size});
+  pixels.orientation = orientation_of(png, info);
   return pixels;
 }
 

@@ -28,7 +28,7 @@ struct Entry {
 
 const Json& field(const Json& object, const char* key) {
   const auto found = object.find(key);
-  if (found == object.end()) reject("expected the field ", key, ", got ", printable(object.dump()));
+  if (found == object.end()) reject("expected the field {}, got {}", key, printable(object.dump()));
   return *found;
 }
 
@@ -38,7 +38,7 @@ Sizes counts(const Json& object, const char* key) {
     return item.is_number_unsigned() && std::in_range<std::int64_t>(item.get<std::uint64_t>());
   };
   if (!list.is_array() || !std::all_of(list.begin(), list.end(), is_count)) {
-    reject("expected ", key, " to list whole numbers from 0 to 2^63 - 1, got ", printable(list.dump()));
+    reject("expected {} to list whole numbers from 0 to 2^63 - 1, got {}", key, printable(list.dump()));
   }
   return list.get<Sizes>();
 }
@@ -47,15 +47,15 @@ Entry parse_entry(const std::string& name, const Json& object) try {
   const Json& dtype = field(object, "dtype");
   const std::string code = dtype.is_string() ? dtype.get<std::string>() : dtype.dump();
   const std::optional<Element> element = find_element(safetensors_codes, code);
-  if (!element) reject("expected BOOL, an integer dtype, F16, BF16, F32 or F64, got ", printable(code));
+  if (!element) reject("expected BOOL, an integer dtype, F16, BF16, F32 or F64, got {}", printable(code));
   StoredArray array = checked_array(*element, std::endian::little, counts(object, "shape"));
   const Sizes offsets = counts(object, "data_offsets");
   if (offsets.size() != 2 || offsets[1] - offsets[0] != array.stored_bytes()) {
-    reject("expected two data_offsets ", array.stored_bytes(), " bytes apart, got [", comma_separated(offsets), "]");
+    reject("expected two data_offsets {} bytes apart, got {}", array.stored_bytes(), offsets);
   }
   return {offsets[0], offsets[1], name, std::move(array)};
 } catch (const Error& error) {
-  reject("tensor ", printable(name), ": ", error.what());
+  reject("tensor {}: {}", printable(name), error.what());
 }
 
 /// Takes each tensor's entry as the JSON parser completes it. So repeated keys, which a finished tree hides, are seen,
@@ -67,7 +67,7 @@ class HeaderReader {
       std::ignore = Json::parse(header.data(), header.data() + header.size(),
                                 [this](int depth, Event event, Json& parsed) { return keep(depth, event, parsed); });
     } catch (const Json::exception& error) {
-      reject("expected a JSON header, got ", printable(error.what()));
+      reject("expected a JSON header, got {}", printable(error.what()));
     }
     return std::move(entries_);
   }
@@ -80,11 +80,11 @@ class HeaderReader {
     if (depth == 0) return true;
     if (depth == 1) return keep_member(event, parsed);
     if (name_ == metadata_key) {
-      if (!parsed.is_string()) reject("expected only strings in ", metadata_key, ", got another value");
+      if (!parsed.is_string()) reject("expected only strings in {}, got another value", metadata_key);
     } else if (++events_ > max_events_per_tensor) {
-      reject("expected a dtype, a shape and two offsets for ", printable(name_), ", got far more");
+      reject("expected a dtype, a shape and two offsets for {}, got far more", printable(name_));
     } else if (depth == 2 && event == Event::key && !fields_.insert(parsed.get<std::string>()).second) {
-      reject("expected each field of ", printable(name_), " once, got ", printable(parsed.dump()), " twice");
+      reject("expected each field of {} once, got {} twice", printable(name_), printable(parsed.dump()));
     }
     return true;
   }
@@ -92,13 +92,13 @@ class HeaderReader {
   bool keep_member(Event event, const Json& parsed) {
     if (event == Event::key) {
       name_ = parsed.get<std::string>();
-      if (!names_.insert(name_).second) reject("expected each name once, got ", printable(name_), " twice");
+      if (!names_.insert(name_).second) reject("expected each name once, got {} twice", printable(name_));
       fields_.clear();
       events_ = 0;
       return true;
     }
     if (event == Event::object_start || (name_ == metadata_key && parsed.is_null())) return true;
-    if (event != Event::object_end) reject("expected an object for ", printable(name_), ", got another value");
+    if (event != Event::object_end) reject("expected an object for {}, got another value", printable(name_));
     if (name_ != metadata_key) entries_.push_back(parse_entry(name_, parsed));
     return false;
   }
@@ -111,7 +111,7 @@ class HeaderReader {
 };
 
 std::string json_string(const std::string& name) try { return Json(name).dump(); } catch (const Json::type_error&) {
-  reject("expected names in UTF-8, got ", printable(name));
+  reject("expected names in UTF-8, got {}", printable(name));
 }
 
 }  // namespace
@@ -120,7 +120,7 @@ StoredArrays parse_safetensors(ByteView file) {
   if (file.size() < 9 || file[8] != '{') reject_format("a safetensors file", file);
   const auto length = read_number<std::uint64_t>(file.data(), std::endian::little);
   if (length > max_header_bytes) {
-    reject("expected a header within the limit of ", max_header_bytes, " bytes, got ", length);
+    reject("expected a header within the limit of {} bytes, got {}", max_header_bytes, length);
   }
   const std::string_view header = as_text(section(file, 8, length, "header"));
   // The JSON parser would take a zero byte for the end.
@@ -134,8 +134,8 @@ StoredArrays parse_safetensors(ByteView file) {
   const std::uint64_t start = 8 + length;
   for (Entry& entry : entries) {
     if (std::cmp_not_equal(entry.begin, covered)) {
-      reject("expected tensors without gaps or overlaps, got ", printable(entry.name), " at offset ", entry.begin,
-             " instead of ", covered);
+      reject("expected tensors without gaps or overlaps, got {} at offset {} instead of {}", printable(entry.name),
+             entry.begin, covered);
     }
     const auto size = static_cast<std::uint64_t>(entry.array.stored_bytes());
     entry.array.first = section(file, start + covered, size, "tensor " + printable(entry.name)).data();
@@ -143,32 +143,32 @@ StoredArrays parse_safetensors(ByteView file) {
     count_bytes(total, entry.array);
     arrays.emplace(std::move(entry.name), std::move(entry.array));
   }
-  if (start + covered != file.size()) reject("expected ", covered, " bytes of tensors, got ", file.size() - start);
+  if (start + covered != file.size()) reject("expected {} bytes of tensors, got {}", covered, file.size() - start);
   return arrays;
 }
 
 SafetensorsLayout lay_out_safetensors(const std::map<std::string, HostArray>& arrays) {
   SafetensorsLayout layout;
-  std::string members;
+  std::vector<std::string> members;
   std::size_t offset = 0;
   // Widest first, so that every tensor is aligned for readers that map the file.
   for (const std::int64_t width : {8, 4, 1}) {
     for (const auto& [name, array] : arrays) {
       const Element element = element_of(array.dtype);
       if (width_of(element) != width) continue;
-      if (name == metadata_key) reject("expected a tensor's name, got the reserved ", metadata_key);
-      members += join_text(members.empty() ? "" : ",", json_string(name), R"(:{"dtype":")",
-                           find_code(safetensors_codes, element), R"(","shape":[)", comma_separated(array.shape),
-                           R"(],"data_offsets":[)", offset, ",", offset + array.bytes.size(), "]}");
+      if (name == metadata_key) reject("expected a tensor's name, got the reserved {}", metadata_key);
+      members.push_back(fmt::format(R"({}:{{"dtype":"{}","shape":{},"data_offsets":[{},{}]}})", json_string(name),
+                                    find_code(safetensors_codes, element), array.shape, offset,
+                                    offset + array.bytes.size()));
       offset += array.bytes.size();
       layout.data.push_back(array.bytes);
     }
   }
-  layout.header = join_text(std::string(8, '\0'), "{", members, "}");
+  layout.header = fmt::format("{}{{{}}}", std::string(8, '\0'), fmt::join(members, ","));
   layout.header.resize((layout.header.size() + 7) / 8 * 8, ' ');
   const std::uint64_t length = layout.header.size() - 8;
   if (length > max_header_bytes) {
-    reject("expected a header within the limit of ", max_header_bytes, " bytes, got ", length);
+    reject("expected a header within the limit of {} bytes, got {}", max_header_bytes, length);
   }
   write_number(layout.header.data(), length);
   return layout;

@@ -32,7 +32,10 @@ struct Axis {
   const SampleOptions& options;
   std::int64_t size, stride;
   DType index_dtype;
+  Tensor origin;  ///< The pixel from which positions count. If it holds nothing, that is pixel 0.
 
+  Tensor absolute(const Tensor& p) const { return holds_value(origin) ? p + origin : p; }
+  Tensor relative(const Tensor& p) const { return holds_value(origin) ? p - origin : p; }
   Tensor last(const Tensor& like) const { return constant(static_cast<double>(size - 1), like.dtype()); }
 
   Tensor to_pixels(const Tensor& coordinate) const {
@@ -48,17 +51,12 @@ struct Axis {
   }
   static Tensor wrapped(const Tensor& p, double period) { return p - floor(p / period) * period; }
 
-  Tensor reflected(const Tensor& p) const {
-    if (size == 1) return p;
+  /// For an absolute position outside the image.
+  Tensor mirrored(const Tensor& p) const {
     const double low = options.align_corners ? 0 : -0.5;
     const auto span = static_cast<double>(options.align_corners ? size - 1 : size);
     const Tensor phase = wrapped(p - low, 2 * span);
-    return unless_inside(p, where(phase < constant(span, p.dtype()), phase, 2 * span - phase) + low);
-  }
-
-  /// Unlike clamp, this has slope 0 on the first and last centre.
-  Tensor clipped(const Tensor& p, const Tensor& is_number) const {
-    return where((p > 0) & is_number, where(p < last(p), p, last(p)), 0);
+    return where(phase < constant(span, p.dtype()), phase, 2 * span - phase) + low;
   }
 
   bool pads_position() const {
@@ -68,18 +66,23 @@ struct Axis {
 
   /// Finite, and without slope where any of the sample's coordinates is NaN.
   Tensor position(const Tensor& coordinate, const Tensor& is_number) const {
-    const Tensor p = to_pixels(coordinate);
-    if (pads_position() && options.padding == Padding::border) return clipped(p, is_number);
-    const Tensor bounded = clamp(p, -position_bound, position_bound);
-    return pads_position() ? clipped(reflected(bounded), is_number) : where(is_number, bounded, 0);
+    Tensor p = to_pixels(coordinate);
+    if (!pads_position()) return where(is_number, clamp(p, -position_bound, position_bound), 0);
+    const Tensor low = relative(constant(0, p.dtype())), high = relative(last(p));
+    if (options.padding == Padding::reflection && size > 1) {
+      p = clamp(p, -position_bound, position_bound);
+      p = where((p >= low) & (p <= high), p, relative(mirrored(absolute(p))));
+    }
+    // Unlike clamp, this has slope 0 on the first and last centre.
+    return where((p > low) & is_number, where(p < high, p, high), low);
   }
 
   /// The pixel that `centre`, a whole number, reads. A padded position's `is_upper` tap may lie past the edge.
   Pixel pixel(Tensor centre, bool is_upper = false) const {
     if (options.padding == Padding::circular) {
       centre = unless_inside(centre, wrapped(centre, static_cast<double>(size)));
-    } else if (options.padding == Padding::reflection && !pads_position()) {
-      centre = reflected(centre);
+    } else if (options.padding == Padding::reflection && !pads_position() && size > 1) {
+      centre = unless_inside(centre, mirrored(centre));
     }
     const Tensor index = cast(centre, index_dtype);
     const Tensor safe = clamp(index, 0, size - 1);
@@ -88,8 +91,8 @@ struct Axis {
   }
 
   std::vector<Tap> taps(const Tensor& p) const {
-    if (options.mode == Mode::nearest) return {{pixel(round(p)), Tensor()}};
-    const Tensor cell = floor(p), t = p - cell, s = 1 - t;
+    if (options.mode == Mode::nearest) return {{pixel(absolute(round(p))), Tensor()}};
+    const Tensor whole = floor(p), cell = absolute(whole), t = p - whole, s = 1 - t;
     if (options.mode == Mode::linear) return {{pixel(cell), s}, {pixel(cell + 1, true), t}};
     const auto inner = [](const Tensor& d) { return ((keys_a + 2) * d - (keys_a + 3)) * d * d + 1; };
     const Tensor outer = keys_a * t * s;
@@ -129,7 +132,8 @@ struct Blender {
 
 }  // namespace
 
-Tensor sample_at(const Tensor& image, const Tensors& coordinates, const SampleOptions& options) {
+Tensor sample_at(const Tensor& image, const Tensors& coordinates, const SampleOptions& options,
+                 const Tensors& origins) {
   const Layout layout = options.layout;
   const Shape in = spatial_shape(image.shape(), layout), out = part(coordinates[0].shape(), 1);
   const std::int64_t channels = channel_count(image.shape(), layout), point_sets = coordinates[0].size(0);
@@ -137,10 +141,11 @@ Tensor sample_at(const Tensor& image, const Tensors& coordinates, const SampleOp
   const DType working = working_dtype(image.dtype(), coordinates[0].dtype());
   const DType result = options.mode == Mode::nearest ? image.dtype() : working;
 
+  const auto flattened = [&](const Tensor& x) { return reshape(x, laid_out(x.size(0), 1, numel(out), layout)); };
   Tensors flat;
   Tensor is_number;
   for (const Tensor& coordinate : coordinates) {
-    flat.push_back(cast(reshape(coordinate, laid_out(point_sets, 1, numel(out), layout)), working));
+    flat.push_back(cast(flattened(coordinate), working));
     is_number = both(is_number, equal(flat.back(), flat.back()));
   }
 
@@ -151,7 +156,14 @@ Tensor sample_at(const Tensor& image, const Tensors& coordinates, const SampleOp
   const DType index_dtype = numel(in) <= std::numeric_limits<std::int32_t>::max() ? DType::i32 : DType::i64;
   const Shape strides = strides_of(in);
   for (int a = 0; a < rank_of(in); ++a) {
-    const Axis axis{options, in[-1 - a], strides[-1 - a], index_dtype};
+    Tensor origin = origins.empty() ? Tensor() : flattened(broadcast_to(origins[a], joined(1, out)));
+    // Ties go to the even pixel, so they count from one.
+    if (holds_value(origin) && options.mode == Mode::nearest) {
+      const Tensor even = 2 * floor(origin * 0.5);
+      flat[a] = flat[a] + (origin - even);
+      origin = even;
+    }
+    const Axis axis{options, in[-1 - a], strides[-1 - a], index_dtype, origin};
     blender.taps.push_back(axis.taps(axis.position(flat[a], is_number)));
   }
 

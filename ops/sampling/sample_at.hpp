@@ -6,6 +6,9 @@
 namespace weft::detail {
 
 /// Samples `image` at one tensor of coordinates for each axis, x first, each [N, *out] -> [N, C, *out].
-Tensor sample_at(const Tensor& image, const Tensors& coordinates, const SampleOptions& options);
+/// A flow's coordinates count from `origins`, whole numbers that broadcast to them. The two are never added before the
+/// fraction is split off, since f32 would round a small flow away far from pixel 0.
+Tensor sample_at(const Tensor& image, const Tensors& coordinates, const SampleOptions& options,
+                 const Tensors& origins = {});
 
 }  // namespace weft::detail

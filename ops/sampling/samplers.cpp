@@ -30,10 +30,10 @@ Tensor base_points(const Shape& size, int a, DType dtype, bool align_corners, Co
   return align_corners ? 2 * i / (n - 1) - 1 : (2 * i + 1) / n - 1;
 }
 
-/// A quotient that is not finite has no gradient, where plain division would send 0 / 0 to theta.
+/// A quotient that is not finite has no gradient.
 Tensor guarded_quotient(const Tensor& u, const Tensor& w) {
-  const Tensor plain = u / w, is_usable = is_finite(plain);
-  return where(is_usable, where(is_usable, u, 0) / where(is_usable, w, 1), floor(plain));
+  const Tensor plain = u / w;
+  return where(is_finite(plain), plain, make_leaf(plain, false));
 }
 
 /// One [N, *size] tensor for each axis.
@@ -44,7 +44,9 @@ Tensors affine_coordinates(const Tensor& theta, const Shape& size, bool align_co
   for (int row = 0; row < theta.size(1); ++row) {
     const auto entry = [&](int column) {
       const Tensor value = window(theta, {0, row, column}, {1, 1, 1}, {theta.size(0), 1, 1});
-      return reshape(value, with_size(filled(rank + 1, 1), 0, theta.size(0)));
+      // Spread out at once, so that every entry's gradient sums the same axes, and one kernel makes them all.
+      return broadcast_to(reshape(value, with_size(filled(rank + 1, 1), 0, theta.size(0))),
+                          joined(theta.size(0), size));
     };
     Tensor total = entry(0) * base[0];
     for (int a = 1; a < rank; ++a) total = total + entry(a) * base[a];
@@ -57,36 +59,12 @@ Tensors affine_coordinates(const Tensor& theta, const Shape& size, bool align_co
   return rows;
 }
 
-template <class Enum>
-void check_option(const char* op, Enum value, Enum last, const char* expected) {
-  if (value < Enum{} || value > last) fail(op, "expected ", expected, ", got the value ", static_cast<int>(value));
-}
-
-void check_coords(const char* op, Coords coords) {
-  check_option(op, coords, Coords::pixel, "coords normalized or pixel");
-}
-
 /// Returns the image's number of spatial axes.
-int check_image(const char* op, const Tensor& image, const SampleOptions& options) {
-  check_option(op, options.mode, Mode::cubic, "mode nearest, linear or cubic");
-  check_option(op, options.padding, Padding::circular, "padding zeros, border, reflection or circular");
-  check_option(op, options.layout, Layout::channels_last, "layout channels_first or channels_last");
-  check_coords(op, options.coords);
-  const Shape& shape = type_of(op, image).shape;
-  if (shape.size() < 3 || shape.size() > 5) {
-    fail(op, "expected an image ", options.layout == Layout::channels_first ? "[N, C, *size]" : "[N, *size, C]",
-         " with 1 to 3 spatial axes, got shape ", shape);
-  }
-  if (numel(spatial_shape(shape, options.layout)) == 0) {
-    fail(op, "expected an image with no empty spatial axis, got shape ", shape);
-  }
-  return rank_of(shape) - 2;
-}
-
-const Shape& floating_shape(const char* op, const char* role, const Tensor& positions) {
-  const TensorType& type = type_of(op, positions);
-  if (!is_floating(type.dtype)) fail(op, "expected ", role, " of dtype f32 or f64, got ", type.dtype);
-  return type.shape;
+int check_sampler(const char* op, const Tensor& image, const SampleOptions& options) {
+  check_option(op, options.mode);
+  check_option(op, options.padding);
+  check_option(op, options.coords);
+  return rank_of(checked_image(op, image, options.layout).size);
 }
 
 void check_theta(const char* op, const Tensor& theta, const Shape& size) {
@@ -94,8 +72,8 @@ void check_theta(const char* op, const Tensor& theta, const Shape& size) {
   const int rank = rank_of(size);
   check_shape(op, size);
   if (shape.size() != 3 || shape[2] != rank + 1 || (shape[1] != rank && shape[1] != rank + 1)) {
-    fail(op, "expected theta [N, ", rank, ", ", rank + 1, "] or [N, ", rank + 1, ", ", rank + 1, "] for size ", size,
-         ", got shape ", shape);
+    fail(op, "expected theta [N, {}, {}] or [N, {}, {}] for size {}, got shape {}", rank, rank + 1, rank + 1, rank + 1,
+         size, shape);
   }
 }
 
@@ -103,7 +81,7 @@ Tensor call_sampler(PositionSource source, const Tensor& image, const Tensor& po
                     const SampleOptions& options) {
   const std::int64_t images = image.size(0), point_sets = positions.size(0);
   if (images != point_sets && images != 1 && point_sets != 1) {
-    fail(name_of(source), "expected equal batch sizes, or 1 on either side, got shapes ", image.shape(), " and ",
+    fail(name_of(source), "expected equal batch sizes, or 1 on either side, got shapes {} and {}", image.shape(),
          positions.shape());
   }
   const TensorType type{
@@ -129,12 +107,12 @@ Tensor SampleDefinition::decompose(const Tensors& inputs) const {
   const bool is_flow = source == PositionSource::flow;
   const int component_axis = is_flow && options.layout == Layout::channels_first ? 1 : -1;
   const DType working = working_dtype(image.dtype(), positions.dtype());
-  Tensors coordinates;
+  Tensors coordinates, origins;
   for (int a = 0; a < image.rank() - 2; ++a) {
-    const Tensor component = select(positions, component_axis, a);
-    coordinates.push_back(is_flow ? indices_along(size, a, working) + component : component);
+    coordinates.push_back(select(positions, component_axis, a));
+    if (is_flow) origins.push_back(indices_along(size, a, working));
   }
-  return sample_at(image, coordinates, options);
+  return sample_at(image, coordinates, options, origins);
 }
 
 Tensor AffineGridDefinition::decompose(const Tensors& inputs) const {
@@ -147,11 +125,11 @@ using namespace detail;
 
 Tensor grid_sample(const Tensor& image, const Tensor& grid, const SampleOptions& options) {
   constexpr const char* op = "grid_sample";
-  const int rank = check_image(op, image, options);
+  const int rank = check_sampler(op, image, options);
   const Shape& shape = floating_shape(op, "a grid", grid);
   if (shape.size() < 3 || shape.size() > 5 || shape[-1] != rank) {
-    fail(op, "expected a grid [N, *out, ", rank, "] with 1 to 3 axes in out for an image ", image.shape(),
-         ", got shape ", shape);
+    fail(op, "expected a grid [N, *out, {}] with 1 to 3 axes in out for an image {}, got shape {}", rank, image.shape(),
+         shape);
   }
   return call_sampler(PositionSource::grid, image, grid, spatial_shape(shape, Layout::channels_last), options);
 }
@@ -160,21 +138,21 @@ Tensor flow_sample(const Tensor& image, const Tensor& flow, const SampleOptions&
   constexpr const char* op = "flow_sample";
   SampleOptions in_pixels = options;
   in_pixels.coords = Coords::pixel;
-  const int rank = check_image(op, image, options);
+  const int rank = check_sampler(op, image, options);
   const Shape& shape = floating_shape(op, "a flow", flow);
   if (rank_of(shape) != rank + 2 || channel_count(shape, options.layout) != rank) {
     const bool is_first = options.layout == Layout::channels_first;
-    fail(op, "expected a flow [N, ", is_first ? "" : "*out, ", rank, is_first ? ", *out" : "", "] of rank ", rank + 2,
-         " for an image ", image.shape(), ", got shape ", shape);
+    fail(op, "expected a flow [N, {}{}{}] of rank {} for an image {}, got shape {}", is_first ? "" : "*out, ", rank,
+         is_first ? ", *out" : "", rank + 2, image.shape(), shape);
   }
   return call_sampler(PositionSource::flow, image, flow, spatial_shape(shape, options.layout), in_pixels);
 }
 
 Tensor affine_sample(const Tensor& image, const Tensor& theta, const Shape& size, const SampleOptions& options) {
   constexpr const char* op = "affine_sample";
-  const int rank = check_image(op, image, options);
+  const int rank = check_sampler(op, image, options);
   if (rank_of(size) != rank) {
-    fail(op, "expected a size of ", rank, " entries for an image ", image.shape(), ", got ", size);
+    fail(op, "expected a size of {} entries for an image {}, got {}", rank, image.shape(), size);
   }
   check_theta(op, theta, size);
   return call_sampler(PositionSource::affine, image, theta, size, options);
@@ -182,8 +160,8 @@ Tensor affine_sample(const Tensor& image, const Tensor& theta, const Shape& size
 
 Tensor affine_grid(const Tensor& theta, const Shape& size, const AffineGridOptions& options) {
   constexpr const char* op = "affine_grid";
-  check_coords(op, options.coords);
-  if (size.empty() || size.size() > 3) fail(op, "expected a size of 1 to 3 entries, got ", size);
+  check_option(op, options.coords);
+  if (size.empty() || size.size() > 3) fail(op, "expected a size of 1 to 3 entries, got {}", size);
   check_theta(op, theta, size);
   const TensorType type{laid_out(theta.size(0), rank_of(size), size, Layout::channels_last), theta.dtype()};
   return call(std::make_shared<AffineGridDefinition>(options, size), {theta}, type, options.impl);

@@ -7,9 +7,9 @@
 
 #include <weft/sampling.hpp>
 
-#include "core/definition.hpp"
-#include "core/types.hpp"
-#include "ops/layout.hpp"
+#include "core/graph/definition.hpp"
+#include "core/graph/types.hpp"
+#include "ops/image_shape.hpp"
 
 namespace weft::detail {
 
@@ -50,6 +50,15 @@ struct AffineGridDefinition final : Definition {
 
 /// The dtype of pixel positions and weights. Theta's rows are computed in theta's dtype, then converted to this.
 constexpr DType working_dtype(DType image, DType positions) { return promote(image, positions); }
+
+constexpr int taps_along_an_axis(Mode mode) {
+  switch (mode) {
+    case Mode::nearest: return 1;
+    case Mode::linear: return 2;
+    case Mode::cubic: break;
+  }
+  return 4;
+}
 
 /// A normalized coordinate g is at pixel (g + 1) * scale + offset.
 struct PixelMapping {

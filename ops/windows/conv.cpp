@@ -18,7 +18,7 @@ Tensor Convolution::decompose(const Tensors& inputs) const {
 
 void Convolution::add_options(Key& key) const {
   windows.add_to(key);
-  key.add(groups);
+  key.add(groups, allows_winograd);
 }
 
 }  // namespace weft::detail
@@ -28,20 +28,20 @@ namespace weft {
 using namespace detail;
 
 Tensor conv(const Tensor& image, const Tensor& weight, const ConvOptions& options) {
-  const ImageShape shape = image_shape("conv", image);
+  const ImageShape shape = checked_image("conv", image);
   const Shape& filters = type_of("conv", weight).shape;
   if (rank_of(filters) != image.rank()) {
-    fail("conv", "expected a weight [out, in/groups, *window] of rank ", image.rank(), " for the image ", image.shape(),
-         ", got ", filters);
+    fail("conv", "expected a weight [out, in/groups, *window] of rank {} for the image {}, got {}", image.rank(),
+         image.shape(), filters);
   }
   const std::int64_t groups = options.groups;
   if (groups < 1 || shape.channels % groups != 0 || filters[0] % groups != 0) {
-    fail("conv", "expected positive groups that divide the ", shape.channels, " input and ", filters[0],
-         " output channels, got ", groups);
+    fail("conv", "expected positive groups that divide the {} input and {} output channels, got {}", shape.channels,
+         filters[0], groups);
   }
   if (filters[1] != shape.channels / groups) {
-    fail("conv", "expected a weight with ", shape.channels / groups, " input channels for the image ", image.shape(),
-         " and groups ", groups, ", got ", filters);
+    fail("conv", "expected a weight with {} input channels for the image {} and groups {}, got {}",
+         shape.channels / groups, image.shape(), groups, filters);
   }
   const Windows windows =
       lay_windows("conv", shape, {part(filters, 2), options.stride, options.dilation, options.padding, options.same});
@@ -50,9 +50,9 @@ Tensor conv(const Tensor& image, const Tensor& weight, const ConvOptions& option
   const DType dtype = promote(image.dtype(), weight.dtype());
   const DType working = promote(dtype, DType::i64);
   const TensorType result = {joined({shape.batch, filters[0]}, windows.shape(&WindowAxis::count)), working};
-  return cast(call(std::make_shared<Convolution>(windows, groups), {cast(image, working), cast(weight, working)},
-                   result, options.impl),
-              dtype);
+  return as_dtype(call(std::make_shared<Convolution>(windows, groups, options.allow_winograd),
+                       {as_dtype(image, working), as_dtype(weight, working)}, result, options.impl),
+                  dtype);
 }
 
 }  // namespace weft

@@ -3,7 +3,7 @@
 
 #include <string>
 
-#include "core/definition.hpp"
+#include "core/graph/definition.hpp"
 #include "ops/windows/geometry.hpp"
 
 namespace weft::detail {
@@ -36,7 +36,8 @@ struct Fold final : Definition {
 
 /// Inputs (image [N, C, *size], weight [F, C / groups, *window]) -> [N, F, *count], all i64, all f32 or all f64.
 struct Convolution final : Definition {
-  Convolution(const Windows& windows, std::int64_t groups) : windows(windows), groups(groups) {}
+  Convolution(const Windows& windows, std::int64_t groups, bool allows_winograd)
+      : windows(windows), groups(groups), allows_winograd(allows_winograd) {}
 
   std::string name() const override { return "conv"; }
   Tensor decompose(const Tensors& inputs) const override;
@@ -44,6 +45,7 @@ struct Convolution final : Definition {
 
   Windows windows;
   std::int64_t groups;
+  bool allows_winograd;
 };
 
 /// [N, C, *size] -> [N, C, *count] in any dtype: each window's first NaN, or else its first maximum. There is no

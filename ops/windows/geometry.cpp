@@ -2,54 +2,10 @@
 
 #include <algorithm>
 
-#include "ops/layout.hpp"
+#include "ops/checks.hpp"
 #include "ops/primitives.hpp"
 
 namespace weft::detail {
-namespace {
-
-/// Keeps the product of two options, and so every position, within 64 bits.
-constexpr std::int64_t max_option = std::int64_t{1} << 31;
-
-Shape per_axis(std::string_view op, const char* name, const Shape& values, int rank, std::int64_t lowest) {
-  if (values.size() != 1 && rank_of(values) != rank) {
-    fail(op, "expected a ", name, " with one entry, or one for each of ", rank, " spatial axes, got ", values);
-  }
-  for (const std::int64_t value : values) {
-    if (value < lowest || value > max_option) {
-      fail(op, "expected a ", name, " from ", lowest, " to ", max_option, ", got ", values);
-    }
-  }
-  return values.size() == 1 ? filled(rank, values[0]) : values;
-}
-
-}  // namespace
-
-Shape ImageShape::whole() const { return laid_out(batch, channels, size, layout); }
-
-ImageShape image_shape(const Shape& shape, Layout layout) {
-  return {shape[0], channel_count(shape, layout), spatial_shape(shape, layout), layout};
-}
-
-ImageShape image_shape(std::string_view op, const Tensor& image, Layout layout) {
-  const Shape& shape = type_of(op, image).shape;
-  if (layout != Layout::channels_first && layout != Layout::channels_last) {
-    fail(op, "expected a layout of channels_first or channels_last, got ", static_cast<int>(layout));
-  }
-  if (shape.size() < 3 || shape.size() > 5) {
-    fail(op, "expected a tensor ", layout == Layout::channels_first ? "[N, C, *size]" : "[N, *size, C]",
-         " with 1 to 3 spatial axes, got ", shape);
-  }
-  const ImageShape result = image_shape(shape, layout);
-  if (numel(result.size) == 0) fail(op, "expected no empty spatial axis, got ", shape);
-  return result;
-}
-
-void check_spatial_size(std::string_view op, const Shape& size, int rank) {
-  if (rank_of(size) != rank) fail(op, "expected a size for each of ", rank, " spatial axes, got ", size);
-  if (*std::ranges::min_element(size) < 1) fail(op, "expected a positive size, got ", size);
-  check_shape(op, size);
-}
 
 Shape Windows::shape(std::int64_t WindowAxis::* field) const {
   return part({axes[0].*field, axes[1].*field, axes[2].*field}, 3 - rank);
@@ -68,7 +24,7 @@ Windows lay_windows(std::string_view op, const ImageShape& image, const WindowOp
   const Shape dilation = per_axis(op, "dilation", options.dilation, rank, 1);
   const Shape padding = per_axis(op, "padding", options.padding, rank, 0);
   if (options.same && padding != filled(rank, 0)) {
-    fail(op, "expected no padding together with same, got ", options.padding);
+    fail(op, "expected no padding together with same, got {}", options.padding);
   }
 
   Windows windows{rank, {}};
@@ -83,8 +39,8 @@ Windows lay_windows(std::string_view op, const ImageShape& image, const WindowOp
     }
     const std::int64_t padded = axis.size + 2 * axis.before;
     if (reach > padded) {
-      fail(op, "expected a window that fits the size ", image.size, " with padding ", padding, ", got window ", window,
-           " with dilation ", dilation);
+      fail(op, "expected a window that fits the size {} with padding {}, got window {} with dilation {}", image.size,
+           padding, window, dilation);
     }
     axis.count = (padded - reach) / axis.stride + 1;
   }

@@ -5,28 +5,11 @@
 #include <cstdint>
 #include <string_view>
 
-#include <weft/sampling.hpp>
-
-#include "core/types.hpp"
+#include "ops/image_shape.hpp"
 
 namespace weft::detail {
 
 class Key;
-
-/// An image's shape, whatever its layout.
-struct ImageShape {
-  std::int64_t batch, channels;
-  Shape size;
-  Layout layout;
-
-  Shape whole() const;
-};
-/// Throws, naming `op`, unless the layout is valid and the tensor has 1 to 3 spatial axes, none of them empty.
-ImageShape image_shape(std::string_view op, const Tensor& image, Layout layout = Layout::channels_first);
-/// For a shape that has passed the check above.
-ImageShape image_shape(const Shape& shape, Layout layout = Layout::channels_first);
-/// Throws unless `size` has `rank` positive entries.
-void check_spatial_size(std::string_view op, const Shape& size, int rank);
 
 /// Element k of window i lies at i * stride + k * dilation - before, and is padding unless that is in [0, size).
 struct WindowAxis {

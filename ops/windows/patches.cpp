@@ -98,29 +98,29 @@ namespace weft {
 using namespace detail;
 
 Tensor extract_patches(const Tensor& image, const Shape& window, const PatchOptions& options) {
-  const ImageShape shape = image_shape("extract_patches", image, options.layout);
+  const ImageShape shape = checked_image("extract_patches", image, options.layout);
   const Windows windows = lay_windows("extract_patches", shape, window_options(window, options));
   return call(std::make_shared<ExtractPatches>(windows, options.layout), {image},
               {patches_shape(shape, windows), image.dtype()}, options.impl);
 }
 
 Tensor fold(const Tensor& patches, const Shape& size, const Shape& window, const PatchOptions& options) {
-  const ImageShape given = image_shape("fold", patches, options.layout);
+  const ImageShape given = checked_image("fold", patches, options.layout);
   check_spatial_size("fold", size, rank_of(given.size));
   ImageShape image = {given.batch, 1, size, options.layout};
   const Windows windows = lay_windows("fold", image, window_options(window, options));
   const std::int64_t elements = windows.total(&WindowAxis::window);
   if (given.channels % elements != 0) {
-    fail("fold", "expected patches whose channels are a multiple of the window's ", elements, " elements, got ",
+    fail("fold", "expected patches whose channels are a multiple of the window's {} elements, got {}", elements,
          patches.shape());
   }
   image.channels = given.channels / elements;
   if (given.size != windows.shape(&WindowAxis::count)) {
-    fail("fold", "expected ", windows.shape(&WindowAxis::count), " patches for the size ", size, ", got ", given.size,
-         " in ", patches.shape());
+    fail("fold", "expected {} patches for the size {}, got {} in {}", windows.shape(&WindowAxis::count), size,
+         given.size, patches.shape());
   }
   const DType dtype = promote(patches.dtype(), DType::i64);
-  return call(std::make_shared<Fold>(windows, options.layout), {cast(patches, dtype)}, {image.whole(), dtype},
+  return call(std::make_shared<Fold>(windows, options.layout), {as_dtype(patches, dtype)}, {image.whole(), dtype},
               options.impl);
 }
 

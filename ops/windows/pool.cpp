@@ -15,8 +15,10 @@ Tensor MaxPool::decompose(const Tensors& inputs) const {
   const Tensor patches =
       reshape(gather_patches(image, windows, Layout::channels_first, Padding::border),
               {image.size(0) * image.size(1), windows.total(&WindowAxis::window), windows.total(&WindowAxis::count)});
-  return reshape(take(patches, 1, unsqueeze(argmax(patches, 1), 1)),
-                 joined(part(image.shape(), 0, 2), windows.shape(&WindowAxis::count)));
+  // Only a gradient asks which maximum it was. With one reader, the patches are never stored.
+  const Tensor maxima =
+      is_floating(image.dtype()) ? take(patches, 1, unsqueeze(argmax(patches, 1), 1)) : max(patches, 1);
+  return reshape(maxima, joined(part(image.shape(), 0, 2), windows.shape(&WindowAxis::count)));
 }
 
 }  // namespace weft::detail
@@ -28,11 +30,11 @@ using namespace detail;
 namespace {
 
 Windows pool_windows(std::string_view op, const Tensor& image, const Shape& window, const PoolOptions& options) {
-  const Windows windows = lay_windows(op, image_shape(op, image),
+  const Windows windows = lay_windows(op, checked_image(op, image),
                                       {window, options.stride.empty() ? window : options.stride, 1, options.padding});
   for (const WindowAxis& axis : windows.axes) {
     if (2 * axis.before > axis.window) {
-      fail(op, "expected a padding of at most half the window ", window, ", got ", options.padding);
+      fail(op, "expected a padding of at most half the window {}, got {}", window, options.padding);
     }
   }
   return windows;

@@ -13,22 +13,18 @@ using namespace detail;
 namespace {
 
 void check_options(const ResizeOptions& options) {
-  if (options.mode < Mode::nearest || options.mode > Mode::cubic) {
-    fail("resize", "expected a mode of nearest, linear or cubic, got ", static_cast<int>(options.mode));
-  }
-  if (options.align < Align::half_pixel || options.align > Align::asymmetric) {
-    fail("resize", "expected an align of half_pixel, corners or asymmetric, got ", static_cast<int>(options.align));
-  }
+  check_option("resize", options.mode);
+  check_option("resize", options.align);
   if (!options.antialias) return;
   if (options.mode == Mode::nearest) fail("resize", "expected mode linear or cubic with antialias, got nearest");
   if (options.align != Align::half_pixel) {
-    fail("resize", "expected align half_pixel with antialias, got ",
+    fail("resize", "expected align half_pixel with antialias, got {}",
          options.align == Align::corners ? "corners" : "asymmetric");
   }
 }
 
 Tensor resize_as(std::string_view op, const Tensor& image, const Shape& size, const ResizeOptions& options) {
-  const ImageShape shape = image_shape(op, image, options.layout);
+  const ImageShape shape = checked_image(op, image, options.layout);
   check_spatial_size(op, size, rank_of(shape.size));
   check_shape(op, joined({shape.batch, shape.channels}, size));
   std::vector<AxisFilter> axes;
@@ -47,12 +43,8 @@ Tensor resize(const Tensor& image, const Shape& size, const ResizeOptions& optio
 }
 
 Tensor resize_flow(const Tensor& flow, const Shape& size) {
-  const ImageShape shape = image_shape("resize_flow", flow);
+  const ImageShape shape = checked_flow("resize_flow", flow);
   const int rank = rank_of(shape.size);
-  if (shape.channels != rank) {
-    fail("resize_flow", "expected a flow [N, D, *size] with a component for each of its ", rank, " spatial axes, got ",
-         flow.shape());
-  }
   check_spatial_size("resize_flow", size, rank);
   std::vector<double> ratios;
   for (int axis = rank - 1; axis >= 0; --axis) {

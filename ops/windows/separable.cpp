@@ -1,8 +1,9 @@
 #include "ops/windows/separable.hpp"
 
 #include <algorithm>
-#include <array>
+#include <cmath>
 #include <numeric>
+#include <utility>
 
 #include <weft/creation.hpp>
 
@@ -11,35 +12,98 @@
 namespace weft::detail {
 namespace {
 
-/// One gather with an axis for the taps, and a sum over that axis, however wide the filter is.
-Tensor apply_taps(const Tensor& x, int axis, const TapTable& table, bool only_picks) {
-  const Shape shape = x.shape();
-  const std::int64_t outer = numel(part(shape, 0, axis));
-  const std::int64_t inner = numel(part(shape, axis + 1));
-  const std::int64_t outputs = table.outputs();
-  const std::int64_t taps = table.longest_row();
+// Up to this many taps are written out one by one, and so are summed in registers.
+constexpr std::int64_t most_unrolled_taps = 24;
+// A tap along x reads single pixels. It takes this many times as long as one that reads whole rows.
+constexpr double planar_x_cost = 4, interleaved_x_cost = 2;
 
-  std::vector<std::int64_t> indices(taps * outputs);
-  std::vector<double> weights(indices.size());
-  std::vector<std::uint8_t> is_tap(indices.size());
+/// A TapTable as arrays [taps, outputs]. A slot that a short row leaves unused has NaN for a weight.
+struct DenseTaps {
+  std::int64_t taps;
+  /// If so, each row's slots are consecutive inputs, which compiled code loads together.
+  bool are_neighbours = true;
+  std::vector<std::int64_t> indices = {};
+  std::vector<double> weights = {};
+};
+
+DenseTaps as_dense(const TapTable& table) {
+  const std::int64_t outputs = table.outputs();
+  const auto row = [&](std::int64_t i) {
+    return std::span(table.indices).subspan(table.starts[i], table.starts[i + 1] - table.starts[i]);
+  };
+  DenseTaps dense = {std::max<std::int64_t>(table.longest_row(), 1)};
   for (std::int64_t i = 0; i < outputs; ++i) {
-    for (std::int64_t t = table.starts[i], slot = i; t < table.starts[i + 1]; ++t, slot += outputs) {
-      indices[slot] = table.indices[t];
-      weights[slot] = table.weights[t];
-      is_tap[slot] = 1;
+    if (!row(i).empty() && row(i).back() - row(i).front() >= dense.taps) dense.are_neighbours = false;
+  }
+  dense.indices.resize(dense.taps * outputs);
+  dense.weights.resize(dense.indices.size(), std::numeric_limits<double>::quiet_NaN());
+  for (std::int64_t i = 0; i < outputs; ++i) {
+    const std::int64_t first = row(i).empty() ? 0 : std::min(row(i).front(), table.inputs - dense.taps);
+    for (std::int64_t slot = 0; slot < dense.taps; ++slot) dense.indices[slot * outputs + i] = first + slot;
+    for (std::int64_t tap = 0; tap < std::ssize(row(i)); ++tap) {
+      const std::int64_t slot = dense.are_neighbours ? row(i)[tap] - first : tap;
+      dense.indices[slot * outputs + i] = row(i)[tap];
+      dense.weights[slot * outputs + i] = table.weights[table.starts[i] + tap];
     }
   }
+  return dense;
+}
 
-  const Shape table_shape = {1, taps, outputs, 1};
-  Tensor terms = take(reshape(x, {outer, 1, table.inputs, inner}), 2,
-                      broadcast_to(from_data(indices, table_shape), {outer, taps, outputs, inner}));
-  if (!only_picks) {
-    terms = terms * cast(from_data(weights, table_shape), x.dtype());
-    // Short rows are filled up by selecting: a zero weight would let a NaN through.
-    if (table.indices.size() < indices.size()) terms = where(from_data(is_tap, table_shape) > 0, terms, 0);
-    terms = sum_to(terms, {outer, 1, outputs, inner});
+template <class Stored, class T>
+Tensor as_table(std::span<const T> slots, std::int64_t outputs) {
+  return from_data(std::vector<Stored>(slots.begin(), slots.end()), {1, std::ssize(slots) / outputs, outputs, 1});
+}
+
+/// A gather for each tap, or for a wide filter one gather with an axis for the taps, and a sum over that axis.
+Tensor apply_taps(const Tensor& x, int axis, const TapTable& table, bool only_picks) {
+  const Shape shape = x.shape();
+  const std::int64_t outer = numel(part(shape, 0, axis)), inner = numel(part(shape, axis + 1));
+  const std::int64_t outputs = table.outputs();
+  const DenseTaps dense = as_dense(table);
+  const std::int64_t together = dense.taps > most_unrolled_taps ? dense.taps : 1;
+  const Tensor source = reshape(x, {outer, 1, table.inputs, inner});
+
+  Tensor index, total;
+  for (std::int64_t tap = 0; tap < dense.taps; tap += together) {
+    const std::span indices = std::span(dense.indices).subspan(tap * outputs, together * outputs);
+    const std::span weights = std::span(dense.weights).subspan(tap * outputs, together * outputs);
+    const bool follows_first = tap > 0 && dense.are_neighbours;
+    if (!follows_first) {
+      index = std::in_range<std::int32_t>(table.inputs) ? as_table<std::int32_t>(indices, outputs)
+                                                        : as_table<std::int64_t>(indices, outputs);
+    }
+    const Tensor own_index = follows_first ? index + constant(static_cast<double>(tap), index.dtype()) : index;
+    Tensor terms = take(source, 2, broadcast_to(own_index, {outer, together, outputs, inner}));
+    if (!only_picks) {
+      const Tensor weight =
+          x.dtype() == DType::f32 ? as_table<float>(weights, outputs) : as_table<double>(weights, outputs);
+      terms = terms * weight;
+      // Unused slots are selected away, since a zero weight would let a NaN through.
+      if (std::ranges::any_of(weights, [](double w) { return std::isnan(w); }))
+        terms = where(equal(weight, weight), terms, constant(0, x.dtype()));
+      terms = sum_to(terms, {outer, 1, outputs, inner});
+    }
+    total = tap == 0 ? terms : total + terms;
   }
-  return reshape(terms, with_size(shape, axis, outputs));
+  return reshape(total, with_size(shape, axis, outputs));
+}
+
+/// The axes in the order that reads the fewest taps.
+std::vector<int> cheapest_order(const Separable& filter) {
+  std::vector<int> order(filter.axes.size());
+  std::iota(order.begin(), order.end(), 0);
+  const double x_cost = filter.layout == Layout::channels_first ? planar_x_cost : interleaved_x_cost;
+  std::pair best = {std::numeric_limits<double>::infinity(), order};
+  do {
+    double size = 1, cost = 0;
+    for (const int i : order) {
+      const AxisFilter& axis = filter.axes[i];
+      size *= static_cast<double>(axis.outputs) / static_cast<double>(axis.inputs);
+      cost += size * static_cast<double>(axis.most_taps()) * (i + 1 == std::ssize(order) ? x_cost : 1);
+    }
+    best = std::min(best, {cost, order});
+  } while (std::ranges::next_permutation(order).found);
+  return best.second;
 }
 
 Shape result_shape(const Separable& filter, const Shape& input) {
@@ -51,8 +115,13 @@ Shape result_shape(const Separable& filter, const Shape& input) {
 }  // namespace
 
 std::string Separable::name() const {
-  constexpr std::array names = {"resize", "avg_pool", "box_filter", "gaussian_blur"};
-  return names[static_cast<std::size_t>(op)];
+  switch (op) {
+    case Op::resize: return "resize";
+    case Op::avg_pool: return "avg_pool";
+    case Op::box_filter: return "box_filter";
+    case Op::gaussian_blur: break;
+  }
+  return "gaussian_blur";
 }
 
 bool Separable::only_picks() const {
@@ -75,13 +144,8 @@ void Separable::add_options(Key& key) const {
 Tensor Separable::decompose(const Tensors& inputs) const {
   Tensor x = inputs[0];
   if (x.numel() == 0) return reshape(x, result_shape(*this, x.shape()));
-  // The axes that shrink most go first, which keeps what lies between the passes small.
-  std::vector<int> order(axes.size());
-  std::iota(order.begin(), order.end(), 0);
-  std::ranges::sort(order, {},
-                    [&](int i) { return static_cast<double>(axes[i].outputs) / static_cast<double>(axes[i].inputs); });
   const int first_axis = layout == Layout::channels_first ? 2 : 1;
-  for (const int i : order) {
+  for (const int i : cheapest_order(*this)) {
     if (!axes[i].is_identity()) x = apply_taps(x, first_axis + i, taps_of(axes[i]), only_picks());
   }
   return x;
@@ -90,7 +154,7 @@ Tensor Separable::decompose(const Tensors& inputs) const {
 Tensor filter_axes(Separable filter, const Tensor& image, Impl impl) {
   const DType dtype = filter.only_picks() ? image.dtype() : floating(image.dtype());
   const TensorType result = {result_shape(filter, image.shape()), dtype};
-  return call(std::make_shared<Separable>(std::move(filter)), {cast(image, dtype)}, result, impl);
+  return call(std::make_shared<Separable>(std::move(filter)), {as_dtype(image, dtype)}, result, impl);
 }
 
 }  // namespace weft::detail

@@ -4,11 +4,14 @@
 #include <string>
 #include <vector>
 
-#include "core/definition.hpp"
+#include "core/graph/definition.hpp"
 #include "ops/windows/geometry.hpp"
 #include "ops/windows/taps.hpp"
 
 namespace weft::detail {
+
+/// In pixels. The weights are summed one by one when a plan is built, and this keeps that well under a second.
+inline constexpr double widest_blur = 8e6;
 
 /// Applies taps_of(axes[i]) along each spatial axis of its one input, in any order. The result has the input's
 /// dtype, which is floating unless only_picks().

@@ -114,11 +114,10 @@ std::int64_t padded_index(Padding padding, std::int64_t index, std::int64_t n) {
     case Padding::zeros: return -1;
     case Padding::border: return index < 0 ? 0 : n - 1;
     case Padding::circular: return wrapped(index, n);
-    default: {
-      const std::int64_t phase = wrapped(index, reflection_period(n));
-      return phase < n ? phase : reflection_period(n) - phase;
-    }
+    case Padding::reflection: break;
   }
+  const std::int64_t phase = wrapped(index, reflection_period(n));
+  return phase < n ? phase : reflection_period(n) - phase;
 }
 
 std::vector<Tap> window_of(const SlidingMean& rule, std::int64_t n, std::int64_t m) {

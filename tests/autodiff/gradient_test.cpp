@@ -59,6 +59,60 @@ TEST_CASE("grad takes leaves and intermediates, and gives zeros where there is n
   check_error([] { return track(arange(2)); }, {"track", "i64"});
 }
 
+TEST_CASE("an op that has nothing to do still gives a tensor with a gradient of its own") {
+  using X = const Tensor&;
+  const std::vector<Tensor (*)(X)> idle_ops = {
+      [](X x) { return slice(x, 0, 0, 1); },
+      [](X x) { return reshape(x, {1, 1, 3}); },
+      [](X x) { return flatten(x, 2); },
+      [](X x) { return squeeze(x, 2); },
+      [](X x) { return permute(x, {0, 1, 2}); },
+      [](X x) { return transpose(x, 1, 1); },
+      [](X x) { return expand(x, {1, 1, 3}); },
+      [](X x) { return flip(x, {}); },
+      [](X x) { return concat({x}); },
+      [](X x) { return pad(x, 0, 0); },
+      [](X x) { return pad(x, 0, 0, Padding::border); },
+      [](X x) { return cast(x, DType::f32); },
+      [](X x) { return sum(x, 0, true); },
+      [](X x) { return mean(x, 0, true); },
+      [](X x) { return max(x, 0, true); },
+      [](X x) { return min(x, 0, true); },
+      [](X x) { return dropout(x, 0); },
+      [](X x) { return resize(x, 3); },
+      [](X x) { return resize(x, 3, {.mode = Mode::nearest}); },
+      [](X x) { return resize_flow(x, 3); },
+      [](X x) { return box_filter(x, 1); },
+      [](X x) { return gaussian_blur(x, 0); },
+      [](X x) { return max_pool(x, 1); },
+      [](X x) { return avg_pool(x, 1); },
+      [](X x) { return extract_patches(x, 1); },
+      [](X x) { return integrate_velocity(x, 0); },
+      [](X x) { return pow(x, 1); },
+      [](X x) { return vjp(x, {x}, x)[0]; },
+  };
+  const Tensor x = track(ones({1, 1, 3}));
+  for (std::size_t i = 0; i < idle_ops.size(); ++i) {
+    INFO("op " << i);
+    const Tensor same = idle_ops[i](x);
+    const Tensors gradients = grad(sum(same) + sum(2 * x), {same, x});
+    check_values(gradients[0], {1, 1, 1});
+    check_values(gradients[1], {3, 3, 3});
+  }
+}
+
+TEST_CASE("what is compared with a maximum agrees with it, whatever was read before") {
+  std::mt19937 random(1);
+  for (int round = 0; round < 12; ++round) {
+    const Tensor x = track(uniform(random, {300, 300}, DType::f64));
+    const Tensor sums = sum(x * x, 0), top = max(sums, 0, true), bottom = min(sums, 0, true);
+    eval({top, bottom, sum(x * x * x, 1), sum(x * x * x, 0)});
+    CHECK(sum(not_equal(grad(sum(top), {x})[0], 0)).item() == 300);
+    CHECK(sum(not_equal(grad(sum(bottom), {x})[0], 0)).item() == 300);
+    CHECK(argmax(sums, 0).item() < 300);
+  }
+}
+
 TEST_CASE("an evaluated output can still be differentiated") {
   const Tensor x = track(tensor({2}, {}));
   const Tensor loss = x * x * x;
@@ -85,6 +139,28 @@ TEST_CASE("gradients of gradients free their memory when dropped") {
     CHECK(stats().live_bytes > live);
   }
   CHECK(stats().live_bytes == live);
+}
+
+TEST_CASE("the gradients of slices of slices, and of gathers from reshapes, add into one buffer") {
+  std::mt19937 random(11);
+  const Tensor x = track(uniform(random, {60, 70}, DType::f64)), index = tensor({5, 5, 4100}, 3, DType::i64);
+  const Tensor rows = slice(x, 0, 1, to_end, 2), window = slice(slice(rows, 0, 2, 20, 3), 1, 4, 50, 5);
+  const Tensor loss = sum(window) + sum(slice(rows, 1, 9)) + sum(gather(flatten(x), 0, index));
+  std::vector<double> expected(x.numel());
+  for (int row = 1; row < 60; row += 2) std::fill_n(expected.begin() + std::int64_t{70} * row + 9, 61, 1);
+  for (int row = 5; row < 41; row += 6) {
+    for (int column = 4; column < 50; column += 5) expected[70 * row + column] += 1;
+  }
+  expected[5] += 2;
+  expected[4100] += 1;
+  const Tensor gradient = grad(loss, {x})[0];
+  CHECK(cost_of({gradient}).peak_bytes < x.numel() * 8 * 5 / 4);
+  check_values(gradient, expected);
+
+  // A view whose gradient is asked for is not skipped.
+  const Tensors both = grad(loss, {rows, x});
+  CHECK(sum(both[0]).item() == 6 * 10 + 30 * 61);
+  check_values(both[1], expected);
 }
 
 }  // namespace

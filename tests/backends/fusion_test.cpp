@@ -57,9 +57,53 @@ TEST_CASE("views, maps, reductions and several outputs share a kernel") {
   CHECK(cost_of({reshape(x, -1), detach(track(x))}).kernels == 0);
 }
 
+TEST_CASE("a blend of gathers is stored for the gathers that read it") {
+  std::mt19937 random(8);
+  const Tensor image = uniform(random, {1, 1, 20, 30});
+  CHECK(cost_of({resize(image, {20, 60}, {.impl = Impl::composed})}).kernels == 1);
+  CHECK(cost_of({resize(image, {40, 60}, {.impl = Impl::composed})}).kernels == 2);
+}
+
+TEST_CASE("a value whose parts are read apart is not stored for that") {
+  std::mt19937 random(9);
+  const Tensor points = uniform(random, {50, 3}) * 4, cells = floor(points), fractions = points - cells;
+  Tensor total = zeros(50);
+  for (int axis = 0; axis < 3; ++axis) total += select(cells, 1, axis) * select(fractions, 1, axis);
+  CHECK(cost_of({total}).kernels == 1);
+}
+
+TEST_CASE("rows of any length and remainders of any size agree with the reference") {
+  std::mt19937 random(10);
+  const auto check_against_reference = [](const std::function<Tensor()>& f) {
+    const Tensor actual = evaluated(f());
+    const BackendScope use(Backend::reference);
+    CHECK(actual.to_vector<std::int64_t>() == f().to_vector<std::int64_t>());
+  };
+  for (const std::int64_t length : {7, 8, 9, 16, 23, 64, 1000}) {
+    const Tensor x = evaluated(round(uniform(random, {301, length}) * 1000));
+    check_against_reference([&] { return stack({sum(x, 1), max(x, 1), min(x, 1)}); });
+    check_against_reference([&] { return sum(cast(x, DType::i32), 1); });
+  }
+  for (const double reach : {100.0, 0x1p31, 0x1p40}) {
+    for (const DType dtype : {DType::i32, DType::i64}) {
+      const Tensor x = uniform(random, 500, dtype, -reach, reach), y = uniform(random, 500, dtype, 1, reach);
+      check_against_reference(
+          [&] { return stack({remainder(x, y), remainder(x, 7), remainder(x, -y), remainder(x * 3, x)}); });
+    }
+  }
+}
+
+TEST_CASE("a zero keeps its sign through negation and ceil") {
+  const Tensor x = tensor({0, -0.5}, 2);
+  check_values(1 / -x, {-INFINITY, 2});
+  check_values(1 / ceil(x), {INFINITY, -INFINITY});
+}
+
 TEST_CASE("duplicates are merged and buffers are released early") {
   std::mt19937 random(7);
-  const Tensor x = uniform(random, {30, 30});
+  // Whole numbers make a product exact, in whichever order a kernel adds its terms.
+  const Tensor x = cast(uniform(random, {30, 30}, DType::i32, -9, 9), DType::f32);
+  eval({x});
   CHECK(cost_of({matmul(x, x) + matmul(x, x)}).kernels == 2);
   Tensor chain = x;
   for (int i = 0; i < 20; ++i) chain = matmul(chain, x) / 5;

@@ -1,5 +1,5 @@
-// Running short of memory at the moments when TBB, OpenBLAS or the graph first need some.
-// CTest gives each case a process of its own, in which neither library has started yet.
+// Running short of memory at the moments when TBB or the graph first need some.
+// CTest gives each case a process of its own, in which TBB has not started yet.
 #include "support/limits.hpp"
 
 #include <functional>
@@ -40,7 +40,7 @@ TEST_CASE("the first matrix product survives any memory limit") {
 }
 
 TEST_CASE("the first convolution survives any memory limit") {
-  check_under_limits([] { return mean(conv(ones({1, 32, 100, 100}), ones({64, 32, 3, 3}))); }, 32 * 9);
+  check_under_limits([] { return mean(round(conv(ones({1, 32, 100, 100}), ones({64, 32, 3, 3})))); }, 32 * 9);
 }
 
 TEST_CASE("a graph that outgrows the memory limit throws, and can be dropped") {

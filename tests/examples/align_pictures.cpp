@@ -110,6 +110,14 @@ TEST_CASE("version 1 of the transform format keeps its meaning") {
   check_values(round(io::load_image(folder / "aligned.png") * 65535), {1, 300, 65534, 0, 0, 0});
 }
 
+TEST_CASE("a transform that release 0.1 saved gives the picture that it gave then") {
+  const Workspace folder;
+  const std::string stored = WEFT_TEST_DATA "/compatibility/0.1/align/";
+  folder.run("weft-align --apply '" + stored + "transform.safetensors' '" + stored + "moving.png'");
+  // Another CPU may round a pixel to the next of the 256 levels.
+  check_close(io::load_image(folder / "aligned.png"), io::load_image(stored + "aligned.png"), 1.01 / 255);
+}
+
 TEST_CASE("weft-align refuses a damaged transform") {
   const Workspace folder;
   io::save_image(folder / "moving.png", photograph());

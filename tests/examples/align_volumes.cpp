@@ -64,6 +64,24 @@ TEST_CASE("weft-align deforms a volume and carries a label map along") {
   folder.check_refused("weft-align --apply found picture.png", "expected a volume");
 }
 
+TEST_CASE("weft-align works in FIXED's unit, and keeps MOVING's time step") {
+  const Workspace folder;
+  io::save_nifti(folder / "fixed.nii", {blobs(), affine({500, 0, 0, 0, 0, 500, 0, 0, 0, 0, 500, 0})},
+                 {.space_unit = io::SpaceUnit::micron});
+  io::save_nifti(folder / "moving.nii", {blobs(), affine({0.5, 0, 0, 1, 0, 0.5, 0, 0, 0, 0, 0.5, 0})},
+                 {.space_unit = io::SpaceUnit::millimetre, .time_unit = io::TimeUnit::second, .time_step = 2.5});
+  folder.run("weft-align fixed.nii moving.nii --no-search --save-transform found");
+  CHECK(io::load_safetensors(folder / "found").at("matrix").data<double>()[3] == Approx(1000).margin(20));
+  folder.run("weft-align --apply found moving.nii -o again.nii");
+  for (const char* name : {"aligned.nii.gz", "again.nii"}) {
+    io::NiftiInfo info;
+    CHECK(l1_loss(io::load_nifti(folder / name, info).data, blobs()).item() < 0.002);
+    CHECK(info.space_unit == io::SpaceUnit::micron);
+    CHECK(info.time_unit == io::TimeUnit::second);
+    CHECK(info.time_step == 2.5);
+  }
+}
+
 TEST_CASE("weft-align takes a single upright slice as a picture") {
   const Workspace folder;
   const Tensor slice = unsqueeze(mean(photograph(), 1, true), 2);

@@ -12,7 +12,20 @@ TEST_CASE("the demo recovers its transform to a tenth of a pixel in both forms")
   folder.check_refused("weft-demo new/folder/demo.png", "demo.png");
 }
 
-// Each of these two exits with a failure unless its own checks come out as it says.
+// Each lesson exits with a failure unless its own checks come out as it says.
+TEST_CASE("the first lesson runs nothing until it evaluates, and then one kernel") {
+  const std::string output = Workspace().run("lazy_graphs");
+  CHECK(number_after(output, "kernels run so far:") == 0);
+  CHECK(number_after(output, "kernels run:") == 1);
+}
+
+TEST_CASE("the composite sampler passes gradcheck and agrees with the fused kernel in each padding") {
+  const std::string output = Workspace().run("composite_sampler");
+  for (const char* words : {"zeros", "border", "reflection", "gather x4", "scatter_add x4"}) {
+    CHECK(output.find(words) != std::string::npos);
+  }
+}
+
 TEST_CASE("the gradient check example passes two warps and catches its planted fault") {
   CHECK(Workspace().run("gradient_check").find("a planted fault") != std::string::npos);
 }

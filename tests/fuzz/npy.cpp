@@ -6,7 +6,7 @@ void exercise(ByteView file) {
   const StoredArray array = parse_npy(file);
   const Bytes elements = decoded(array);
   const std::string header = npy_header({array.dtype(), array.shape, elements.view()});
-  require_round_trip(join_text(header, as_text(elements.view())), elements, parse_npy);
+  require_round_trip(fmt::format("{}{}", header, as_text(elements.view())), elements, parse_npy);
 }
 
 }  // namespace weft::detail::files

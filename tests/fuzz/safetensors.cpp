@@ -8,7 +8,7 @@ void exercise(ByteView file) {
     const Bytes elements = decoded(array);
     const std::string header =
         lay_out_safetensors({{named.first, {array.dtype(), array.shape, elements.view()}}}).header;
-    require_round_trip(join_text(header, as_text(elements.view())), elements,
+    require_round_trip(fmt::format("{}{}", header, as_text(elements.view())), elements,
                        [&](ByteView written) { return parse_safetensors(written).at(named.first); });
   }
 }

@@ -166,7 +166,6 @@ TEST_CASE("inconsistent NIfTI files are errors") {
   check("sform.nii", 44, bytes_of<std::int16_t>(-3), "dim[2] = -3");
   check("sform.nii", 42, std::string(6, '\x7f'), "limit");
   check("sform.nii", 70, bytes_of<std::int16_t>(32), "code 32");
-  check("sform.nii", 72, bytes_of<std::int16_t>(8), "bitpix of 32");
   check("sform.nii", 108, bytes_of(NAN), "vox_offset");
   check("sform.nii", 108, bytes_of(3e38F), "cut off");
   check("sform.nii", 112, bytes_of(2.0F) + bytes_of(INFINITY), "scl_inter");

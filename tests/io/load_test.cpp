@@ -124,6 +124,62 @@ TEST_CASE("a NIfTI file with an offset or a slope of zero loads unchanged") {
   }
 }
 
+TEST_CASE("a NIfTI file with a wrong bitpix or a last axis of size 0 loads unchanged") {
+  const Scratch scratch;
+  const auto sizes = [](std::initializer_list<std::int16_t> dim) {
+    std::string bytes;
+    for (const std::int16_t size : dim) bytes += bytes_of(size);
+    return patched("sform.nii", 40, bytes);
+  };
+  for (const std::string& file :
+       {patched("sform.nii", 72, bytes_of<std::int16_t>(8)), sizes({4, 4, 3, 2, 0}), sizes({5, 4, 3, 2, 0, 0})}) {
+    check_same(io::load_nifti(scratch.write("a", file)).data, expected_in("sform.nii").at("data"));
+  }
+}
+
+TEST_CASE("the units, times and intent of a NIfTI file are read, and written back") {
+  const Scratch scratch;
+  io::NiftiInfo info;
+  const io::Volume volume = io::load_nifti(fixture("../special/field.nii"), info);
+  check_same(volume.data, reshape(arange(48, DType::f32), {1, 6, 2, 2, 2}));
+  io::save_nifti(scratch / "again.nii", volume, info);
+  io::NiftiInfo again;
+  check_same(io::load_nifti(scratch / "again.nii", again).data, volume.data);
+  for (const io::NiftiInfo& read : {info, again}) {
+    CHECK(read.space_unit == io::SpaceUnit::micron);
+    CHECK(read.time_unit == io::TimeUnit::millisecond);
+    CHECK(read.time_step == 40);
+    CHECK(read.time_offset == 5);
+    CHECK(read.intent == io::Intent::vector);
+    CHECK(read.components == 3);
+  }
+}
+
+TEST_CASE("a displacement field is saved on the fifth axis") {
+  const Scratch scratch;
+  const io::Volume field = {zeros({1, 3, 4, 5, 6}), eye(4, 4)};
+  // With the header of a scan, which has no fifth axis.
+  io::NiftiInfo info;
+  io::save_nifti(scratch / "scan.nii", {zeros({1, 1, 4, 5, 6}), eye(4, 4)});
+  io::load_nifti(scratch / "scan.nii", info);
+  info.intent = io::Intent::displacement;
+  io::save_nifti(scratch / "a.nii", field, info);
+  std::string dim;
+  for (const int size : {5, 6, 5, 4, 1, 3, 1, 1}) dim += bytes_of(static_cast<std::int16_t>(size));
+  CHECK(read_bytes(scratch / "a.nii").substr(40, 16) == dim);
+  CHECK(read_bytes(scratch / "a.nii").substr(68, 2) == bytes_of<std::int16_t>(1006));
+  check_error([&] { io::save_nifti(scratch / "a.nii", field, {.components = 2}); }, {"a.nii", "divides the 3"});
+  check_error([&] { io::save_nifti(scratch / "a.nii", field, {.time_step = NAN}); }, {"a.nii", "finite"});
+}
+
+TEST_CASE("the arrays of a .npz load without its strings and objects") {
+  const io::Path path = fixture("../special/mixed.npz");
+  check_error([&] { io::load_npz(path); }, {"names.npy", "skip_unsupported"});
+  check_same(io::load_npz(path, {.skip_unsupported = true}), {{"x", arange(3)}, {"y", ones(2, DType::f64)}});
+  check_same(io::load_npz(path, {.names = {"x"}}), {{"x", arange(3)}});
+  check_error([&] { io::load_npz(path, {.names = {"x", "w"}}); }, {"mixed.npz", "member", "w"});
+}
+
 TEST_CASE("a pipe loads") {
   const Scratch scratch;
   const Tensor values = arange(50'000);

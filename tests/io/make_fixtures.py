@@ -13,7 +13,7 @@ import nibabel
 import numpy as np
 import safetensors
 import safetensors.numpy
-from PIL import Image, ImageOps
+from PIL import Image, ImageOps, PngImagePlugin
 
 DATA = Path(__file__).parent / "data"
 WIDER = {"i1": "i4", "u2": "i4", "i2": "i4", "u4": "i8", "u8": "i8", "f2": "f4"}
@@ -110,7 +110,7 @@ def write_with_pillow(name, image, mode=None, **options):
     expect_pixels(name, pixels, 65535 if pixels.itemsize == 2 else 255)
 
 
-def write_png_by_hand(name, pixels, bits, interlace):
+def write_png_by_hand(name, pixels, bits, interlace, padding=b""):
     """Pillow writes neither interlaced files, nor 16-bit colour, nor 2- and 4-bit grey."""
 
     def chunk(kind, body):
@@ -124,7 +124,7 @@ def write_png_by_hand(name, pixels, bits, interlace):
     rows = b"".join(b"\0" + packed(row) for part in passes for row in part if row.size)
     height, width, channels = pixels.shape
     header = struct.pack(">II5B", width, height, bits, [0, 4, 2, 6][channels - 1], 0, 0, interlace)
-    chunks = chunk(b"IHDR", header) + chunk(b"IDAT", zlib.compress(rows)) + chunk(b"IEND", b"")
+    chunks = chunk(b"IHDR", header) + chunk(b"IDAT", zlib.compress(rows) + padding) + chunk(b"IEND", b"")
     (DATA / name).write_bytes(b"\x89PNG\r\n\x1a\n" + chunks)
     Image.open(DATA / name).load()
     expect_pixels(name, pixels, 2**bits - 1)
@@ -162,6 +162,39 @@ def write_images():
     write_with_pillow("cmyk.jpg", Image.frombytes("CMYK", rgba.size, rgba.tobytes()), "RGB", optimize=True)
     for orientation in range(1, 9):
         write_with_pillow(f"exif{orientation}.jpg", grey, exif=exif(orientation), optimize=True)
+
+
+def write_unusual_images():
+    """Orientations outside an EXIF block, and a PNG with padding."""
+    grey = Image.fromarray(sample("u1", (3, 5)))
+
+    def text(keyword, value, **options):
+        chunks = PngImagePlugin.PngInfo()
+        (chunks.add_itxt if keyword.startswith("XML") else chunks.add_text)(keyword, value, **options)
+        return chunks
+
+    attribute = '<x:xmpmeta><rdf:Description tiff:Make="a" tiff:Orientation="6"/></x:xmpmeta>'
+    element = "<x:xmpmeta><tiff:Orientation>8</tiff:Orientation></x:xmpmeta>"
+    block = exif(5).tobytes()
+    profile = f"\nexif\n{len(block):8}\n{block[:20].hex()}\n{block[20:].hex()}\n"
+    write_with_pillow("xmp.jpg", grey, xmp=attribute.encode(), optimize=True)
+    write_with_pillow("xmp_and_exif.jpg", grey, xmp=element.encode(), exif=exif(3), optimize=True)
+    write_with_pillow("xmp.png", grey, pnginfo=text("XML:com.adobe.xmp", element))
+    write_with_pillow("raw_profile.png", grey, pnginfo=text("Raw profile type exif", profile, zip=True))
+    write_png_by_hand("padded.png", random.integers(256, size=(3, 5, 1)), 8, False, bytes(7))
+
+
+def write_special_cases():
+    """For tests of their own: a plain load does not give all that they hold."""
+    folder = DATA.parent / "special"
+    folder.mkdir(exist_ok=True)
+    np.savez(folder / "mixed.npz", x=np.arange(3), names=["a", "bc"], z=[1j], things=np.array([{}]), y=np.ones(2))
+    field = nibabel.Nifti1Image(np.arange(48, dtype="f4").reshape(2, 2, 2, 2, 3, order="F"), np.eye(4))
+    field.header.set_xyzt_units("micron", "msec")
+    field.header.set_zooms((1, 1, 1, 40, 1))
+    field.header.set_intent("vector")
+    field.header["toffset"] = 5
+    field.to_filename(folder / "field.nii")
 
 
 def write_nifti():
@@ -210,4 +243,6 @@ if __name__ == "__main__":
     write_idx()
     write_images()
     write_nifti()
+    write_unusual_images()
+    write_special_cases()
     safetensors.numpy.save_file(expected, DATA.parent / "expected.safetensors")

@@ -18,10 +18,11 @@ elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
   set(isas neon)
 endif()
 
-# The suites that exercise the cpu backend's kernels, once for each instruction set that this machine runs.
+# The suites that exercise the cpu backend's kernels, once for each instruction set that this machine runs. Their
+# kernels are mostly small, and would otherwise be interpreted.
 foreach(suite backends ops oracle sampling windows)
   foreach(isa IN LISTS isas)
     add_test(NAME "isa:${suite} on ${isa}" COMMAND weft_test_${suite} "~[slow]~[.]")
-    set_tests_properties("isa:${suite} on ${isa}" PROPERTIES ENVIRONMENT WEFT_ISA=${isa})
+    set_tests_properties("isa:${suite} on ${isa}" PROPERTIES ENVIRONMENT "WEFT_ISA=${isa};WEFT_JIT=all")
   endforeach()
 endforeach()

@@ -151,8 +151,7 @@ void check_call(int seed, bool is_large) {
   check_close(fused[0], composed[0], options.mode == Mode::nearest ? 0 : tolerance / 10);
   for (std::size_t i = 1; i < fused.size(); ++i) {
     CAPTURE(i);
-    const double scale = i + 1 == fused.size() ? largest_term(call) : 1;
-    check_close(fused[i] / scale, composed[i] / scale, tolerance);
+    check_close(fused[i], composed[i], tolerance, i + 1 == fused.size() ? largest_term(call) : 0);
   }
   if (fused.size() < 3) return;
 

@@ -5,4 +5,10 @@
 #include <catch2/catch.hpp>
 #endif
 
-int main(int argc, char** argv) { return Catch::Session().run(argc, argv); }
+#include <cstdlib>
+
+int main(int argc, char** argv) {
+  // Every plan is verified, also those of the programs that a test starts.
+  setenv("WEFT_VERIFY", "on", 0);
+  return Catch::Session().run(argc, argv);
+}

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <numeric>
+#include <optional>
 
 #include "support/tensors.hpp"
 
@@ -17,31 +18,44 @@ Sizes sizes_of(const Tensor& x) {
 
 class GraphMaker {
  public:
-  explicit GraphMaker(int seed) : random_(seed), is_large_(seed % 8 == 7) {}
+  GraphMaker(int seed, std::optional<Backend> reader)
+      : random_(seed), is_large_(seed % 8 == 7), dtype_(seed % 3 == 0 ? DType::f32 : DType::f64), reader_(reader) {}
 
   Tensors outputs() {
     for (int i = 0; i < 2; ++i) values_.push_back(leaf(random_sizes()));
     for (std::int64_t left = pick(3, 14); left > 0; --left) {
       Tensor made = step(recent());
       if (made.numel() <= (is_large_ ? 200'000 : 2000)) values_.push_back(std::move(made));
+      if (pick(0, 7) == 0) read(recent());
     }
     Tensors results = {values_.back(), recent(), recent()};
-    Tensor loss = zeros({}, DType::f64);
+    Tensor loss = zeros({}, dtype_);
     for (const Tensor& result : results) loss += sum(result * data(result.shape()));
-    for (const Tensor& gradient : grad(loss, leaves_)) results.push_back(gradient);
+    if (pick(0, 3) == 0) read(loss);
+    Tensors wanted = leaves_;
+    if (const Tensor intermediate = recent(); intermediate.is_tracked()) wanted.push_back(intermediate);
+    for (const Tensor& gradient : grad(loss, wanted)) results.push_back(gradient);
     return results;
   }
 
  private:
   std::int64_t pick(std::int64_t low, std::int64_t high) { return between(random_, low, high); }
   int axis_of(const Tensor& x) { return static_cast<int>(pick(0, x.rank() - 1)); }
-  Tensor data(const Shape& shape) { return uniform(random_, shape, DType::f64); }
+  Tensor data(const Shape& shape) { return uniform(random_, shape, dtype_); }
   Tensor leaf(const Shape& shape) { return leaves_.emplace_back(track(data(shape))); }
   Tensor recent() { return values_[std::max(pick(0, std::ssize(values_) - 1), pick(0, std::ssize(values_) - 1))]; }
 
+  // The value itself, or something that leaves it pending.
+  void read(const Tensor& x) {
+    const Tensor wanted = pick(0, 1) == 0 ? x : sum(x * x);
+    if (!reader_) return;
+    const BackendScope use(*reader_);
+    eval({wanted});
+  }
+
   Sizes random_sizes() {
     Sizes sizes(pick(1, is_large_ ? 3 : 4));
-    for (std::int64_t& size : sizes) size = pick(0, 40) == 0 ? 0 : pick(1, 6);
+    for (std::int64_t& size : sizes) size = pick(0, 40) == 0 ? 0 : std::max<std::int64_t>(pick(0, 6), 1);
     if (is_large_) {
       sizes[pick(0, std::ssize(sizes) - 1)] = pick(250, 1100);
       sizes[pick(0, std::ssize(sizes) - 1)] *= pick(1, 5);
@@ -65,7 +79,7 @@ class GraphMaker {
     Sizes sizes(shape.begin(), shape.end());
     for (std::int64_t& length : sizes) length = pick(0, 2) == 0 ? 1 : length;
     const DType dtype = pick(0, 1) == 0 ? DType::i32 : DType::i64;
-    return expand(cast(floor(data(sizes) * static_cast<double>(size)), dtype), shape);
+    return expand(cast(floor(uniform(random_, sizes, DType::f64) * static_cast<double>(size)), dtype), shape);
   }
 
   Tensor regrouped(const Tensor& x) {
@@ -118,7 +132,7 @@ class GraphMaker {
       case 3: {
         sizes[axis] += 1;
         const Tensor index = indices(x.shape(), sizes[axis]);
-        return scatter_add(scatter_add(zeros(sizes, DType::f64), axis, index, x), axis, -1 - index, x * x);
+        return scatter_add(scatter_add(zeros(sizes, dtype_), axis, index, x), axis, -1 - index, x * x);
       }
       case 4: return concat({x, expand(partner(x), x.shape()), slice(x, axis, 1)}, axis);
       case 5: return x.rank() < 5 ? stack({x, sin(x)}, static_cast<int>(pick(0, x.rank()))) : diff(x, axis);
@@ -153,7 +167,7 @@ class GraphMaker {
       case 2: return x / (2 + y * y);
       case 3: return where(data(x.shape()) > 0, x, y);
       case 4: return clamp(x + data(x.shape()), -0.5, 0.75) - y;
-      case 5: return x * cast(reshape(arange(x.numel()), x.shape()) < pick(0, x.numel()), DType::f64);
+      case 5: return x * cast(reshape(arange(x.numel()), x.shape()) < pick(0, x.numel()), dtype_);
       default: return detach(sin(x)) * y - 1;
     }
   }
@@ -164,8 +178,25 @@ class GraphMaker {
     return matmul(x, transpose(leaf({pick(1, 5), x.size(-1)})));
   }
 
+  Tensor called(const Tensor& x) {
+    if (x.numel() == 0) return x;
+    const Tensor rows = reshape(x, {1, -1, x.size(-1)});
+    const std::int64_t length = pick(1, 2 * x.size(-1));
+    switch (pick(0, 7)) {
+      case 0: return softmax(x, axis_of(x));
+      case 1: return log_softmax(x, axis_of(x));
+      case 2: return layer_norm(x, 1);
+      case 3: return x * mse_loss(tanh(x), partner(x));
+      case 4: return resize(rows, length, {.mode = Mode::cubic});
+      case 5: return max_pool(rows + data(rows.shape()), 3, {.stride = 2, .padding = 1});
+      case 6: return conv(rows, leaf({2, rows.size(1), 3}) / rows.size(1), {.same = true});
+      default: return flow_sample(rows, leaf({1, 1, x.size(-1)}), {.mode = Mode::cubic});
+    }
+  }
+
   Tensor step(const Tensor& x) {
-    const std::int64_t kind = x.rank() == 0 ? 0 : pick(0, 11);
+    const std::int64_t kind = x.rank() == 0 ? 0 : pick(0, 13);
+    if (kind > 11) return called(x);
     if (kind < 3) return mapped(x);
     if (kind < 7) return view(x);
     if (kind < 9) return rearranged(x);
@@ -174,25 +205,30 @@ class GraphMaker {
 
   std::mt19937 random_;
   bool is_large_;
+  DType dtype_;
+  std::optional<Backend> reader_;
   Tensors leaves_, values_;
 };
 
-Tensors evaluated_on(Backend backend, int seed) {
-  Tensors outputs = GraphMaker(seed).outputs();
+Tensors evaluated_on(Backend backend, int seed, void (*evaluate)(const Tensors&) = eval) {
+  Tensors outputs = GraphMaker(seed, backend == Backend::reference ? std::nullopt : std::optional(backend)).outputs();
   const BackendScope use(backend);
-  eval(outputs);
+  evaluate(outputs);
   return outputs;
 }
 
 }  // namespace
 
-void check_random_graphs(Backend backend, int first_seed, int count) {
+void check_random_graphs(Backend backend, int first_seed, int count, void (*evaluate)(const Tensors&)) {
   for (int seed = first_seed; seed < first_seed + count; ++seed) {
     const Tensors expected = evaluated_on(Backend::reference, seed);
-    const Tensors actual = evaluated_on(backend, seed);
+    const Tensors actual = evaluated_on(backend, seed, evaluate);
     for (std::size_t i = 0; i < actual.size(); ++i) {
       INFO("seed " << seed << ", output " << i);
-      check_close(actual[i], expected[i], 1e-9);
+      // A result may cancel to nothing. Its rounding is then that of the data, whose size is 1.
+      const auto beside_one = [](const Tensor& x) { return pad(flatten(x), 0, 1, Padding::zeros, 1); };
+      CHECK(actual[i].shape() == expected[i].shape());
+      check_close(beside_one(actual[i]), beside_one(expected[i]), actual[i].dtype() == DType::f32 ? 1e-4 : 1e-9);
     }
   }
 }

@@ -11,14 +11,16 @@
 
 namespace weft::test {
 
-/// The largest difference, as a share of the larger of 1 and the largest finite magnitude expected.
+/// The largest difference, as a share of the largest finite magnitude expected. Where that is 0, the difference itself.
 /// NaN matches NaN and an infinity its like; a mismatch of those, or of shapes, is infinite.
-double relative_error(const Tensor& actual, const Tensor& expected);
+/// Sums that may cancel round as their terms do: a `term_size` is the least that the difference is a share of.
+double relative_error(const Tensor& actual, const Tensor& expected, double term_size = 0);
 /// Checks the shape, the dtype and relative_error.
-void check_close(const Tensor& actual, const Tensor& expected, double tolerance = 0);
+void check_close(const Tensor& actual, const Tensor& expected, double tolerance = 0, double term_size = 0);
 /// Checks the row-major values.
 void check_values(const Tensor& actual, const std::vector<double>& expected, double tolerance = 0);
 
+Tensor evaluated(const Tensor& x);
 /// Evaluated data, uniform from `low` to `high` and then cast.
 Tensor uniform(std::mt19937& random, const Shape& shape, DType dtype = DType::f32, double low = -1, double high = 1);
 /// An integer from `low` to `high`, both included.

@@ -60,7 +60,7 @@ TEST_CASE("gradcheck finds one wrong element and names it") {
 TEST_CASE("gradcheck finds gradients that are missing, NaN, permuted or deaf to the cotangent") {
   CHECK(!gradcheck([](In x) { return x[0] * detach(x[1]); }, factors()));
   CHECK(!gradcheck([](In x) { return detach(x[0]); }, factors()));
-  CHECK(!gradcheck([](In x) { return where(x[1] > 0, sqrt(x[1]), 0); }, factors()));
+  CHECK(!gradcheck(product_with([](In x, const Tensor& g) { return Tensors{g * x[1], g * NAN}; }), factors()));
   CHECK(
       !gradcheck(product_with([](In x, const Tensor& g) { return Tensors{flip(g, 0) * x[1], g * x[0]}; }), factors()));
   const Function deaf = product_with([](In x, const Tensor&) { return Tensors{x[1], x[0]}; });
@@ -98,9 +98,47 @@ TEST_CASE("gradcheck counts corners, jumps and the edges of a domain apart") {
   CHECK(counts([](In v) { return sqrt(v[0]); }, x, 1) == Counts{1, 2});
   CHECK(counts([](In v) { return max(v[0]); }, tensor({2, 1, 2}, 3), 1) == Counts{1, 2});
   CHECK(counts([](In v) { return 2 * v[0]; }, tensor({1, NAN, INFINITY}, 3), 1) == Counts{1, 2});
-  // A corner anywhere within the step, not only at its centre.
-  const Tensor near_corner = linspace(-9e-7, 9e-7, 55, DType::f64);
-  CHECK(counts([](In v) { return relu(v[0]); }, near_corner, 1) == Counts{0, 55});
+  // Narrower steps get past a corner that lies within the first one.
+  const Tensor near_corner = linspace(-9e-7, 9e-7, 54, DType::f64);
+  CHECK(counts([](In v) { return relu(v[0]); }, near_corner, 1) == Counts{54, 0});
+  CHECK(!gradcheck([](In v) { return relu(v[0]) + 0.01 * detach(relu(v[0])); }, {near_corner}));
+}
+
+TEST_CASE("gradcheck allows for outputs that move by less than their rounding") {
+  for (const double gap : {10, 20, 25, 30, 33, 36, 45, 200}) {
+    INFO(gap);
+    CHECK(gradcheck([](In v) { return softmax(v[0]); }, {tensor({0, gap}, 2)}));
+  }
+  CHECK(!gradcheck([](In v) { return softmax(v[0] + 0.01 * detach(v[0])); }, {tensor({0, 20}, 2)}));
+}
+
+TEST_CASE("gradcheck is as strict at the kinks of a tiny loss") {
+  const double scale = GENERATE(1.0, 1e-8, 1e-12, 1e-30);
+  for (const Function& f :
+       std::vector<Function>{[](In v) { return sum(relu(v[0])); }, [](In v) { return max(v[0]); }}) {
+    for (const std::int64_t size : {2, 3, 5, 11, 17}) {
+      INFO(scale << " on " << size);
+      CHECK(gradcheck([&](In v) { return scale * f(v); }, {zeros(size)}, {.order = 2}));
+      CHECK(gradcheck([&](In v) { return scale * f({v[0] - 1}); }, {ones(size)}));
+      for (const double factor : {-1.0, 0.0, 1.01})
+        CHECK(!gradcheck([&](In v) { return scale * (factor * f(v) + (1 - factor) * detach(f(v))); }, {zeros(size)}));
+    }
+  }
+  for (std::int64_t ties = 2; ties <= 20; ++ties) CHECK(gradcheck([](In v) { return max(v[0]); }, {ones(ties)}));
+}
+
+TEST_CASE("gradcheck passes no wrong gradient that noise or a NaN hides") {
+  const Tensor x = tensor({0.3, -0.7, 1.2}, 3);
+  const auto planted = [](const Tensor& v, double factor) { return factor * v + (1 - factor) * detach(v); };
+  CHECK(!gradcheck([&](In v) { return 1e14 + sum(sin(planted(v[0], 0))); }, {x}));
+  CHECK(!gradcheck([&](In v) { return 1e18 + sum(sin(planted(v[0], -1))); }, {x}));
+  CHECK(!gradcheck([&](In v) { return 1 + 1e-13 * sum(sin(planted(v[0], -1))); }, {x}));
+  const auto through_f32 = [](const Tensor& v) { return cast(1000 + sum(sin(cast(v, DType::f32))), DType::f64); };
+  CHECK(!gradcheck([&](In v) { return 1e-9 * through_f32(planted(v[0], 1.01)); }, {x}));
+  CHECK(gradcheck([](In v) { return log(v[0]); }, {x}));
+  // The second term is 0, with a slope of infinity minus infinity.
+  const auto nan_slope = [](const Tensor& v) { return sqrt(v - detach(v)) - sqrt(v - detach(v)); };
+  CHECK(!gradcheck([&](In v) { return log(v[0]) + nan_slope(v[0]); }, {x}));
 }
 
 TEST_CASE("gradcheck does not take curvature or large values for kinks") {
@@ -146,7 +184,36 @@ TEST_CASE("gradcheck refuses what it cannot judge") {
   check_error([&] { gradcheck([](In v) { return cast(v[0], DType::f32); }, {x}); }, {"gradcheck", "f32"});
   check_error([&] { gradcheck([](In v) { return v[0] * rand(2); }, {x}); }, {"gradcheck", "same values"});
   check_error([&] { gradcheck([](In v) { return log(-v[0]); }, {x}); }, {"gradcheck", "finite"});
-  CHECK(gradcheck(f, {zeros({0, 2})}, {.order = 2}).checked == 0);
+}
+
+TEST_CASE("a check that could judge nothing is not ok, and says what to do") {
+  const auto check_obstacle = [](const Function& f, const Tensor& x, const std::string& advice) {
+    const GradcheckReport report = gradcheck(f, {x}, {.order = 2});
+    INFO(report);
+    CHECK(!report.ok);
+    CHECK(printed(report).find(advice) != std::string::npos);
+  };
+  check_obstacle([](In v) { return v[0]; }, zeros({0, 2}), "no elements; pass some");
+  check_obstacle([](In v) { return sqrt(v[0]) + sqrt(-v[0]); }, zeros(2), "choose others");
+  check_obstacle([](In v) { return sin(v[0]) + 1e14; }, ones(2), "take large constants out");
+}
+
+TEST_CASE("gradcheck passes a gradient that is exactly zero, however it comes about") {
+  const Tensor x = tensor({0.3, -0.7, 1.1}, 3);
+  for (const Function& f : std::vector<Function>{
+           [](In v) { return 0 * v[0]; },
+           [](In v) { return relu(v[0] - 5); },
+           [](In v) { return sum(softmax(v[0])); },
+           [](In v) { return 1 + 1e-20 * sin(v[0]); },
+           [](In v) { return square(sin(v[0])) + square(cos(v[0])); },
+           [](In v) { return 1e6 * sum(layer_norm(v[0])); },
+           [&](In v) { return mse_loss(v[0], x); },
+       }) {
+    const GradcheckReport report = gradcheck(f, {x}, {.order = 2});
+    INFO(report);
+    CHECK(report.ok);
+    CHECK(!gradcheck([&](In v) { return f(v) + 1e-3 * sum(v[0] - detach(v[0])); }, {x}));
+  }
 }
 
 TEST_CASE("compare reports the differences in the output and in each gradient") {

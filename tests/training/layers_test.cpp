@@ -172,3 +172,17 @@ TEST_CASE("local_ncc stays within 0 to 1, and finds a shift, on an image from 0 
   for (int step = 0; step < 200; ++step) adam.step(-mean(local_ncc(shifted(shift), target)));
   check_values(shift, {1.5, -1.25}, 0.1);
 }
+
+TEST_CASE("tied parameters load from any one of their names, and must agree") {
+  struct Tied : nn::Module {
+    Parameter embedding = add("embedding", Parameter(zeros(2)));
+    Parameter head = add("head", embedding);
+  } net;
+  net.load_state({{"embedding", ones(2)}});
+  check_values(net.head.value(), {1, 1});
+  net.load_state({{"head", full(2, 2)}});
+  check_values(net.embedding.value(), {2, 2});
+  check_error([&] { net.load_state({{"embedding", ones(2)}, {"head", full(2, 5)}}); }, {"tied", "embedding", "head"});
+  check_error([&] { net.load_state({}); }, {"embedding"});
+  check_values(net.head.value(), {2, 2});
+}

@@ -60,6 +60,17 @@ TEST_CASE("a failed step changes nothing") {
   check_error([&] { adam.step(loss); }, {"step", "anew"});
 }
 
+TEST_CASE("Adam goes on after one huge gradient") {
+  for (const auto& [dtype, huge] : {std::pair{DType::f32, 1e20}, {DType::f32, 3e38}, {DType::f64, 1e200}}) {
+    const Parameter p(ones(1, dtype));
+    Adam adam({p}, {.learning_rate = 0.1});
+    adam.apply({full(1, huge, dtype)});
+    check_values(p.value(), {0.9}, 1e-6);
+    adam.apply({ones(1, dtype)});
+    check_values(p.value(), {0.8329942}, 1e-6);
+  }
+}
+
 TEST_CASE("optimisers refuse bad options") {
   const Parameter p(ones(1));
   check_error([] { Sgd(Parameters{}); }, {"Sgd", "at least one"});

@@ -134,7 +134,7 @@ def optimizers():
 
 
 def spatial_transformer():
-    """The network of examples/stn.hpp. Its weights are rounded to f16, which halves the file."""
+    """The network of examples/models/stn.hpp. Its weights are rounded to f16, which halves the file."""
     torch.set_default_dtype(torch.float32)
 
     def stack(channels, windows, features):

@@ -14,7 +14,8 @@ void check_all_close(const Tensors& actual, const Tensors& expected) {
   REQUIRE(actual.size() == expected.size());
   for (std::size_t i = 0; i < actual.size(); ++i) {
     INFO((i == 0 ? "the result" : "a gradient"));
-    check_close(actual[i], expected[i], tolerance_for(expected[i]));
+    // Among a few sums of terms from -1 to 1, all may cancel.
+    check_close(actual[i], expected[i], tolerance_for(expected[i]), expected[i].numel() < 8 ? 1 : 0);
   }
 }
 

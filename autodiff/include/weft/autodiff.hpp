@@ -1,3 +1,5 @@
+/// @file
+/// The tape, gradients, and ops of your own.
 #pragma once
 
 #include <cstddef>

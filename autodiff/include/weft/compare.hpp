@@ -1,3 +1,5 @@
+/// @file
+/// Comparing two forms of one computation.
 #pragma once
 
 #include <cstdint>
@@ -12,21 +14,23 @@ namespace weft {
 
 /// Options of compare.
 struct CompareOptions {
-  bool backward = true;  ///< Also compares the gradients of every floating input.
-  int repeats = 20;      ///< Timed runs, after one that is not timed.
-  std::optional<Backend> first_backend = {}, second_backend = {};  ///< Empty: the current one.
+  bool backward = true;                        ///< Also compares the gradients of every floating input.
+  int repeats = 20;                            ///< Timed runs, after one that is not timed.
+  std::optional<Backend> first_backend = {};   ///< Where the first runs. Empty: the current one.
+  std::optional<Backend> second_backend = {};  ///< Where the second runs.
 };
 
 /// How two forms of one computation differ in result and in cost.
 struct Comparison {
   /// The cost of one form.
   struct Side {
-    /// Medians, building the graph included: of the output alone, and of the output with the gradients (or 0).
-    double forward_ms, backward_ms;
-    /// Of the output, with the gradients if they are compared. The peak is above the bytes live before.
-    std::int64_t kernels, peak_bytes;
+    double forward_ms;        ///< The median time of the output alone, building the graph included.
+    double backward_ms;       ///< That of the output with the gradients, or 0.
+    std::int64_t kernels;     ///< For the output, with the gradients if they are compared.
+    std::int64_t peak_bytes;  ///< Likewise, above the bytes live before.
   };
-  Side first, second;   ///< In the order of compare's arguments.
+  Side first;           ///< Of compare's first function.
+  Side second;          ///< Of its second.
   double output_error;  ///< Largest absolute difference. NaN matches NaN, and is infinitely far from a number.
   std::vector<double> gradient_errors;  ///< One for each input, 0 if it is not floating; none without `backward`.
 };

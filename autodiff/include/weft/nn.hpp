@@ -1,3 +1,5 @@
+/// @file
+/// Modules and layers.
 #pragma once
 
 #include <cstdint>
@@ -24,7 +26,7 @@ class Module {
   Parameters parameters() const;
   /// Every parameter's value, under its dotted name.
   NamedTensors state() const;
-  /// All or nothing; names what is missing, extra or misshapen.
+  /// All or nothing; names what is missing, extra or misshapen. One name is enough for a tied parameter.
   void load_state(const NamedTensors& state);
   /// Sets the flag that Dropout reads, here and in every layer below.
   void set_training(bool is_training);
@@ -54,7 +56,8 @@ struct Linear : Module {
   Linear(std::int64_t in, std::int64_t out);
   /// [..., in] -> [..., out].
   Tensor operator()(const Tensor& x) const;
-  Parameter weight, bias;  ///< [out, in] and [out].
+  Parameter weight;  ///< [out, in].
+  Parameter bias;    ///< [out].
 };
 
 /// A convolution with a bias, channels first.
@@ -63,7 +66,8 @@ struct Conv : Module {
   Conv(std::int64_t in, std::int64_t out, const Shape& window, const ConvOptions& options = {});
   /// [N, in, *size] -> [N, out, *new size].
   Tensor operator()(const Tensor& x) const;
-  Parameter weight, bias;  ///< [out, in / groups, *window] and [out].
+  Parameter weight;  ///< [out, in / groups, *window].
+  Parameter bias;    ///< [out].
 
  private:
   ConvOptions options_;
@@ -75,7 +79,8 @@ struct LayerNorm : Module {
   explicit LayerNorm(std::int64_t features);
   /// [..., features] -> the same shape.
   Tensor operator()(const Tensor& x) const;
-  Parameter weight, bias;  ///< Both [features].
+  Parameter weight;  ///< The scale, [features].
+  Parameter bias;    ///< The shift, [features].
 };
 
 /// dropout in training mode, and nothing otherwise.

@@ -1,3 +1,5 @@
+/// @file
+/// Parameters, optimisers and minibatches.
 #pragma once
 
 #include <concepts>
@@ -9,7 +11,6 @@
 #include <weft/elementwise.hpp>
 #include <weft/tensor.hpp>
 
-// Parameters, optimisers and minibatches.
 namespace weft {
 
 namespace detail {
@@ -81,14 +82,19 @@ class Optimizer {
   std::shared_ptr<detail::OptimizerState> state_;
 };
 
-/// Options of Sgd. The weight decay is added to the gradient.
+/// Options of Sgd.
 struct SgdOptions {
-  double learning_rate = 0.01, momentum = 0, weight_decay = 0;
+  double learning_rate = 0.01;  ///< What the gradient is scaled by.
+  double momentum = 0;          ///< The share of the last update that carries over.
+  double weight_decay = 0;      ///< Times the parameter, it is added to the gradient.
 };
 /// Options of Adam.
 struct AdamOptions {
-  double learning_rate = 1e-3, beta1 = 0.9, beta2 = 0.999, epsilon = 1e-8;
-  double weight_decay = 0;  ///< Decoupled, as in AdamW.
+  double learning_rate = 1e-3;  ///< About the length of a step.
+  double beta1 = 0.9;           ///< The decay of the gradient's running mean.
+  double beta2 = 0.999;         ///< The decay of its running mean square.
+  double epsilon = 1e-8;        ///< Added to the root of that.
+  double weight_decay = 0;      ///< Decoupled, as in AdamW.
 };
 /// Stochastic gradient descent, with momentum if asked for.
 struct Sgd : Optimizer {

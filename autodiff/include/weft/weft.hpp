@@ -1,4 +1,5 @@
-// All of weft but <weft/xtensor.hpp>. The functions of <weft/io.hpp> need the target weft::io.
+/// @file
+/// All of weft but weft/xtensor.hpp. The functions of weft/io.hpp need the target weft::io.
 #pragma once
 
 #include <weft/arrange.hpp>

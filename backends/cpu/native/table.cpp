@@ -2,8 +2,8 @@
 
 #include <vector>
 
-#include "backends/cpu/native/sample/kernels.hpp"
-#include "backends/cpu/native/windows/kernels.hpp"
+#include "backends/cpu/native/kernels.hpp"
+#include "ops/sampling/samplers.hpp"
 #include "ops/windows/definitions.hpp"
 #include "ops/windows/separable.hpp"
 

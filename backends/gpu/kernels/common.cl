@@ -50,7 +50,7 @@ FUNCTION void ATOMIC_ADD_u8(GLOBAL u8* address, u8 value) {
   } while (seen != old);
 }
 
-// As core/random.hpp.
+// As core/graph/random.hpp.
 FUNCTION u64 random_bits(u64 key, u64 index) {
   u64 bits = key + (index + 1) * 0x9e3779b97f4a7c15UL;
   bits = (bits ^ (bits >> 30)) * 0xbf58476d1ce4e5b9UL;
@@ -59,7 +59,7 @@ FUNCTION u64 random_bits(u64 key, u64 index) {
 }
 
 // The first thread to meet a bad index fills in the report, a BadIndex.
-FUNCTION i64 check_index(i64 index, i64 size, i32 check, GLOBAL i64* report) {
+FUNCTION i64 check_index(i64 index, i64 size, i64 check, GLOBAL i64* report) {
   const i64 wrapped = index < 0 ? index + size : index;
   if (wrapped >= 0 && wrapped < size) return wrapped;
   if (COMPARE_AND_SWAP((GLOBAL u32*)report, 0U, 1U) == 0U) {

@@ -32,11 +32,13 @@ FUNCTION void sample_backward(const Arguments* a, const Taps* taps, index_t imag
   real sums[RANK] = {0};
   for (index_t channel = lane; channel < a->channels; channel += a->lanes) {
     const real cotangent = a->cotangent[result + channel * a->result_channel_stride];
+    // A sample that was masked out sends nothing, even beside a pixel that is NaN.
+    if (cotangent == 0) continue;
     const index_t pixels = image + channel * a->image_channel_stride;
 #if WANTS_IMAGE
     EACH_TAP(z, 2) EACH_TAP(y, 1) EACH_TAP(x, 0) {
-      const image_t share = (image_t)(cotangent * taps[2].weight[z] * taps[1].weight[y] * taps[0].weight[x]);
-      if (IS_INSIDE) ATOMIC_ADD(image_t, a->image_gradient + pixels + OFFSET, share);
+      const sum_t share = (sum_t)(cotangent * taps[2].weight[z] * taps[1].weight[y] * taps[0].weight[x]);
+      if (IS_INSIDE) ATOMIC_ADD(sum_t, a->image_gradient + pixels + OFFSET, share);
     }
 #endif
 #if WANTS_POSITIONS
@@ -81,7 +83,7 @@ KERNEL weft_kernel(PARAMETERS) {
   {
     const index_t point = first_point;
 #endif
-    real coordinate[RANK];
+    real coordinate[RANK], origin[RANK] = {0};
 #if IS_AFFINE
     const AffinePoint at = affine_point(&a, positions, point);
     UNROLL for (int axis = 0; axis < RANK; ++axis) coordinate[axis] = at.coordinate[axis];
@@ -89,13 +91,15 @@ KERNEL weft_kernel(PARAMETERS) {
     index_t rest = point;
     UNROLL for (int axis = 0; axis < RANK; ++axis) {
       coordinate[axis] = positions[point * a.point_stride + axis * a.component_stride];
-      if (a.is_flow) coordinate[axis] += (real)take_digit(&rest, a.out_size[axis]);
+      if (a.is_flow) origin[axis] = (real)take_digit(&rest, a.out_size[axis]);
     }
 #endif
     bool is_number = true;
     UNROLL for (int axis = 0; axis < RANK; ++axis) is_number = is_number && coordinate[axis] == coordinate[axis];
     Taps taps[3];
-    UNROLL for (int axis = 0; axis < RANK; ++axis) find_taps(&a, axis, is_number ? coordinate[axis] : 0, &taps[axis]);
+    UNROLL for (int axis = 0; axis < RANK; ++axis) {
+      find_taps(&a, axis, origin[axis], is_number ? coordinate[axis] : 0, &taps[axis]);
+    }
     UNROLL for (int axis = RANK; axis < 3; ++axis) lone_tap(&taps[axis]);
     const index_t result = batch * a.channels * a.points + point * a.result_point_stride;
 

@@ -10,9 +10,9 @@ typedef struct {
 
 FUNCTION real wrapped(real p, real period) { return p - floor(p / period) * period; }
 
-// Flips *chain where the image is mirrored.
-FUNCTION real reflected(const Arguments* a, int axis, real p, real* chain) {
-  if (a->in_size[axis] == 1 || (p >= 0 && p <= (real)(a->in_size[axis] - 1))) return p;
+// For a position outside the image. Flips *chain where the image is mirrored.
+FUNCTION real mirrored(const Arguments* a, int axis, real p, real* chain) {
+  if (a->in_size[axis] == 1) return p;
   const real low = a->align_corners ? 0.0f : -0.5f, span = (real)(a->in_size[axis] - a->align_corners);
   const real phase = wrapped(p - low, 2 * span);
   if (phase < span) return phase + low;
@@ -24,7 +24,8 @@ FUNCTION bool pads_position(const Arguments* a) {
   return TAPS != 4 && (a->padding == PADDING_BORDER || a->padding == PADDING_REFLECTION);
 }
 
-FUNCTION real padded_position(const Arguments* a, int axis, real coordinate, real* chain) {
+// The coordinate and the result count from the pixel `origin`, which is 0 but for a flow.
+FUNCTION real padded_position(const Arguments* a, int axis, real origin, real coordinate, real* chain) {
   *chain = a->scale[axis];
   real p = a->scale[axis] == 0 ? 0 : (coordinate + a->shift) * a->scale[axis] + a->offset[axis];
   if (fabs(p) > POSITION_BOUND) {
@@ -32,11 +33,11 @@ FUNCTION real padded_position(const Arguments* a, int axis, real coordinate, rea
     *chain = 0;
   }
   if (!pads_position(a)) return p;
-  if (a->padding == PADDING_REFLECTION) p = reflected(a, axis, p, chain);
-  const real last = (real)(a->in_size[axis] - 1);
-  if (p > 0 && p < last) return p;
+  const real low = -origin, high = (real)(a->in_size[axis] - 1) - origin;
+  if (a->padding == PADDING_REFLECTION && (p < low || p > high)) p = mirrored(a, axis, p + origin, chain) - origin;
+  if (p > low && p < high) return p;
   *chain = 0;
-  return p > 0 ? last : 0;
+  return p > low ? high : low;
 }
 
 // Sets tap k to the pixel that `centre`, a whole number, reads.
@@ -46,7 +47,7 @@ FUNCTION void place_tap(const Arguments* a, int axis, real centre, int k, Taps* 
     if (centre < 0 || centre > (real)(size - 1)) centre = wrapped(centre, (real)size);
   } else if (TAPS == 4 && a->padding == PADDING_REFLECTION) {
     real unused = 0;
-    centre = reflected(a, axis, centre, &unused);
+    if (centre < 0 || centre > (real)(size - 1)) centre = mirrored(a, axis, centre, &unused);
   }
 #if !IS_WIDE
   centre = fmin(fmax(centre, (real)-1), (real)(1 << 30));
@@ -61,14 +62,17 @@ FUNCTION real inner_cubic(real d) { return ((KEYS_A + 2) * d - (KEYS_A + 3)) * d
 FUNCTION real inner_cubic_slope(real d) { return (3 * (KEYS_A + 2) * d - 2 * (KEYS_A + 3)) * d; }
 
 // `coordinate` is not NaN.
-FUNCTION void find_taps(const Arguments* a, int axis, real coordinate, Taps* taps) {
-  const real p = padded_position(a, axis, coordinate, &taps->chain);
+FUNCTION void find_taps(const Arguments* a, int axis, real origin, real coordinate, Taps* taps) {
 #if TAPS == 1
-  place_tap(a, axis, rint(p), 0, taps);
+  // Ties go to the even pixel, so they count from one.
+  const real even = 2 * floor(origin / 2);
+  const real p = padded_position(a, axis, even, coordinate + (origin - even), &taps->chain);
+  place_tap(a, axis, rint(p) + even, 0, taps);
   taps->weight[0] = 1;
   taps->slope[0] = 0;
 #else
-  const real cell = floor(p), t = p - cell, s = 1 - t;
+  const real p = padded_position(a, axis, origin, coordinate, &taps->chain);
+  const real whole = floor(p), cell = whole + origin, t = p - whole, s = 1 - t;
   UNROLL for (int k = 0; k < TAPS; ++k) place_tap(a, axis, cell + (k + 1 - TAPS / 2), k, taps);
 #if TAPS == 2
   const real weights[] = {s, t}, slopes[] = {-1, 1};

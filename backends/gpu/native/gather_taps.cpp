@@ -55,7 +55,7 @@ void add_pass(Recipe& recipe, const TapPass& pass, Slot input, Slot output) {
   builder.add_divisor("inner", pass.inner);
   builder.add_divisors("size", sizes);
   builder.add_indices("first_row", first_rows);
-  recipe.steps.push_back(builder.finish(source, threads));
+  recipe.calls.push_back(builder.finish(source, threads));
 }
 
 }  // namespace weft::gpu

@@ -65,7 +65,7 @@ struct Patches {
     builder.add_indices("size", x_first({&WindowAxis::size}));
     builder.add_indices("stride", strides);
     Recipe recipe;
-    recipe.steps.push_back(builder.finish(extract_source, threads));
+    recipe.calls.push_back(builder.finish(extract_source, threads));
     return recipe;
   }
 
@@ -105,13 +105,13 @@ struct Patches {
 
 }  // namespace
 
-Recipe extract_patches_recipe(const plan::NativeRequest& request) {
+Recipe extract_patches_recipe(const plan::NativeRequest& request, const plan::Capabilities&) {
   const auto& definition = static_cast<const detail::ExtractPatches&>(*request.definition);
   const Patches patches{definition.windows, definition.layout, request.inputs[0], request};
   return request.wrt.empty() ? patches.extract() : patches.fold();
 }
 
-Recipe fold_recipe(const plan::NativeRequest& request) {
+Recipe fold_recipe(const plan::NativeRequest& request, const plan::Capabilities&) {
   const auto& definition = static_cast<const detail::Fold&>(*request.definition);
   const Patches patches{definition.windows, definition.layout, request.result, request};
   return request.wrt.empty() ? patches.fold() : patches.extract();

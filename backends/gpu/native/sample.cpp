@@ -7,6 +7,7 @@
 #include "backends/gpu/native/table.hpp"
 #include "backends/gpu/printer.hpp"
 #include "backends/gpu/schedule.hpp"
+#include "backends/plan/passes/passes.hpp"
 #include "ops/primitives.hpp"
 #include "ops/sampling/samplers.hpp"
 
@@ -14,7 +15,6 @@ namespace weft::gpu {
 namespace {
 
 using detail::divide_up;
-using detail::join_text;
 using detail::numel;
 using detail::PositionSource;
 using detail::rank_of;
@@ -55,6 +55,7 @@ std::int64_t theta_gradient_threads(std::int64_t sets, std::int64_t points) {
 /// One launch of a sampler or of its gradients.
 struct Sampler {
   const plan::NativeRequest& request;
+  bool may_widen;
   const detail::SampleDefinition& definition = static_cast<const detail::SampleDefinition&>(*request.definition);
   const SampleOptions& options = definition.options;
   const detail::TensorType &image = request.inputs[0], &positions = request.inputs[1], &result = request.result;
@@ -76,13 +77,13 @@ struct Sampler {
 
   /// What kernels/taps.cl reads.
   void add_axes(KernelBuilder& builder) const {
-    builder.define("TAPS", std::int64_t{1} << static_cast<int>(options.mode));
+    builder.define("TAPS", std::int64_t{detail::taps_along_an_axis(options.mode)});
     builder.define("PADDING_ZEROS", static_cast<int>(Padding::zeros));
     builder.define("PADDING_BORDER", static_cast<int>(Padding::border));
     builder.define("PADDING_REFLECTION", static_cast<int>(Padding::reflection));
     builder.define("PADDING_CIRCULAR", static_cast<int>(Padding::circular));
-    builder.define("POSITION_BOUND", join_text("((real)", std::llround(detail::position_bound), "L)"));
-    builder.define("KEYS_A", join_text("((real)", std::llround(detail::keys_a * 4), " / 4)"));
+    builder.define("POSITION_BOUND", fmt::format("((real){}L)", std::llround(detail::position_bound)));
+    builder.define("KEYS_A", fmt::format("((real){} / 4)", std::llround(detail::keys_a * 4)));
     static_assert(detail::keys_a * 4 == static_cast<int>(detail::keys_a * 4));
 
     const bool is_pixel = options.coords == Coords::pixel;
@@ -131,9 +132,13 @@ struct Sampler {
 
   Recipe recipe() const {
     Recipe recipe;
-    const Slot image_gradient{Slot::output, 0}, positions_gradient{Slot::output, wants(0) ? 1 : 0};
+    const std::int64_t pixels = numel(image.shape), updates = numel(result.shape) << rank_of(in);
+    const bool widens = wants(0) && may_widen && image.dtype == DType::f32 && plan::is_worth_widening(updates, pixels);
+    const DType sum = widens ? DType::f64 : image.dtype;
+    const Slot image_gradient = widens ? recipe.add_scratch(pixels, sum) : Slot{Slot::output, 0};
+    const Slot positions_gradient{Slot::output, wants(0) ? 1 : 0};
     const bool has_slopes = wants(1) && options.mode != Mode::nearest;
-    if (wants(0)) recipe.cleared.push_back({image_gradient, bytes_of(image)});
+    if (wants(0)) recipe.cleared.push_back({image_gradient, pixels * detail::size_of(sum)});
     if (wants(1) && !has_slopes) recipe.cleared.push_back({positions_gradient, bytes_of(positions)});
     if (!request.wrt.empty() && !wants(0) && !has_slopes) return recipe;
 
@@ -146,6 +151,7 @@ struct Sampler {
     builder.define("RANK", rank_of(in));
     builder.define("real", real);
     builder.define("image_t", image.dtype);
+    builder.define("sum_t", sum);
     builder.define("position_t", positions.dtype);
     builder.define("result_t", result.dtype);
     builder.define("WANTS_IMAGE", wants(0));
@@ -166,10 +172,11 @@ struct Sampler {
     } else {
       builder.add_input("cotangent", {Slot::input, 2}, result.dtype);
     }
-    if (wants(0)) builder.add_output("image_gradient", image_gradient, image.dtype);
+    if (wants(0)) builder.add_output("image_gradient", image_gradient, sum);
     if (has_slopes) builder.add_output("positions_gradient", partials, positions.dtype);
-    recipe.steps.push_back(
-        builder.finish(join_text(is_affine ? affine_source : "", taps_source, sample_source), threads));
+    recipe.calls.push_back(
+        builder.finish(fmt::format("{}{}{}", is_affine ? affine_source : "", taps_source, sample_source), threads));
+    if (widens) add_cast(recipe, image_gradient, sum, {Slot::output, 0}, image.dtype, pixels);
     if (has_copies) add_sum(recipe, partials, positions_gradient, positions.dtype, sets, copies / sets, set_size);
     return recipe;
   }
@@ -177,9 +184,11 @@ struct Sampler {
 
 }  // namespace
 
-Recipe sample_recipe(const plan::NativeRequest& request) { return Sampler{request}.recipe(); }
+Recipe sample_recipe(const plan::NativeRequest& request, const plan::Capabilities& capabilities) {
+  return Sampler{request, capabilities.widens_scatters}.recipe();
+}
 
-Recipe affine_grid_recipe(const plan::NativeRequest& request) {
+Recipe affine_grid_recipe(const plan::NativeRequest& request, const plan::Capabilities&) {
   const auto& definition = static_cast<const detail::AffineGridDefinition&>(*request.definition);
   const detail::TensorType& theta = request.inputs[0];
   const bool is_gradient = !request.wrt.empty();
@@ -201,7 +210,7 @@ Recipe affine_grid_recipe(const plan::NativeRequest& request) {
   builder.add_index("points", points);
   builder.add_divisor("point_threads", point_threads);
   add_affine(builder, theta, definition.size, definition.options.align_corners, definition.options.coords);
-  recipe.steps.push_back(builder.finish(join_text(affine_source, affine_grid_source), threads));
+  recipe.calls.push_back(builder.finish(fmt::format("{}{}", affine_source, affine_grid_source), threads));
   if (is_gradient) add_sum(recipe, result, output, theta.dtype, batch, point_threads, entries);
   return recipe;
 }

@@ -26,7 +26,7 @@ TapTable identity(std::int64_t size) {
 
 }  // namespace
 
-Recipe separable_recipe(const plan::NativeRequest& request) {
+Recipe separable_recipe(const plan::NativeRequest& request, const plan::Capabilities&) {
   const auto& filter = static_cast<const detail::Separable&>(*request.definition);
   const bool is_gradient = !request.wrt.empty();
   const DType dtype = request.result.dtype;

@@ -6,15 +6,15 @@
 namespace weft::gpu {
 
 /// Serves an op and its first derivatives, for every option and dtype.
-using NativeKernel = Recipe (*)(const plan::NativeRequest&);
+using NativeKernel = Recipe (*)(const plan::NativeRequest&, const plan::Capabilities&);
 
 /// nullptr if there is none.
 NativeKernel find_native(const plan::NativeRequest& request);
 
-Recipe sample_recipe(const plan::NativeRequest& request);
-Recipe affine_grid_recipe(const plan::NativeRequest& request);
-Recipe separable_recipe(const plan::NativeRequest& request);
-Recipe extract_patches_recipe(const plan::NativeRequest& request);
-Recipe fold_recipe(const plan::NativeRequest& request);
+Recipe sample_recipe(const plan::NativeRequest& request, const plan::Capabilities& capabilities);
+Recipe affine_grid_recipe(const plan::NativeRequest& request, const plan::Capabilities& capabilities);
+Recipe separable_recipe(const plan::NativeRequest& request, const plan::Capabilities& capabilities);
+Recipe extract_patches_recipe(const plan::NativeRequest& request, const plan::Capabilities& capabilities);
+Recipe fold_recipe(const plan::NativeRequest& request, const plan::Capabilities& capabilities);
 
 }  // namespace weft::gpu

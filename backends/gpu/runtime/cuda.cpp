@@ -9,8 +9,8 @@
 #include "backends/gpu/runtime/nvrtc.hpp"
 #include "backends/gpu/runtime/runtime.hpp"
 #include "core/error.hpp"
+#include "core/graph/types.hpp"
 #include "core/log.hpp"
-#include "core/types.hpp"
 
 namespace weft::gpu {
 namespace {
@@ -46,7 +46,7 @@ struct Driver {
     if (status == CUDA_SUCCESS) return;
     const char* name = nullptr;
     if (cuGetErrorName(status, &name) != CUDA_SUCCESS) name = "an unknown error";
-    fail("cuda", "expected ", expected, ", got ", name, " (", static_cast<int>(status), ")");
+    fail("cuda", "expected {}, got {} ({})", expected, name, static_cast<int>(status));
   }
 
   /// A context is current for one thread only. It is pushed for each call, so that any thread may call and a program
@@ -80,7 +80,7 @@ class CudaKernel : public Kernel {
   void launch(std::int64_t threads, std::span<const Argument> arguments) const override {
     const std::int64_t groups = detail::divide_up(threads, group_size);
     if (groups > std::numeric_limits<std::int32_t>::max()) {
-      fail("cuda", "expected a kernel of fewer than 2^31 groups, got ", groups);
+      fail("cuda", "expected a kernel of fewer than 2^31 groups, got {}", groups);
     }
     // The driver copies the values before it returns, and does not write to them.
     std::vector<void*> places;
@@ -111,7 +111,7 @@ class Cuda : public Runtime {
     const int architecture = 10 * attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR) +
                              attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR);
     // atomicAdd of doubles came with Pascal.
-    if (architecture < 60) fail("cuda", "expected a GPU of sm_60 or later, got sm_", architecture);
+    if (architecture < 60) fail("cuda", "expected a GPU of sm_60 or later, got sm_{}", architecture);
     driver_.check(driver_.cuDeviceTotalMem(&memory_bytes_, device), "the size of the GPU's memory");
 
     // A driver cannot load what a later major version compiled.
@@ -121,10 +121,11 @@ class Cuda : public Runtime {
 
     // The context that the CUDA runtime library uses too. It is retained last, and for the life of the process.
     driver_.check(driver_.cuDevicePrimaryCtxRetain(&driver_.context, device), "a context on the GPU");
-    detail::log_debug(detail::join_text("cuda: using device 0, sm_", architecture));
+    detail::log_debug(fmt::format("cuda: using device 0, sm_{}", architecture));
   }
 
   std::string_view name() const override { return "cuda"; }
+  bool adds_f64() const override { return true; }
   std::int64_t memory_bytes() const override { return static_cast<std::int64_t>(memory_bytes_); }
 
   Pointer allocate(std::int64_t bytes) const override {

@@ -63,9 +63,9 @@ ADD_BY_SWAPPING(double, ulong, atom_cmpxchg)
 
 std::string prelude(Dialect dialect) {
   const bool is_opencl = dialect == Dialect::opencl;
-  std::string text = detail::join_text("#define GROUP_SIZE ", group_size, "\n");
+  std::string text = fmt::format("#define GROUP_SIZE {}\n", group_size);
   for (const auto& [word, opencl, cuda] : spellings) {
-    text += detail::join_text("#define ", word, " ", is_opencl ? opencl : cuda, "\n");
+    text += fmt::format("#define {} {}\n", word, is_opencl ? opencl : cuda);
   }
   return text.append(is_opencl ? opencl_extras : "typedef double f64;\n");
 }

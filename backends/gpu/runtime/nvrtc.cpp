@@ -27,11 +27,10 @@ struct Nvrtc::Api {
   WEFT_IMPORT(nvrtcGetPTX);
 
   explicit Api(int major)
-      : library("cuda", "NVRTC, from the CUDA toolkit, on the library path", detail::join_text("libnvrtc.so.", major)) {
-  }
+      : library("cuda", "NVRTC, from the CUDA toolkit, on the library path", fmt::format("libnvrtc.so.{}", major)) {}
 
   void check(nvrtcResult status) const {
-    if (status != NVRTC_SUCCESS) detail::fail("cuda", "expected NVRTC to succeed, got ", nvrtcGetErrorString(status));
+    if (status != NVRTC_SUCCESS) detail::fail("cuda", "expected NVRTC to succeed, got {}", nvrtcGetErrorString(status));
   }
 
   /// The newest architecture that the compiler knows and `architecture` can run.
@@ -41,7 +40,7 @@ struct Nvrtc::Api {
     std::vector<int> known(count);
     check(nvrtcGetSupportedArchs(known.data()));
     std::erase_if(known, [&](int each) { return each > architecture; });
-    if (known.empty()) detail::fail("cuda", "expected a GPU that this NVRTC supports, got sm_", architecture);
+    if (known.empty()) detail::fail("cuda", "expected a GPU that this NVRTC supports, got sm_{}", architecture);
     return known.back();  // The list ascends.
   }
 
@@ -57,14 +56,14 @@ struct Nvrtc::Api {
 
 Nvrtc::Nvrtc(int architecture, int newest) {
   constexpr int oldest = 12;
-  if (newest < oldest) detail::fail("cuda", "expected a driver for CUDA ", oldest, " or later, got CUDA ", newest);
+  if (newest < oldest) detail::fail("cuda", "expected a driver for CUDA {} or later, got CUDA {}", oldest, newest);
   std::string first_failure;
   for (int major = newest; major >= oldest; --major) {
     try {
       api_ = std::make_unique<const Api>(major);
       const int closest = api_->closest_to(architecture);
       makes_machine_code_ = closest == architecture;
-      target_ = detail::join_text("--gpu-architecture=", makes_machine_code_ ? "sm_" : "compute_", closest);
+      target_ = fmt::format("--gpu-architecture={}{}", makes_machine_code_ ? "sm_" : "compute_", closest);
       return;
     } catch (const Error& error) {
       if (first_failure.empty()) first_failure = error.what();
@@ -86,7 +85,7 @@ std::string Nvrtc::compile(const std::string& source) const {
   if (const nvrtcResult status = api_->nvrtcCompileProgram(program, std::size(options), options);
       status != NVRTC_SUCCESS) {
     const std::string log = api_->read(program, api_->nvrtcGetProgramLogSize, api_->nvrtcGetProgramLog);
-    detail::fail("cuda", "expected a kernel to compile, got ", api_->nvrtcGetErrorString(status), ":\n", log.c_str());
+    detail::fail("cuda", "expected a kernel to compile, got {}:\n{}", api_->nvrtcGetErrorString(status), log.c_str());
   }
   return makes_machine_code_ ? api_->read(program, api_->nvrtcGetCUBINSize, api_->nvrtcGetCUBIN)
                              : api_->read(program, api_->nvrtcGetPTXSize, api_->nvrtcGetPTX);

@@ -14,8 +14,8 @@
 #include "backends/gpu/runtime/library.hpp"
 #include "backends/gpu/runtime/runtime.hpp"
 #include "core/error.hpp"
+#include "core/graph/types.hpp"
 #include "core/log.hpp"
-#include "core/types.hpp"
 
 namespace weft::gpu {
 namespace {
@@ -61,7 +61,7 @@ bool is_out_of_memory(cl_int status) {
 
 void check(cl_int status, std::string_view call) {
   if (status == CL_SUCCESS) return;
-  fail("opencl", "expected ", call, " to succeed, got error ", status,
+  fail("opencl", "expected {} to succeed, got error {}{}", call, status,
        is_out_of_memory(status) ? " (out of memory or resources)" : "");
 }
 
@@ -124,8 +124,8 @@ DeviceInfo choose_device(const Api& api) {
       }
     }
   }
-  fail("opencl", "expected a device with a compiler, the full profile of OpenCL 1.2 and groups of ", group_size,
-       " threads, got none");
+  fail("opencl", "expected a device with a compiler, the full profile of OpenCL 1.2 and groups of {} threads, got none",
+       group_size);
 }
 
 /// The launches that a thread has not yet waited for. clFinish also succeeds after a kernel that the driver gave up
@@ -181,6 +181,11 @@ class Opencl : public Runtime {
   }
 
   std::string_view name() const override { return "opencl"; }
+  bool adds_f64() const override {
+    const std::string extensions = device_.text(CL_DEVICE_EXTENSIONS);
+    return extensions.find("cl_khr_fp64") != std::string::npos &&
+           extensions.find("cl_khr_int64_base_atomics") != std::string::npos;
+  }
   std::int64_t memory_bytes() const override {
     return static_cast<std::int64_t>(device_.get<cl_ulong>(CL_DEVICE_GLOBAL_MEM_SIZE));
   }
@@ -255,9 +260,9 @@ class Opencl : public Runtime {
     for (const auto& [extension, use] : {std::pair("cl_khr_fp64", "f64 tensors"),
                                          std::pair("cl_khr_int64_base_atomics", "scatter-adds of i64 and f64")}) {
       if (extensions.find(extension) != std::string::npos) continue;
-      log += detail::join_text("\nThe device lacks ", extension, ", which ", use, " need.");
+      log += fmt::format("\nThe device lacks {}, which {} need.", extension, use);
     }
-    fail("opencl", "expected a kernel to compile for ", device_.text(CL_DEVICE_NAME), ", got:\n", log);
+    fail("opencl", "expected a kernel to compile for {}, got:\n{}", device_.text(CL_DEVICE_NAME), log);
   }
 
   Api api_;

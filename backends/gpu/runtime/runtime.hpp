@@ -39,6 +39,8 @@ class Runtime {
 
   virtual std::string_view name() const = 0;
   virtual std::int64_t memory_bytes() const = 0;
+  /// Whether kernels may add to an f64 atomically.
+  virtual bool adds_f64() const = 0;
 
   /// 0 if the device has no room.
   virtual Pointer allocate(std::int64_t bytes) const = 0;

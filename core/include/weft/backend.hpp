@@ -1,3 +1,5 @@
+/// @file
+/// Where graphs run, and what they cost.
 #pragma once
 
 #include <cstdint>

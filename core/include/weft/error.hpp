@@ -1,3 +1,5 @@
+/// @file
+/// The one exception type.
 #pragma once
 
 #include <stdexcept>

@@ -1,6 +1,12 @@
+/// @file
+/// Loading and saving files.
 #pragma once
 
+#include <array>
+#include <cstdint>
 #include <filesystem>
+#include <string>
+#include <vector>
 
 #include <weft/tensor.hpp>
 
@@ -17,6 +23,14 @@ Tensor load_npy(const Path& path);
 void save_npy(const Path& path, const Tensor& tensor);
 /// Reads NumPy's .npz, stored or deflated.
 NamedTensors load_npz(const Path& path);
+/// Which members of a .npz to load.
+struct NpzOptions {
+  std::vector<std::string> names = {};  ///< Only these, which must all be there. Empty for every member.
+  /// Where `names` is empty, leave out strings, objects, records, complex numbers and files that are no arrays.
+  bool skip_unsupported = false;
+};
+/// Reads some members of a .npz.
+NamedTensors load_npz(const Path& path, const NpzOptions& options);
 /// Reads every tensor of a safetensors file.
 NamedTensors load_safetensors(const Path& path);
 /// Writes a safetensors file, gzipped if the name ends in .gz.
@@ -33,9 +47,42 @@ struct Volume {
   Tensor data;    ///< f32 [1, C, D, H, W], scaled to real values; W is the file's fastest axis.
   Tensor affine;  ///< f64 [4, 4], voxel (x, y, z) to world.
 };
+/// The unit of an affine's world. The values are the NIfTI standard's, as are those of the next two.
+enum class SpaceUnit : std::uint8_t { unknown = 0, metre = 1, millimetre = 2, micron = 3 };
+/// The unit of a file's fourth axis.
+enum class TimeUnit : std::uint8_t {
+  unknown = 0,
+  second = 8,
+  millisecond = 16,
+  microsecond = 24,
+  hertz = 32,
+  parts_per_million = 40,
+  radians_per_second = 48,
+};
+/// What the voxels mean. It can hold the standard's other codes too.
+enum class Intent : std::int16_t { none = 0, label = 1002, displacement = 1006, vector = 1007 };
+
+/// What a NIfTI header says beyond the Volume.
+struct NiftiInfo {
+  SpaceUnit space_unit = SpaceUnit::unknown;  ///< Of the affine. Most programs take unknown for millimetres.
+  TimeUnit time_unit = TimeUnit::unknown;     ///< Of the next two.
+  double time_step = 1;                       ///< From one frame to the next.
+  double time_offset = 0;                     ///< Of the first frame.
+  Intent intent = Intent::none;               ///< What the voxels mean.
+  /// The numbers that some intents need, such as a statistic's degrees of freedom.
+  std::array<double, 3> intent_parameters = {};
+  /// The length of the fifth axis, or 0 if there is none: channel c * frames + t is component c at frame t. In saving,
+  /// 0 puts all the channels there if the intent is displacement or vector.
+  std::int64_t components = 0;
+};
+
 /// Reads NIfTI-1 or NIfTI-2.
 Volume load_nifti(const Path& path);
-/// Writes NIfTI, gzipped if the name ends in .gz.
+/// The same, and fills `info`.
+Volume load_nifti(const Path& path, NiftiInfo& info);
+/// Writes NIfTI, gzipped if the name ends in .gz. It has no units, and the channels are frames.
 void save_nifti(const Path& path, const Volume& volume);
+/// The same with units, a time step or an intent.
+void save_nifti(const Path& path, const Volume& volume, const NiftiInfo& info);
 
 }  // namespace weft::io

@@ -1,3 +1,5 @@
+/// @file
+/// Lists of sizes and of axes.
 #pragma once
 
 #include <concepts>

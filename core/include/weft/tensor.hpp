@@ -1,3 +1,5 @@
+/// @file
+/// Tensors, their dtypes, and evaluation.
 #pragma once
 
 #include <cstdint>
@@ -52,8 +54,9 @@ decltype(auto) visit_dtype(DType dtype, Visitor&& visitor) {
     case DType::i32: return visitor(std::int32_t{});
     case DType::i64: return visitor(std::int64_t{});
     case DType::f32: return visitor(float{});
-    default: return visitor(double{});
+    case DType::f64: break;
   }
+  return visitor(double{});
 }
 
 // Float to integer truncates and saturates, and NaN gives 0; a plain cast would be undefined there.

@@ -1,3 +1,5 @@
+/// @file
+/// Changing shapes, and picking elements. Negative axes count from the last.
 #pragma once
 
 #include <cstdint>
@@ -5,7 +7,6 @@
 
 #include <weft/tensor.hpp>
 
-// Changing shapes, and picking elements. Negative axes count from the last.
 namespace weft {
 
 /// As a slice's stop: the end of the axis.
@@ -15,7 +16,7 @@ inline constexpr std::int64_t to_end = std::numeric_limits<std::int64_t>::max();
 enum class Padding {
   zeros,       ///< A fill value.
   border,      ///< The nearest edge.
-  reflection,  ///< The mirror image.
+  reflection,  ///< The mirror image, about the edge pixel; for a sampler without align_corners, about its outer side.
   circular,    ///< The opposite side.
 };
 
@@ -44,11 +45,13 @@ Tensor concat(const Tensors& parts, int axis = 0);
 /// Joins along a new axis.
 Tensor stack(const Tensors& parts, int axis = 0);
 /// Pads the last before.size() axes; a negative amount crops. Reflection does not repeat the edge.
+/// Circular padding wraps first and crops after, unlike PyTorch's.
 Tensor pad(const Tensor& x, const Shape& before, const Shape& after, Padding padding = Padding::zeros, double fill = 0);
 /// Each element minus the one before it.
 Tensor diff(const Tensor& x, int axis = -1);
 
-/// result[i][j] = x[index[i][j]][j] for axis 0, and so on. An index out of range throws when evaluated.
+/// result[i][j] = x[index[i][j]][j] for axis 0, and so on. A negative index counts from the end; one
+/// out of range throws when evaluated.
 Tensor gather(const Tensor& x, int axis, const Tensor& index);
 /// base, with values[i][j] added at [index[i][j]][j] for axis 0, and so on.
 Tensor scatter_add(const Tensor& base, int axis, const Tensor& index, const Tensor& values);

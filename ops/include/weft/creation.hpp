@@ -1,3 +1,5 @@
+/// @file
+/// Making tensors: from data, from constants, and at random.
 #pragma once
 
 #include <initializer_list>

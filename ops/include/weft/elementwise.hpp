@@ -1,3 +1,5 @@
+/// @file
+/// Elementwise ops, with NumPy's broadcasting.
 #pragma once
 
 #include <cstdint>
@@ -5,7 +7,6 @@
 
 #include <weft/tensor.hpp>
 
-// Elementwise ops, with NumPy's broadcasting.
 namespace weft {
 
 class Parameter;

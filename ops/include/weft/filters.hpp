@@ -1,10 +1,11 @@
+/// @file
+/// Filters over images [N, C, *size] of 1, 2 or 3 spatial dimensions.
+/// In a window and its options, one entry serves every spatial axis.
 #pragma once
 
 #include <weft/arrange.hpp>
 #include <weft/tensor.hpp>
 
-// Filters over images [N, C, *size] of 1, 2 or 3 spatial dimensions.
-// In a window and its options, one entry serves every spatial axis.
 namespace weft {
 
 /// Options of conv.
@@ -15,11 +16,12 @@ struct ConvOptions {
   bool same = false;            ///< TensorFlow's SAME. Excludes `padding`.
   std::int64_t groups = 1;      ///< Splits the channels into this many convolutions.
   Impl impl = Impl::automatic;  ///< Fused or composed.
+  bool allow_winograd = true;   ///< Lets 3 x 3 layers of many f32 channels run faster, with larger rounding errors.
 };
 /// Cross-correlation with weight [out, in/groups, *window], as in PyTorch.
 Tensor conv(const Tensor& image, const Tensor& weight, const ConvOptions& options = {});
 
-/// Options of max_pool and avg_pool.
+/// Options of max_pool and avg_pool. They have no Impl, and run as Impl::automatic does.
 struct PoolOptions {
   Shape stride = {};  ///< Empty: the window.
   Shape padding = 0;  ///< On both sides; at most half the window.

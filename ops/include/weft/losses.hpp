@@ -1,8 +1,9 @@
+/// @file
+/// Normalisation, losses, and measures of displacement fields. Images are channels first; integers give f32.
 #pragma once
 
 #include <weft/tensor.hpp>
 
-// Normalisation, losses, and measures of displacement fields. Images are channels first; integers give f32.
 namespace weft {
 
 /// Mean 0 and variance 1 over the last axis.
@@ -22,7 +23,7 @@ Tensor cross_entropy(const Tensor& logits, const Tensor& labels);
 Tensor masked_mean(const Tensor& x, const Tensor& mask);
 /// Per pixel: the squared correlation of two images [N, C, *size] over a window, 0 to 1.
 Tensor local_ncc(const Tensor& a, const Tensor& b, int window = 9);
-/// Per pixel: the structural similarity of two images [N, C, *size] with values from 0 to 1.
+/// Per pixel: the structural similarity of two images [N, C, *size] with values from 0 to 1, or u8 from 0 to 255.
 Tensor ssim(const Tensor& a, const Tensor& b, int window = 7);
 
 /// The sum over the spatial axes of [N, C, *size] of the mean squared difference between neighbours.

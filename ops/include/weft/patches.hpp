@@ -1,9 +1,10 @@
+/// @file
+/// Sliding windows, in 1, 2 or 3 spatial dimensions. In a window and its options, one entry serves every spatial axis.
 #pragma once
 
 #include <weft/sampling.hpp>
 #include <weft/tensor.hpp>
 
-// Sliding windows, in 1, 2 or 3 spatial dimensions. In a window and its options, one entry serves every spatial axis.
 namespace weft {
 
 /// Options of extract_patches and fold.

@@ -1,8 +1,9 @@
+/// @file
+/// Reductions and products. An empty list of axes reduces nothing.
 #pragma once
 
 #include <weft/tensor.hpp>
 
-// Reductions and products. An empty list of axes reduces nothing.
 namespace weft {
 
 /// The sum of everything. Integers and booleans give i64.

@@ -1,9 +1,10 @@
+/// @file
+/// Changing an image's size, in 1, 2 or 3 spatial dimensions.
 #pragma once
 
 #include <weft/sampling.hpp>
 #include <weft/tensor.hpp>
 
-// Changing an image's size, in 1, 2 or 3 spatial dimensions.
 namespace weft {
 
 /// Where output index i of m falls in an input of size n.

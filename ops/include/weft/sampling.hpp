@@ -1,9 +1,10 @@
+/// @file
+/// Sampling at arbitrary positions, in 1, 2 or 3 spatial dimensions.
 #pragma once
 
 #include <weft/arrange.hpp>
 #include <weft/tensor.hpp>
 
-// Sampling at arbitrary positions, in 1, 2 or 3 spatial dimensions.
 namespace weft {
 
 /// How values between pixel centres are found.

@@ -1,4 +1,5 @@
-// Copying to and from xtensor. Outside the umbrella header, because it needs xtensor's.
+/// @file
+/// Copying to and from xtensor. Outside the umbrella header, because it needs xtensor's.
 #pragma once
 
 #if __has_include(<xtensor/containers/xarray.hpp>)

@@ -37,14 +37,8 @@ Layout layout(const Case& row) {
 }
 
 Function sampler(const Case& row, Impl impl) {
-  const SampleOptions options{
-      .mode = mode(row),
-      .padding = choice(row, "padding", {"zeros", "border", "reflection", "circular"}, Padding::zeros),
-      .fill = number(row, "fill"),
-      .align_corners = flag(row, "align_corners"),
-      .coords = coords(row),
-      .layout = layout(row),
-      .impl = impl};
+  SampleOptions options = sample_options(row);
+  options.impl = impl;
   if (row.op == "grid_sample") return [=](const Tensors& x) { return grid_sample(x[0], x[1], options); };
   if (row.op == "flow_sample") return [=](const Tensors& x) { return flow_sample(x[0], x[1], options); };
   return [=, size = row.list("size")](const Tensors& x) { return affine_sample(x[0], x[1], size, options); };
@@ -123,6 +117,15 @@ std::vector<Case> read_cases(const std::filesystem::path& stem) {
     rows.push_back(std::move(row));
   }
   return rows;
+}
+
+SampleOptions sample_options(const Case& row) {
+  return {.mode = mode(row),
+          .padding = choice(row, "padding", {"zeros", "border", "reflection", "circular"}, Padding::zeros),
+          .fill = number(row, "fill"),
+          .align_corners = flag(row, "align_corners"),
+          .coords = coords(row),
+          .layout = layout(row)};
 }
 
 Function operation(const Case& row, Impl impl) {

@@ -28,6 +28,7 @@ struct Case {
 /// Reads STEM.tsv and STEM.safetensors.
 std::vector<Case> read_cases(const std::filesystem::path& stem);
 
+SampleOptions sample_options(const Case& row);
 /// The row's op as a function of its inputs. The options are parsed here, not at each call.
 Function operation(const Case& row, Impl impl);
 

@@ -33,7 +33,9 @@ void check_arrays(const std::string& role, const Tensors& actual, const Tensors&
     INFO(role << ' ' << i << ": " << actual[i].shape() << ", expected " << expected[i].shape());
     const double tolerance = dtype == DType::f64 && expected[i].dtype() == DType::f64 ? 1e-9 : 1e-4;
     CHECK(actual[i].dtype() == dtype);
-    CHECK(relative_error(actual[i], expected[i]) <= tolerance);
+    // The cases' numbers are about 1, so an array this small is what rounding left of their sums.
+    const bool has_cancelled = relative_error(zeros(expected[i].shape()), expected[i], 1) < 1e-12;
+    CHECK(relative_error(actual[i], expected[i], has_cancelled ? 1 : 0) <= tolerance);
   }
 }
 

@@ -1,0 +1,15 @@
+// The gradient of every primitive.
+#pragma once
+
+#include "core/graph/node.hpp"
+
+namespace weft::detail {
+
+/// Adds what `cotangent` of `output` contributes to input number `input`, to that input's `running` gradient.
+/// A tensor that holds nothing stands for "no gradient", in `running` and in the result.
+Tensor pull_back(const Tensor& output, int input, const Tensor& cotangent, const Tensor& running);
+
+/// The sum of two gradients, either of which may be absent.
+Tensor add_gradients(const Tensor& a, const Tensor& b);
+
+}  // namespace weft::detail

@@ -1,0 +1,187 @@
+// Walking the tape backwards. It only builds more graph.
+#include <optional>
+#include <utility>
+
+#include <weft/autodiff.hpp>
+#include <weft/reduction.hpp>
+
+#include "autodiff/tape/rules.hpp"
+#include "core/graph/walk.hpp"
+#include "ops/primitives.hpp"
+
+namespace weft {
+
+using namespace detail;
+
+namespace {
+
+// The nodes between the inputs and the output, in an order in which each comes after those it reads.
+// Tracked nodes other than leaves never drop their inputs, so these may be followed without the lock.
+struct Tape {
+  struct Entry {
+    const Tensor* tensor = nullptr;
+    std::size_t first_edge = 0, edge_count = 0;
+    bool is_wanted = false;
+    bool leads_to_wanted = false;
+    Tensor gradient = {};
+  };
+  std::vector<Entry> entries;
+  std::vector<int> edges;
+  std::vector<int> wanted;  // An entry for each input, or -1 if the output does not reach it.
+
+  Tape(const Tensor& output, const Tensors& inputs) {
+    std::uint64_t oldest = std::numeric_limits<std::uint64_t>::max();
+    for (const Tensor& input : inputs) oldest = std::min(oldest, node_of(input).sequence);
+    const auto enter = [&](const Node& node) {
+      return node.is_tracked && node.sequence > oldest && !is_any_of<prim::Input, prim::Leaf>(node.op);
+    };
+    entries.reserve(64);
+    edges.reserve(128);
+    wanted.reserve(inputs.size());
+    const std::lock_guard lock(graph_mutex());
+    walk({&output, 1}, enter, [&](const Tensor& tensor) {
+      const Node& node = node_of(tensor);
+      entries.push_back({&tensor, edges.size(), enter(node) ? node.inputs.size() : 0});
+      if (!enter(node)) return;
+      for (const Tensor& input : node.inputs) edges.push_back(node_of(input).walk_position);
+    });
+    for (const Tensor& input : inputs) {
+      const Node& node = node_of(input);
+      const bool is_reached = node.walk_stamp == node_of(output).walk_stamp;
+      wanted.push_back(is_reached ? node.walk_position : -1);
+      if (is_reached) entries[node.walk_position].is_wanted = true;
+    }
+    for (Entry& entry : entries) {
+      entry.leads_to_wanted = entry.is_wanted || std::ranges::any_of(inputs_of(entry), [&](int input) {
+                                return entries[input].leads_to_wanted;
+                              });
+      // One backward pass is no reason to keep the forward pass, which it would be the last to read.
+      const Node& node = node_of(*entry.tensor);
+      if (entry.leads_to_wanted && !std::exchange(node.was_differentiated, true)) node.was_computed = false;
+    }
+  }
+
+  std::span<const int> inputs_of(const Entry& entry) const {
+    return std::span(edges).subspan(entry.first_edge, entry.edge_count);
+  }
+
+  // The gradient of a slice or a gather adds into its source's. Where the source is only a view, it goes straight to
+  // what that views. Else each slice(slice(x)) of a stencil would fill, and then add, zeros of nearly x's size.
+  void pull_back_through_views(const Entry& reader) {
+    const Node& node = node_of(*reader.tensor);
+    Entry* source = &entries[inputs_of(reader)[0]];
+    const auto is_skipped = [&]<class View>(const View&) {
+      return !source->is_wanted && source->edge_count > 0 && is_any_of<View>(node_of(*source->tensor).op);
+    };
+    std::optional<prim::Slice> window;
+    if (const auto* slice = std::get_if<prim::Slice>(&node.op)) window = *slice;
+    for (; window && is_skipped(prim::Slice()); source = &entries[inputs_of(*source)[0]]) {
+      const auto& outer = std::get<prim::Slice>(node_of(*source->tensor).op);
+      for (std::size_t axis = 0; axis < outer.start.size(); ++axis) {
+        window->start[axis] = outer.start[axis] + outer.step[axis] * window->start[axis];
+        window->step[axis] *= outer.step[axis];
+      }
+    }
+    const TensorType& viewed = type_of(*source->tensor);
+    while (is_skipped(prim::Reshape())) source = &entries[inputs_of(*source)[0]];
+    Tensor& running = source->gradient;
+    running = holds_value(running) ? reshaped(running, viewed.shape) : constant(0, viewed.dtype, viewed.shape);
+    running = window ? place(running, reader.gradient, window->start, window->step, true)
+                     : pull_back(*reader.tensor, 0, reader.gradient, running);
+    running = reshaped(running, source->tensor->shape());
+  }
+};
+
+Tensors user_gradients(const Node& node, const Tensor& cotangent) {
+  const auto* call = std::get_if<prim::Call>(&node.op);
+  if (call == nullptr || !call->definition->has_backward()) return {};
+  return call->definition->backward(node.inputs, cotangent);
+}
+
+Tensors differentiate(std::string_view op, const Tensor& output, const Tensors& inputs, const Tensor& cotangent) try {
+  for (std::size_t i = 0; i < inputs.size(); ++i) {
+    if (!node_of(op, inputs[i]).is_tracked)
+      fail(op, "expected tracked inputs, got an untracked one at {}; see track", i);
+  }
+  Tape tape(output, inputs);
+  tape.entries.back().gradient = cotangent;
+  for (auto entry = tape.entries.rbegin(); entry != tape.entries.rend(); ++entry) {
+    if (!holds_value(entry->gradient) || entry->edge_count == 0 || !entry->leads_to_wanted) continue;
+    if (is_any_of<prim::Slice, prim::Gather>(node_of(*entry->tensor).op)) {
+      if (tape.entries[tape.inputs_of(*entry)[0]].leads_to_wanted) tape.pull_back_through_views(*entry);
+      continue;
+    }
+    const Tensors from_user = user_gradients(node_of(*entry->tensor), entry->gradient);
+    int i = 0;
+    for (const int input : tape.inputs_of(*entry)) {
+      if (Tape::Entry& source = tape.entries[input]; source.leads_to_wanted) {
+        source.gradient = from_user.empty() ? pull_back(*entry->tensor, i, entry->gradient, source.gradient)
+                                            : add_gradients(source.gradient, from_user[i]);
+      }
+      ++i;
+    }
+  }
+  Tensors gradients(inputs.size());
+  for (std::size_t i = 0; i < inputs.size(); ++i) {
+    if (tape.wanted[i] >= 0) gradients[i] = tape.entries[tape.wanted[i]].gradient;
+    if (!holds_value(gradients[i])) gradients[i] = constant(0, inputs[i].dtype(), inputs[i].shape());
+    // A rule may have passed on the cotangent, or another input's gradient.
+    gradients[i] = distinct_from(gradients[i], gradients[i]);
+  }
+  return gradients;
+} catch (const std::bad_alloc&) {
+  fail(op, "out of memory");
+}
+
+}  // namespace
+
+Tensor track(const Tensor& x) {
+  const DType dtype = type_of("track", x).dtype;
+  if (!is_floating(dtype)) fail("track", "expected f32 or f64, got {}", dtype);
+  return make_leaf(x, true);
+}
+
+Tensor detach(const Tensor& x) { return node_of("detach", x).is_tracked ? make_leaf(x, false) : x; }
+
+Tensors grad(const Tensor& scalar, const Tensors& inputs) {
+  const auto& [shape, dtype] = type_of("grad", scalar);
+  if (numel(shape) != 1) fail("grad", "expected one element, got shape {}; reduce it, or use vjp", shape);
+  return differentiate("grad", scalar, inputs, constant(1, dtype, shape));
+}
+
+Tensors vjp(const Tensor& output, const Tensors& inputs, const Tensor& cotangent) {
+  const auto& [shape, dtype] = type_of("vjp", output);
+  if (type_of("vjp", cotangent).shape != shape) {
+    fail("vjp", "expected a cotangent of the output's shape {}, got {}", shape, cotangent.shape());
+  }
+  return differentiate("vjp", output, inputs, as_dtype(cotangent, dtype));
+}
+
+// A vjp is linear in its cotangent, and the gradient of that linear map is the jvp.
+Tensor jvp(const Function& f, const Tensors& inputs, const Tensors& tangents) {
+  if (!f) fail("jvp", "expected a function, got an empty one");
+  if (tangents.size() != inputs.size()) fail("jvp", "expected {} tangents, got {}", inputs.size(), tangents.size());
+  Tensors arguments = inputs;
+  Tensors variables;
+  Tensors directions;
+  for (std::size_t i = 0; i < inputs.size(); ++i) {
+    const auto& [shape, dtype] = type_of("jvp", inputs[i]);
+    if (!is_floating(dtype)) continue;
+    if (type_of("jvp", tangents[i]).shape != shape) {
+      fail("jvp", "expected tangent {} to have its input's shape {}, got {}", i, shape, tangents[i].shape());
+    }
+    arguments[i] = variables.emplace_back(tracked_alias(inputs[i]));
+    directions.push_back(as_dtype(tangents[i], dtype));
+  }
+  const Tensor output = f(arguments);
+  const auto& [shape, dtype] = type_of("jvp", output);
+  Tensor zero = constant(0, floating(dtype), shape);
+  if (!output.is_tracked()) return zero;
+  const Tensor cotangent = tracked_alias(zero);
+  const Tensors gradients = vjp(output, variables, cotangent);
+  Tensor total = constant(0, dtype);
+  for (std::size_t i = 0; i < variables.size(); ++i) total += sum(gradients[i] * directions[i]);
+  return grad(total, {cotangent})[0];
+}
+
+}  // namespace weft

@@ -1,0 +1,71 @@
+#include <algorithm>
+
+#include <weft/arrange.hpp>
+#include <weft/creation.hpp>
+#include <weft/train.hpp>
+
+#include "core/error.hpp"
+#include "core/graph/node.hpp"
+
+namespace weft {
+
+using namespace detail;
+
+namespace {
+constexpr auto op = "batches";
+}
+
+struct Batches::Epoch {
+  Tensors data;
+  Tensor order;  ///< Holds nothing without shuffling.
+  std::int64_t batch_size;
+  std::int64_t count;
+};
+
+Tensors Batches::Iterator::operator*() const {
+  if (!epoch_ || index_ >= epoch_->count) fail(op, "expected an iterator at a batch, got one past the last");
+  const auto rows_of = [&](const Tensor& x) {
+    return slice(x, 0, index_ * epoch_->batch_size, (index_ + 1) * epoch_->batch_size);
+  };
+  const Tensor rows = holds_value(epoch_->order) ? rows_of(epoch_->order) : Tensor();
+  Tensors batch = epoch_->data;
+  for (Tensor& x : batch) x = holds_value(rows) ? index_select(x, 0, rows) : rows_of(x);
+  return batch;
+}
+
+Batches::Iterator& Batches::Iterator::operator++() {
+  ++index_;
+  return *this;
+}
+
+Batches::Iterator Batches::begin() const {
+  Iterator first;
+  first.epoch_ = epoch_;
+  return first;
+}
+
+Batches::Iterator Batches::end() const {
+  Iterator last = begin();
+  last.index_ = size();
+  return last;
+}
+
+std::int64_t Batches::size() const { return epoch_ ? epoch_->count : 0; }
+
+Batches batches(const Tensors& data, std::int64_t size, bool shuffle) {
+  if (size < 1) fail(op, "expected a batch size of at least 1, got {}", size);
+  if (data.empty()) fail(op, "expected at least one tensor, got none");
+  for (const Tensor& x : data) {
+    if (type_of(op, x).shape.empty()) fail(op, "expected tensors with an axis to cut, got a scalar");
+    if (x.size(0) != data[0].size(0)) {
+      fail(op, "expected tensors of equal length along axis 0, got {} and {}", data[0].shape(), x.shape());
+    }
+  }
+  const std::int64_t rows = data[0].size(0), batch_size = std::min(size, std::max<std::int64_t>(rows, 1));
+  Batches epoch;
+  epoch.epoch_ = std::make_shared<Batches::Epoch>(
+      Batches::Epoch{data, shuffle ? randperm(rows) : Tensor(), batch_size, divide_up(rows, batch_size)});
+  return epoch;
+}
+
+}  // namespace weft

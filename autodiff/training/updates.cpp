@@ -1,0 +1,141 @@
+// The update rules. Each result is one Call, and the planner fuses a parameter's Calls into one pass over it.
+#include <cmath>
+#include <utility>
+
+#include <weft/creation.hpp>
+#include <weft/reduction.hpp>
+
+#include "autodiff/training/optimizer.hpp"
+#include "ops/formula.hpp"
+
+namespace weft {
+namespace {
+
+using namespace detail;
+
+/// A result of the first input's type that is off the tape, so that it lets go of its inputs once evaluated.
+template <Formula::Body Body, class... Inputs>
+Tensor off_tape(const char* name, const Tensor& first, const Inputs&... rest) {
+  Tensors inputs;
+  inputs.reserve(1 + sizeof...(rest));
+  inputs.push_back(first);
+  (inputs.push_back(rest), ...);
+  return make_node(prim::Call{formula<Body>(name), Impl::automatic}, type_of(first), std::move(inputs), false);
+}
+
+Tensor add_scaled(const Tensors& in) { return in[0] + in[1] * in[2]; }
+
+// One square that overflowed would freeze its parameter for good. Adam's step does not depend on a gradient's scale.
+Tensor squarable(const Tensor& gradient) {
+  const double limit = gradient.dtype() == DType::f32 ? 0x1p63 : 0x1p511;
+  return clamp(gradient, constant(-limit, gradient.dtype()), constant(limit, gradient.dtype()));
+}
+Tensor blend(const Tensors& in) { return in[0] * in[1] + squarable(in[2]) * in[3]; }
+Tensor blend_square(const Tensors& in) { return in[0] * in[1] + square(squarable(in[2])) * in[3]; }
+
+Tensor adam_value(const Tensors& in) {
+  const Tensor &value = in[0], &average = in[1], &average_square = in[2];
+  const Tensor &kept = in[3], &step_size = in[4], &square_correction = in[5], &epsilon = in[6];
+  return value * kept - step_size * average / (sqrt(average_square * square_correction) + epsilon);
+}
+
+class SgdState final : public OptimizerState {
+ public:
+  SgdState(Parameters parameters, const SgdOptions& options)
+      : OptimizerState("Sgd", std::move(parameters), options.learning_rate,
+                       std::vector<std::string>(options.momentum == 0 ? 0 : 1, "momentum_buffer")),
+        options_(options) {
+    check_amount("Sgd", "momentum", options.momentum);
+    check_amount("Sgd", "weight decay", options.weight_decay);
+  }
+
+  std::vector<double> coefficients() const override {
+    return {options_.weight_decay, options_.momentum, -learning_rate};
+  }
+
+  void update(const Tensor& value, const Tensor& gradient, const Tensors& moments, const Tensors& numbers,
+              Tensors& results) const override {
+    Tensor direction = gradient;
+    if (options_.weight_decay != 0) direction = off_tape<add_scaled>("sgd", direction, value, numbers[weight_decay]);
+    if (options_.momentum != 0) {
+      direction = off_tape<add_scaled>("sgd", direction, moments[0], numbers[momentum]);
+      results.push_back(direction);
+    }
+    results.push_back(off_tape<add_scaled>("sgd", value, direction, numbers[minus_rate]));
+  }
+
+ private:
+  enum Coefficient { weight_decay, momentum, minus_rate };
+  SgdOptions options_;
+};
+
+class AdamState final : public OptimizerState {
+ public:
+  AdamState(Parameters parameters, const AdamOptions& options)
+      : OptimizerState("Adam", std::move(parameters), options.learning_rate, {"exp_avg", "exp_avg_sq"}),
+        options_(options) {
+    for (const double beta : {options.beta1, options.beta2}) {
+      if (!(beta >= 0 && beta < 1)) fail("Adam", "expected beta1 and beta2 of at least 0 and below 1, got {}", beta);
+    }
+    check_amount("Adam", "epsilon", options.epsilon);
+    check_amount("Adam", "weight decay", options.weight_decay);
+  }
+
+  // Differences from 1 are taken here, in double: in f32, 1 - 0.999 is wrong in its fifth digit.
+  std::vector<double> coefficients() const override {
+    const auto unbiased = [&](double beta) { return 1 / (1 - std::pow(beta, static_cast<double>(steps + 1))); };
+    return {options_.beta1,
+            1 - options_.beta1,
+            options_.beta2,
+            1 - options_.beta2,
+            1 - learning_rate * options_.weight_decay,
+            learning_rate * unbiased(options_.beta1),
+            unbiased(options_.beta2),
+            options_.epsilon};
+  }
+
+  void update(const Tensor& value, const Tensor& gradient, const Tensors& moments, const Tensors& numbers,
+              Tensors& results) const override {
+    const Tensor average = off_tape<blend>("adam", moments[0], numbers[beta1], gradient, numbers[rest1]);
+    const Tensor average_square = off_tape<blend_square>("adam", moments[1], numbers[beta2], gradient, numbers[rest2]);
+    results.push_back(average);
+    results.push_back(average_square);
+    results.push_back(off_tape<adam_value>("adam", value, average, average_square, numbers[kept], numbers[step_size],
+                                           numbers[square_correction], numbers[epsilon]));
+  }
+
+ private:
+  enum Coefficient { beta1, rest1, beta2, rest2, kept, step_size, square_correction, epsilon };
+  AdamOptions options_;
+};
+
+// In f64, since the gradients that most need clipping are those whose squares overflow f32.
+Tensor clipping_factor(const Tensors& inputs) {
+  Tensor total = zeros({}, DType::f64);
+  for (std::size_t i = 1; i < inputs.size(); ++i) total += sum(square(cast(inputs[i], DType::f64)));
+  return minimum(inputs[0] / (sqrt(total) + 1e-6), 1);
+}
+
+}  // namespace
+
+Sgd::Sgd(Parameters parameters, const SgdOptions& options)
+    : Optimizer(std::make_shared<SgdState>(std::move(parameters), options)) {}
+
+Adam::Adam(Parameters parameters, const AdamOptions& options)
+    : Optimizer(std::make_shared<AdamState>(std::move(parameters), options)) {}
+
+Tensors clip_by_norm(const Tensors& gradients, double max_norm) {
+  constexpr auto op = "clip_by_norm";
+  if (!(max_norm >= 0)) fail(op, "expected a norm of at least 0, got {}", max_norm);
+  Tensors inputs = {argument(max_norm, DType::f64)};
+  for (const Tensor& gradient : gradients) {
+    if (!is_floating(type_of(op, gradient).dtype)) fail(op, "expected floating gradients, got {}", gradient.dtype());
+    inputs.push_back(gradient);
+  }
+  const Tensor factor = call(formula<clipping_factor>(op), std::move(inputs), {{}, DType::f64});
+  Tensors clipped = gradients;
+  for (Tensor& gradient : clipped) gradient *= cast(factor, gradient.dtype());
+  return clipped;
+}
+
+}  // namespace weft

@@ -1,0 +1,16 @@
+// Many additions to one f32 lose their low bits: two million tenths come to 4% too much. Where a tile's updates pile
+// up they are summed in f64 first, and the destination gets one addition for them all.
+#pragma once
+
+#include <cstdint>
+
+namespace weft::cpu {
+
+/// In a scatter of fewer updates, rounding stays small however they fall.
+inline constexpr std::int64_t fewest_piling_updates = 1 << 14;
+
+/// If many updates go to one place, writes them to `out` with each such place's sum in one of its lanes and zeros in
+/// the others, and returns `out`. Else returns `updates`.
+const float* sum_piles(float* out, const float* updates, const std::int32_t* offsets, int count);
+
+}  // namespace weft::cpu

@@ -1,0 +1,35 @@
+// Register allocation for straight-line code. When the registers run out, the value whose next use is furthest away
+// gives up its own (Belady's rule), and is spilled unless it is in memory already.
+#pragma once
+
+#include "backends/cpu/jit/vector_code.hpp"
+
+namespace weft::cpu::jit {
+
+struct Location {
+  enum class Kind : std::uint8_t { none, vector, slot, constant, lanes, uniform };
+  Kind kind = Kind::none;
+  /// A vector register, a slot on the stack, a constant's bits, or one of the routine's registers.
+  std::int32_t index = 0;
+  bool operator==(const Location&) const = default;
+};
+
+/// Only the last operand may be in memory, and not that of an effect. A lookup's offsets always are, and its mask
+/// never. The result may share a register with an operand.
+struct Step {
+  Instruction instruction;
+  Location result;
+  std::array<Location, 3> operands;
+};
+
+struct Allocation {
+  std::vector<Step> steps;
+  int slots = 0;
+};
+
+/// Uses the vector registers from `first` up to `end`, at least four.
+Allocation allocate(const Code& code, int first, int end);
+
+std::string to_text(const Allocation& allocation);
+
+}  // namespace weft::cpu::jit

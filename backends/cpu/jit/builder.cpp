@@ -1,0 +1,156 @@
+#include "backends/cpu/jit/builder.hpp"
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+
+namespace weft::cpu::jit {
+namespace {
+
+std::uint32_t bits_of(double integer) { return static_cast<std::uint32_t>(static_cast<std::int32_t>(integer)); }
+
+std::optional<bool> decide_less(const Facts& a, const Facts& b) {
+  if (a.high < b.low) return true;
+  return a.low >= b.high ? std::optional(false) : std::nullopt;
+}
+
+std::optional<bool> opposite(std::optional<bool> truth) { return truth ? std::optional(!*truth) : std::nullopt; }
+
+}  // namespace
+
+std::size_t Builder::Hash::operator()(const Instruction& instruction) const {
+  auto hash = static_cast<std::size_t>(instruction.op);
+  for (const int field : {instruction.operands[0], instruction.operands[1], instruction.immediate, instruction.place})
+    hash = hash * 8191 + static_cast<std::size_t>(field);
+  return hash;
+}
+
+int Builder::real(float number) { return integer(std::bit_cast<std::int32_t>(number)); }
+
+int Builder::unfolded(const Instruction& instruction) {
+  const auto [entry, is_new] = numbers_.try_emplace(instruction, size());
+  if (!is_new) {
+    Node& node = nodes_[entry->second];
+    node.segment = std::min(node.segment, segment_);
+    return entry->second;
+  }
+  const Op op = instruction.op;
+  const std::array<int, 3>& operands = instruction.operands;
+  Node node = {instruction, segment_, is_lookup(op) ? segment_ : -1, {}};
+  for (const int operand : operands) {
+    if (operand >= 0) node.last_gather = std::max(node.last_gather, nodes_[operand].last_gather);
+  }
+  node.facts.is_whole = op == Op::round_f32 || op == Op::to_f32;
+  if (op == Op::add_f32 || op == Op::subtract_f32 || op == Op::multiply_f32)
+    node.facts.is_whole = facts_of(operands[0], true).is_whole && facts_of(operands[1], true).is_whole;
+  nodes_.push_back(node);
+  return entry->second;
+}
+
+std::optional<double> Builder::constant_of(int value, bool is_real) const {
+  if (value < 0 || nodes_[value].instruction.op != Op::constant) return {};
+  const std::int32_t bits = nodes_[value].instruction.immediate;
+  return is_real ? static_cast<double>(std::bit_cast<float>(bits)) : bits;
+}
+
+Offset Builder::as_offset(int value, bool is_real) const {
+  Offset offset = {value, 0};
+  for (;;) {
+    const Node& node = nodes_[offset.base];
+    const std::optional<double> term = constant_of(node.instruction.operands[1], is_real);
+    if (node.instruction.op != (is_real ? Op::add_f32 : Op::add_i32) || !term) return offset;
+    if (is_real && !(node.facts.is_whole && std::abs(offset.constant + *term) <= exact_whole)) return offset;
+    offset = {node.instruction.operands[0], offset.constant + *term};
+    if (!is_real) return offset;  // Sums of constants are folded already.
+  }
+}
+
+Facts Builder::facts_of(int value, bool is_real) const {
+  if (const std::optional<double> number = constant_of(value, is_real))
+    return std::isnan(*number) ? Facts() : Facts{*number, *number, true, *number == std::floor(*number)};
+  const auto [base, constant] = as_offset(value, is_real);
+  Facts facts = nodes_[base].facts;
+  if (!facts.is_within(is_real ? exact_whole : safe_integer) || std::abs(constant) > safe_integer)
+    return nodes_[value].facts;
+  facts.low += constant;
+  facts.high += constant;
+  return facts;
+}
+
+std::optional<bool> Builder::decide(const Instruction& comparison) const {
+  const Op op = comparison.op;
+  const bool is_real = op == Op::less_f32 || op == Op::less_equal_f32 || op == Op::equal_f32 || op == Op::unequal_f32;
+  if (!is_real && op != Op::equal_i32 && op != Op::greater_i32) return {};
+  const int left = comparison.operands[0], right = comparison.operands[1];
+  const Facts a = facts_of(left, is_real), b = facts_of(right, is_real);
+  if (is_real && !(a.is_number && b.is_number)) return {};
+  if (op == Op::less_f32) return decide_less(a, b);
+  if (op == Op::greater_i32) return decide_less(b, a);
+  if (op == Op::less_equal_f32) return opposite(decide_less(b, a));
+  const Offset x = as_offset(left, is_real), y = as_offset(right, is_real);
+  std::optional<bool> is_equal;
+  if (a.high < b.low || b.high < a.low) is_equal = false;
+  if (left == right || (x.base == y.base && (!is_real || nodes_[x.base].facts.is_within(exact_whole))))
+    is_equal = x.constant == y.constant;
+  return op == Op::unequal_f32 ? opposite(is_equal) : is_equal;
+}
+
+int Builder::with_truth(int value) {
+  const std::optional<bool> truth = value < 0 ? std::nullopt : nodes_[value].facts.truth;
+  return truth ? mask(*truth) : value;
+}
+
+int Builder::plus(int value, std::uint32_t constant) {
+  if (constant == 0) return value;
+  return unfolded({Op::add_i32, {value, integer(static_cast<std::int32_t>(constant)), -1}});
+}
+
+// Constants move outwards, as in (y + 1) * 512 + (x + 1) = (y * 512 + x) + 513, so that gathers come to share offsets.
+std::optional<int> Builder::fold_integers(Op op, int a, int b) {
+  if (op != Op::add_i32 && op != Op::subtract_i32 && op != Op::multiply_i32) return {};
+  const std::optional<double> constant = constant_of(b, false);
+  const Offset x = as_offset(a, false), y = constant ? Offset{-1, *constant} : as_offset(b, false);
+  const std::uint32_t first = bits_of(x.constant), second = bits_of(y.constant);
+  if (op != Op::multiply_i32) {
+    const int base = constant ? x.base : unfolded({op, {x.base, y.base, -1}});
+    return plus(base, op == Op::add_i32 ? first + second : first - second);
+  }
+  if (!constant) return {};
+  if (second == 1) return a;
+  const int product = std::has_single_bit(second)
+                          ? unfolded({Op::shift_left, {x.base, -1, -1}, std::countr_zero(second)})
+                          : unfolded({op, {x.base, b, -1}});
+  return plus(product, first * second);
+}
+
+std::optional<int> Builder::fold_masks(Op op, int a, int b, int c) {
+  if (op == Op::bit_and && (a == b || is(b, -1) || is(a, 0))) return a;
+  if (op == Op::bit_and && (is(b, 0) || is(a, -1))) return b;
+  if (op == Op::bit_or && (a == b || is(b, 0) || is(a, -1))) return a;
+  if (op == Op::bit_or && (is(b, -1) || is(a, 0))) return b;
+  if (op == Op::bit_xor && is(b, -1) && (is(a, 0) || is(a, -1))) return mask(is(a, 0));
+  if (op != Op::blend) return {};
+  if (b == c || is(a, 0)) return b;
+  if (is(a, -1)) return c;
+  const Instruction condition = nodes_[a].instruction;
+  if (condition.op == Op::bit_xor && is(condition.operands[1], -1)) return make(op, condition.operands[0], c, b);
+  if (is(b, 0)) return make(Op::bit_and, a, c);
+  if (is(c, 0)) return make(Op::and_not, a, b);
+  return {};
+}
+
+int Builder::make(Op op, int a, int b, int c) {
+  a = with_truth(a);
+  b = with_truth(b);
+  c = with_truth(c);
+  if (info_of(op).commutes && constant_of(a, false)) std::swap(a, b);
+  if (const std::optional<double> term = constant_of(b, true); term && op == Op::subtract_f32 && !std::isnan(*term))
+    return make(Op::add_f32, a, real(-static_cast<float>(*term)));
+  if (const std::optional<int> folded = fold_integers(op, a, b)) return *folded;
+  if (const std::optional<int> folded = fold_masks(op, a, b, c)) return *folded;
+  const Instruction instruction = {op, {a, b, c}};
+  if (const std::optional<bool> outcome = decide(instruction)) return mask(*outcome);
+  return with_truth(unfolded(instruction));
+}
+
+}  // namespace weft::cpu::jit

@@ -1,0 +1,83 @@
+// Builds a graph of vector instructions, joining duplicates and folding what its facts decide. Every fold keeps the
+// bits of the result, for as long as the facts hold.
+#pragma once
+
+#include <limits>
+#include <optional>
+#include <unordered_map>
+
+#include "backends/cpu/jit/vector_code.hpp"
+
+namespace weft::cpu::jit {
+
+/// Up to this size, f32 adds whole numbers exactly.
+inline constexpr double exact_whole = 0x1p22;
+/// Up to this size, two i32 add without wrapping.
+inline constexpr double safe_integer = 0x1p30 - 1;
+
+/// What holds in every lane of a value.
+struct Facts {
+  double low = -std::numeric_limits<double>::infinity(), high = std::numeric_limits<double>::infinity();
+  bool is_number = false;          ///< Not NaN.
+  bool is_whole = false;           ///< Or else not finite.
+  std::optional<bool> truth = {};  ///< Of a mask.
+
+  bool is_within(double bound) const { return low >= -bound && high <= bound; }
+};
+
+/// A value as another plus a whole number.
+struct Offset {
+  int base;
+  double constant;
+};
+
+class Builder {
+ public:
+  struct Node {
+    Instruction instruction;
+    int segment;      ///< The first that needs it.
+    int last_gather;  ///< The last segment in which it depends on a lookup that must wait for the guard, or -1.
+    Facts facts;
+  };
+
+  /// Where new nodes go.
+  void enter(int segment) { segment_ = segment; }
+  int segment() const { return segment_; }
+  const Node& operator[](int value) const { return nodes_[value]; }
+  int size() const { return static_cast<int>(nodes_.size()); }
+  Facts& facts(int value) { return nodes_[value].facts; }
+
+  /// For a lookup that is in bounds whatever is assumed, before anything reads it.
+  void allow_before_guard(int lookup) { nodes_[lookup].last_gather = -1; }
+
+  int integer(std::int32_t number) { return unfolded({.op = Op::constant, .immediate = number}); }
+  int real(float number);
+  int mask(bool truth) { return integer(truth ? -1 : 0); }
+  int inverse(int value) { return make(Op::bit_xor, value, mask(true)); }
+  int make(Op op, int a, int b = -1, int c = -1);
+  int unfolded(const Instruction& instruction);
+
+  std::optional<double> constant_of(int value, bool is_real) const;
+  /// For a real, this is exact only while the base is within exact_whole.
+  Offset as_offset(int value, bool is_real) const;
+  Facts facts_of(int value, bool is_real) const;
+  /// A comparison's outcome, if the ranges of its operands settle it.
+  std::optional<bool> decide(const Instruction& comparison) const;
+
+ private:
+  bool is(int value, std::int32_t bits) const { return constant_of(value, false) == bits; }
+  int with_truth(int value);
+  int plus(int value, std::uint32_t constant);
+  std::optional<int> fold_integers(Op op, int a, int b);
+  std::optional<int> fold_masks(Op op, int a, int b, int c);
+
+  struct Hash {
+    std::size_t operator()(const Instruction& instruction) const;
+  };
+
+  std::vector<Node> nodes_;
+  std::unordered_map<Instruction, int, Hash> numbers_;
+  int segment_ = 0;
+};
+
+}  // namespace weft::cpu::jit

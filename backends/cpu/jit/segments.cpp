@@ -1,0 +1,68 @@
+#include "backends/cpu/jit/segments.hpp"
+
+#include <algorithm>
+#include <map>
+
+namespace weft::cpu::jit {
+namespace {
+
+using Kind = LoopCall::Kind;
+
+bool can_compile(const LoopCall& call, const std::vector<LoopCall>& calls) {
+  if (call.width != Width::whole && call.width != Width::current) return false;
+  if (call.kind == Kind::add) return call.is_sum && calls[call.operands[1]].dtype == DType::f32;
+  if (call.kind == Kind::load) return is_narrow(call.pattern) && detail::size_of(call.dtype) == 4;
+  const auto fits_lanes = [&](int value) { return detail::size_of(calls[value].dtype) <= 4; };
+  return call.kind == Kind::map && !detail::is_costly(call.opcode) && fits_lanes(call.result) &&
+         std::ranges::all_of(call.operands, fits_lanes);
+}
+
+bool comes_last(const LoopCall& call) {
+  return call.kind == Kind::store || call.kind == Kind::queue || call.kind == Kind::sum_piles ||
+         call.kind == Kind::add || call.kind == Kind::fold_rows ||
+         (call.width == Width::kept && call.kind != Kind::start) || call.kind == Kind::fold;
+}
+
+}  // namespace
+
+Schedule find_segments(const std::vector<LoopCall>& calls) {
+  Schedule schedule = {{}, {}, std::vector<bool>(calls.size())};
+  std::vector<Moment>& moments = schedule.moments;
+  std::map<int, int> last_segment;  // By level.
+  for (const LoopCall& call : calls) {
+    int phase = 0;
+    for (const int value : registers_read(call)) {
+      if (moments[value].level == call.level) phase = std::max(phase, moments[value].phase);
+    }
+    if ((phase % 2 == 1) != can_compile(call, calls)) ++phase;
+    moments.push_back({call.level, phase});
+    last_segment[call.level] = std::max(last_segment[call.level], phase | 1);
+  }
+
+  std::vector<int> latest;
+  for (const LoopCall& call : calls) latest.push_back(last_segment[call.level]);
+  for (auto call = calls.rbegin(); call != calls.rend(); ++call) {
+    const bool is_compiled = schedule.is_compiled(call->result);
+    int& phase = moments[call->result].phase;
+    if (is_compiled) {
+      phase = latest[call->result];
+    } else if (comes_last(*call)) {
+      phase = last_segment[call->level] + 1;
+    }
+    for (const int value : registers_read(*call)) {
+      if (moments[value].level == call->level) latest[value] = std::min(latest[value], is_compiled ? phase : phase - 1);
+      if (!is_compiled) schedule.is_exported[value] = true;
+    }
+  }
+
+  std::map<Moment, Segment> segments;
+  for (const LoopCall& call : calls) {
+    if (!schedule.is_compiled(call.result)) continue;
+    const Moment moment = moments[call.result];
+    segments.try_emplace(moment, Segment{moment, call.width, {}}).first->second.calls.push_back(call.result);
+  }
+  for (auto& [moment, segment] : segments) schedule.segments.push_back(std::move(segment));
+  return schedule;
+}
+
+}  // namespace weft::cpu::jit

@@ -1,0 +1,59 @@
+#include "backends/cpu/native/conv/correlation.hpp"
+
+#include <algorithm>
+#include <numeric>
+
+namespace weft::cpu {
+namespace {
+
+using std::int64_t;
+
+// Pixel `phase + j * stride` is element k of window j + (phase + before - k * dilation) / stride, where that divides.
+void mirror_axis(const WindowAxis& axis, int64_t phase, int i, Correlation& mirrored) {
+  const int64_t common = std::gcd(axis.stride, axis.dilation), period = axis.stride / common;
+  const auto distance = [&](int64_t k) { return phase + axis.before - k * axis.dilation; };
+  int64_t last = axis.window - 1;
+  while (last >= 0 && distance(last) % axis.stride != 0) --last;
+  mirrored.windows.axes[i] = {.size = axis.count,
+                              .count = detail::divide_up(axis.size - phase, axis.stride),
+                              .window = last < 0 ? 0 : last / period + 1,
+                              .dilation = axis.dilation / common,
+                              .before = -distance(last) / axis.stride};
+  mirrored.target_size[i] = axis.size;
+  mirrored.places[i] = {phase, axis.stride};
+  mirrored.taps[i] = {last, -period};
+}
+
+}  // namespace
+
+Correlation result_as_correlation(const ConvProblem& problem) {
+  const auto& axes = problem.windows.axes;
+  return {.windows = problem.windows,
+          .batch = problem.batch,
+          .groups = problem.groups,
+          .channels = problem.channels,
+          .filters = problem.filters,
+          .target_size = {axes[0].count, axes[1].count, axes[2].count},
+          .filter_stride = problem.depth,
+          .channel_stride = problem.depth / problem.channels};
+}
+
+std::vector<Correlation> image_gradient_as_correlations(const ConvProblem& problem) {
+  Correlation swapped = result_as_correlation(problem);
+  std::swap(swapped.channels, swapped.filters);
+  std::swap(swapped.channel_stride, swapped.filter_stride);
+  std::vector<Correlation> all = {swapped};
+  for (int i = 0; i < 3; ++i) {
+    const WindowAxis& axis = problem.windows.axes[i];
+    std::vector<Correlation> finer;
+    for (const Correlation& coarse : all) {
+      for (int64_t phase = 0; phase < std::min(axis.stride, axis.size); ++phase) {
+        mirror_axis(axis, phase, i, finer.emplace_back(coarse));
+      }
+    }
+    all = std::move(finer);
+  }
+  return all;
+}
+
+}  // namespace weft::cpu

@@ -1,0 +1,47 @@
+// The transforms of Winograd's F(4 x 4, 3 x 3), compiled for each instruction set. They have channels or filters in the
+// lanes, and read and write the transformed values in whole vectors. Strides count elements.
+#pragma once
+
+#include <cstdint>
+
+#include "backends/cpu/isa.hpp"
+
+namespace weft::cpu {
+
+/// A tile of 4 x 4 results is made from 6 x 6 pixels, by 36 products that are independent of each other.
+inline constexpr int winograd_side = 4, winograd_points = 36;
+inline constexpr int longest_tile_run = 15;
+
+/// Tiles side by side, in several planes. Pixels outside a plane read as 0 and are not written.
+struct TileRun {
+  std::int64_t tiles, planes;
+  float* pixels;
+  std::int64_t plane_stride, height, width;
+  std::int64_t y, x;  ///< Of the first tile's corner.
+  /// values[point * point_stride + tile * tile_stride + plane].
+  float* values;
+  std::int64_t point_stride, tile_stride;
+};
+
+struct FilterBlock {
+  std::int64_t filters, channels;
+  /// Nine taps at taps[filter * filter_stride + channel * channel_stride].
+  float* taps;
+  std::int64_t filter_stride, channel_stride;
+  bool is_mirrored;
+  /// values[point * point_stride + channel * row_stride + filter].
+  float* values;
+  std::int64_t point_stride, row_stride;
+};
+
+struct WinogradLoops {
+  void (*from_pixels)(const TileRun& run);
+  void (*from_filters)(const FilterBlock& block);
+  void (*from_cotangent)(const TileRun& run);
+  /// These two return whether all that they wrote is finite.
+  bool (*to_results)(const TileRun& run);
+  bool (*to_filter_gradient)(const FilterBlock& block);
+};
+WEFT_PER_ISA(WinogradLoops, winograd_loops)
+
+}  // namespace weft::cpu

@@ -1,0 +1,239 @@
+// Winograd's transforms. Along one axis, results = A^T (G taps * B^T pixels): the two are evaluated as polynomials at
+// 0, p, -p, q, -q and infinity, multiplied there, and interpolated. The gradient for the taps runs A and G backwards.
+#include <xsimd/xsimd.hpp>
+
+#include "backends/cpu/native/conv/winograd_loops.hpp"
+#include "backends/cpu/vectors.hpp"
+
+namespace weft::cpu::WEFT_ISA {
+namespace {
+
+using std::int64_t;
+using Vector = xsimd::batch<float>;
+constexpr int lanes = Vector::size;
+
+// Nearer to 1 than the usual 1 and 2, which keeps the coefficients, and so the rounding errors, small.
+constexpr float p = 0.625F, q = 1.5F, pp = p * p, qq = q * q;
+constexpr float scale_0 = 1 / (pp * qq), scale_p = 1 / (2 * pp * (pp - qq)), scale_q = 1 / (2 * qq * (qq - pp));
+
+[[gnu::always_inline]] inline Vector plus_scaled(Vector base, float factor, Vector x) {
+  return multiply_add(Vector(factor), x, base);
+}
+
+struct FromPixels {
+  static constexpr int in = 6, out = 6;
+  [[gnu::always_inline]] static void apply(const Vector* d, Vector* v) {
+    const Vector even_p = plus_scaled(d[4], -qq, d[2]), odd_p = plus_scaled(d[3], -qq, d[1]);
+    const Vector even_q = plus_scaled(d[4], -pp, d[2]), odd_q = plus_scaled(d[3], -pp, d[1]);
+    v[0] = plus_scaled(plus_scaled(d[4], -pp - qq, d[2]), pp * qq, d[0]);
+    v[1] = plus_scaled(even_p, p, odd_p);
+    v[2] = plus_scaled(even_p, -p, odd_p);
+    v[3] = plus_scaled(even_q, q, odd_q);
+    v[4] = plus_scaled(even_q, -q, odd_q);
+    v[5] = plus_scaled(plus_scaled(d[5], -pp - qq, d[3]), pp * qq, d[1]);
+  }
+};
+
+struct FromTaps {
+  static constexpr int in = 3, out = 6;
+  [[gnu::always_inline]] static void apply(const Vector* g, Vector* u) {
+    const Vector even_p = plus_scaled(g[0] * scale_p, pp * scale_p, g[2]);
+    const Vector even_q = plus_scaled(g[0] * scale_q, qq * scale_q, g[2]);
+    u[0] = g[0] * scale_0;
+    u[1] = plus_scaled(even_p, p * scale_p, g[1]);
+    u[2] = plus_scaled(even_p, -p * scale_p, g[1]);
+    u[3] = plus_scaled(even_q, q * scale_q, g[1]);
+    u[4] = plus_scaled(even_q, -q * scale_q, g[1]);
+    u[5] = g[2];
+  }
+};
+
+struct ToResults {
+  static constexpr int in = 6, out = 4;
+  [[gnu::always_inline]] static void apply(const Vector* m, Vector* y) {
+    const Vector even_p = m[1] + m[2], odd_p = m[1] - m[2], even_q = m[3] + m[4], odd_q = m[3] - m[4];
+    y[0] = m[0] + even_p + even_q;
+    y[1] = plus_scaled(odd_p * p, q, odd_q);
+    y[2] = plus_scaled(even_p * pp, qq, even_q);
+    y[3] = plus_scaled(plus_scaled(m[5], p * pp, odd_p), q * qq, odd_q);
+  }
+};
+
+struct FromCotangent {
+  static constexpr int in = 4, out = 6;
+  [[gnu::always_inline]] static void apply(const Vector* y, Vector* m) {
+    const Vector even_p = plus_scaled(y[0], pp, y[2]), odd_p = plus_scaled(y[1], pp, y[3]);
+    const Vector even_q = plus_scaled(y[0], qq, y[2]), odd_q = plus_scaled(y[1], qq, y[3]);
+    m[0] = y[0];
+    m[1] = plus_scaled(even_p, p, odd_p);
+    m[2] = plus_scaled(even_p, -p, odd_p);
+    m[3] = plus_scaled(even_q, q, odd_q);
+    m[4] = plus_scaled(even_q, -q, odd_q);
+    m[5] = y[3];
+  }
+};
+
+struct ToTaps {
+  static constexpr int in = 6, out = 3;
+  [[gnu::always_inline]] static void apply(const Vector* u, Vector* g) {
+    const Vector even_p = (u[1] + u[2]) * scale_p, even_q = (u[3] + u[4]) * scale_q;
+    g[0] = plus_scaled(even_p + even_q, scale_0, u[0]);
+    g[1] = plus_scaled((u[1] - u[2]) * (p * scale_p), q * scale_q, u[3] - u[4]);
+    g[2] = plus_scaled(plus_scaled(u[5], pp, even_p), qq, even_q);
+  }
+};
+
+/// Along both axes of a square, which is read through load(y, x) and written through store(y, x, value).
+template <class Transform, class Load, class Store>
+[[gnu::always_inline]] inline void transform(const Load& load, const Store& store) {
+  Vector half[Transform::in][Transform::out], from[Transform::in], to[Transform::out];
+#pragma GCC unroll 6
+  for (int y = 0; y < Transform::in; ++y) {
+#pragma GCC unroll 6
+    for (int x = 0; x < Transform::in; ++x) from[x] = load(y, x);
+    Transform::apply(from, half[y]);
+  }
+#pragma GCC unroll 6
+  for (int x = 0; x < Transform::out; ++x) {
+#pragma GCC unroll 6
+    for (int y = 0; y < Transform::in; ++y) from[y] = half[y][x];
+    Transform::apply(from, to);
+#pragma GCC unroll 6
+    for (int y = 0; y < Transform::out; ++y) store(y, x, to[y]);
+  }
+}
+
+/// A run's pixels, with a plane in each lane. There is room to transpose a whole square at any column.
+using Row = Vector[longest_tile_run * winograd_side + 2 + lanes + 1];
+
+int64_t within(int64_t value, int64_t low, int64_t high) { return value < low ? low : value > high ? high : value; }
+
+/// Asks for the same pixels of the tiles below. So many planes at once are more streams than the CPU follows.
+[[gnu::always_inline]] inline void prefetch_below(const TileRun& run, const float* pixels) {
+  for (int i = 0; i < lanes; ++i) prefetch_at(pixels, (i * run.plane_stride + winograd_side * run.width) * 4);
+}
+
+[[gnu::noinline]] void load_row(const TileRun& run, int64_t plane, int64_t y, int64_t count, Row row) {
+  const bool is_inside = y >= 0 && y < run.height;
+  const int64_t first = within(-run.x, 0, count), last = is_inside ? within(run.width - run.x, first, count) : first;
+  for (int64_t x = 0; x < first; ++x) row[x] = Vector(0.0F);
+  for (int64_t x = first; x < last; x += lanes) {
+    const float* const from = run.pixels + plane * run.plane_stride + y * run.width + run.x + x;
+    Vector square[lanes];
+    load_square(from, run.plane_stride, run.planes - plane, last - x, square);
+    prefetch_below(run, from);
+    transpose_square(square);
+#pragma GCC unroll 16
+    for (int i = 0; i < lanes; ++i) row[x + i] = square[i];
+  }
+  for (int64_t x = last; x < count; ++x) row[x] = Vector(0.0F);
+}
+
+template <class Transform>
+void from_tiles(const TileRun& run) {
+  const int64_t point_stride = run.point_stride;
+  for (int64_t plane = 0; plane < run.planes; plane += lanes) {
+    Row rows[Transform::in];
+    for (int y = 0; y < Transform::in; ++y) {
+      load_row(run, plane, run.y + y, (run.tiles - 1) * winograd_side + Transform::in, rows[y]);
+    }
+    for (int64_t tile = 0; tile < run.tiles; ++tile) {
+      float* const values = run.values + tile * run.tile_stride + plane;
+      transform<Transform>([&](int y, int x) { return rows[y][tile * winograd_side + x]; },
+                           [&](int y, int x, Vector v) { v.store_unaligned(values + (6 * y + x) * point_stride); });
+    }
+  }
+}
+
+/// Writes up to a vector's worth of `count` vectors, transposed, to `rows` rows. Returns 0, or NaN if one is not
+/// finite.
+[[gnu::always_inline]] inline Vector store_transposed(const Vector* from, int64_t count, float* to, int64_t stride,
+                                                      int64_t rows) {
+  const Vector zero(0.0F);
+  Vector square[lanes], alarm = zero;
+#pragma GCC unroll 16
+  for (int i = 0; i < lanes; ++i) square[i] = i < count ? from[i] : zero;
+  transpose_square(square);
+  const FirstLanes<float> part(count);
+#pragma GCC unroll 16
+  for (int i = 0; i < lanes; ++i) {
+    if (i >= rows) break;
+    part.store(to + i * stride, square[i]);
+    alarm = multiply_add(square[i], zero, alarm);
+  }
+  return alarm;
+}
+
+bool to_results(const TileRun& given) {
+  const TileRun run = given;
+  const int64_t count = within(run.width - run.x, 0, run.tiles * winograd_side);
+  Vector alarm(0.0F);
+  for (int64_t plane = 0; plane < run.planes; plane += lanes) {
+    Row rows[winograd_side];
+    for (int64_t tile = 0; tile < run.tiles; ++tile) {
+      const float* const values = run.values + tile * run.tile_stride + plane;
+      transform<ToResults>(
+          [&](int y, int x) { return Vector::load_unaligned(values + (6 * y + x) * run.point_stride); },
+          [&](int y, int x, Vector v) { rows[y][tile * winograd_side + x] = v; });
+    }
+    for (int64_t y = 0; y < winograd_side && run.y + y < run.height; ++y) {
+      float* const to = run.pixels + plane * run.plane_stride + (run.y + y) * run.width + run.x;
+      for (int64_t x = 0; x < count; x += lanes) {
+        prefetch_below(run, to + x);
+        alarm += store_transposed(rows[y] + x, count - x, to + x, run.plane_stride, run.planes - plane);
+      }
+    }
+  }
+  return !xsimd::any(xsimd::isnan(alarm));
+}
+
+constexpr int taps = 9;
+
+template <bool IsMirrored>
+void from_filters_as(const FilterBlock block) {
+  for (int64_t channel = 0; channel < block.channels; ++channel) {
+    for (int64_t filter = 0; filter < block.filters; filter += lanes) {
+      Vector g[taps + lanes];
+#pragma GCC unroll 4
+      for (int tap = 0; tap < taps; tap += lanes) {
+        load_square(block.taps + filter * block.filter_stride + channel * block.channel_stride + tap,
+                    block.filter_stride, block.filters - filter, taps - tap, g + tap);
+        transpose_square(g + tap);
+      }
+      float* const values = block.values + channel * block.row_stride + filter;
+      transform<FromTaps>(
+          [&](int y, int x) { return g[IsMirrored ? taps - 1 - 3 * y - x : 3 * y + x]; },
+          [&](int y, int x, Vector v) { v.store_unaligned(values + (6 * y + x) * block.point_stride); });
+    }
+  }
+}
+
+void from_filters(const FilterBlock& block) {
+  return block.is_mirrored ? from_filters_as<true>(block) : from_filters_as<false>(block);
+}
+
+bool to_filter_gradient(const FilterBlock& given) {
+  const FilterBlock block = given;
+  Vector alarm(0.0F);
+  for (int64_t filter = 0; filter < block.filters; filter += lanes) {
+    for (int64_t channel = 0; channel < block.channels; ++channel) {
+      const float* const values = block.values + channel * block.row_stride + filter;
+      Vector g[taps + lanes];
+      transform<ToTaps>([&](int y, int x) { return Vector::load_unaligned(values + (6 * y + x) * block.point_stride); },
+                        [&](int y, int x, Vector v) { g[3 * y + x] = v; });
+      float* const to = block.taps + filter * block.filter_stride + channel * block.channel_stride;
+#pragma GCC unroll 4
+      for (int tap = 0; tap < taps; tap += lanes) {
+        alarm += store_transposed(g + tap, taps - tap, to + tap, block.filter_stride, block.filters - filter);
+      }
+    }
+  }
+  return !xsimd::any(xsimd::isnan(alarm));
+}
+
+}  // namespace
+
+const WinogradLoops winograd_loops = {from_tiles<FromPixels>, from_filters, from_tiles<FromCotangent>, to_results,
+                                      to_filter_gradient};
+
+}  // namespace weft::cpu::WEFT_ISA

@@ -1,0 +1,15 @@
+// Plans as users see them: through explain, to_dot and the log.
+#pragma once
+
+#include <string>
+
+#include "backends/plan/pipeline.hpp"
+
+namespace weft::plan {
+
+/// One line: what kind of kernel it is, what it stores and what it fused.
+std::string describe(const Graph& graph, const Kernel& kernel);
+std::string as_table(const Lowered& lowered);
+std::string as_dot(const Lowered& lowered);
+
+}  // namespace weft::plan

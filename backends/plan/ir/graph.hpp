@@ -1,0 +1,81 @@
+// The planner's own copy of a graph: a list in which inputs come before their readers.
+#pragma once
+
+#include <vector>
+
+#include "core/graph/primitive.hpp"
+#include "core/graph/types.hpp"
+#include "core/memory/buffer.hpp"
+
+namespace weft::plan {
+
+namespace prim = detail::prim;
+using detail::Key;
+using detail::Primitive;
+using detail::TensorType;
+
+struct Value {
+  Primitive op;
+  TensorType type;
+  std::vector<int> inputs = {};
+  /// Where the evaluation supplies what the plan must not depend on, or -1: an Input's buffer, a user's op, a
+  /// Scalar's or Random's argument, or the first of a Slice's or Pad's offsets. An Input with -1 is uninitialised.
+  int binding = -1;
+
+  template <class Kind>
+  const Kind* as() const {
+    return std::get_if<Kind>(&op);
+  }
+  template <class... Kinds>
+  bool is() const {
+    return detail::is_any_of<Kinds...>(op);
+  }
+  std::int64_t numel() const { return detail::numel(type.shape); }
+};
+
+struct Graph {
+  std::vector<Value> values;
+  std::vector<int> outputs;
+  int bound_buffers = 0;
+  /// Data made inside decompositions. Inputs find them after the bound buffers.
+  std::vector<detail::BufferPtr> tables;
+
+  int size() const { return static_cast<int>(values.size()); }
+  const Value& operator[](int id) const { return values[id]; }
+  int append(Value value) {
+    values.push_back(std::move(value));
+    return size() - 1;
+  }
+  /// The value behind any reshapes, which share its buffer and its flat index.
+  int unshaped(int id) const {
+    while (values[id].is<prim::Reshape>()) id = values[id].inputs[0];
+    return id;
+  }
+  std::vector<TensorType> input_types(const Value& value) const;
+  /// How often each value is read; being an output counts once.
+  std::vector<int> reader_counts() const;
+};
+
+/// The frame of every pass over a graph. add(into, value, id) gets each value in turn, with its old id and with
+/// inputs that point into the new graph, and returns the value there that stands for it.
+template <class Add>
+Graph rewrite(Graph from, const Add& add) {
+  Graph into = {{}, std::move(from.outputs), from.bound_buffers, std::move(from.tables)};
+  into.values.reserve(from.values.size());
+  std::vector<int> new_ids(from.values.size());
+  for (int id = 0; id < from.size(); ++id) {
+    for (int& input : from.values[id].inputs) input = new_ids[input];
+    new_ids[id] = add(into, std::move(from.values[id]), id);
+  }
+  for (int& output : into.outputs) output = new_ids[output];
+  return into;
+}
+
+/// Adds an op and its options. What a binding supplies is left out if `is_bound`.
+void add_to_key(Key& key, const Primitive& op, bool is_bound);
+
+struct KeyHash {
+  std::size_t operator()(const Key& key) const;
+};
+
+}  // namespace weft::plan

@@ -1,0 +1,48 @@
+#include "backends/plan/ir/program.hpp"
+
+#include <algorithm>
+
+namespace weft::plan {
+namespace {
+
+void add_numbers(detail::Key& key, const std::vector<std::int64_t>& numbers) {
+  key.add(numbers.size());
+  for (const std::int64_t number : numbers) key.add(number);
+}
+
+void add_terms(detail::Key& key, const std::vector<Term>& terms) {
+  key.add(terms.size());
+  for (const auto& [source, scale] : terms) key.add(source, scale);
+}
+
+}  // namespace
+
+bool is_spent_at(const Program& program, int input, const Instruction& store) {
+  return std::ranges::all_of(program.code, [&](const Instruction& load) {
+    return load.action != Action::load || load.buffer != input ||
+           (&load < &store && load.dtype == store.dtype && load.address == store.address);
+  });
+}
+
+void add_to(detail::Key& key, const Instruction& instruction) {
+  // Unpacked, so that a new field cannot be forgotten here.
+  const auto& [action, dtype, opcode, reduction, check, operands, buffer, immediate, address, varies] = instruction;
+  key.add(action, dtype, opcode, reduction, check, operands[0], operands[1], operands[2], buffer, immediate, varies);
+  const auto& [constant, strides, arguments, registers] = address;
+  key.add(constant);
+  add_numbers(key, strides);
+  add_terms(key, arguments);
+  add_terms(key, registers);
+}
+
+detail::Key key_of(const Program& program) {
+  detail::Key key;
+  add_numbers(key, program.extents);
+  add_numbers(key, program.input_sizes);
+  add_numbers(key, program.output_sizes);
+  key.add(program.reduced);
+  for (const Instruction& instruction : program.code) add_to(key, instruction);
+  return key;
+}
+
+}  // namespace weft::plan

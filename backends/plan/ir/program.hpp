@@ -1,0 +1,85 @@
+// A kernel program: a short, typed register program over one index space, the same for every backend.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <vector>
+
+#include "core/graph/primitive.hpp"
+
+namespace weft::plan {
+
+using detail::IndexCheck;
+using detail::Opcode;
+using detail::Reduction;
+using detail::Word;
+
+/// A set of loop axes, bit i for axis i.
+using AxisSet = std::uint32_t;
+inline constexpr int max_loop_axes = 16;
+
+/// `scale` times an argument or a register.
+struct Term {
+  int source;
+  std::int64_t scale;
+  auto operator<=>(const Term&) const = default;
+};
+
+/// An element offset: the sum of the four parts. None is ever negative.
+struct Address {
+  std::int64_t constant = 0;
+  std::vector<std::int64_t> strides;  ///< Times each loop axis's position.
+  std::vector<Term> arguments;        ///< Times the launch's arguments: slice and pad offsets.
+  std::vector<Term> registers;        ///< Times i32 or i64 registers: gather and scatter indices, in range.
+  bool operator==(const Address&) const = default;
+};
+
+enum class Action : std::uint8_t {
+  // These give a value: instruction i writes register i.
+  constant,     ///< The Word `immediate`.
+  argument,     ///< The Word arguments[immediate].
+  position,     ///< The address itself, converted to the dtype.
+  random,       ///< random_uniform(arguments[immediate], address).
+  load,         ///< inputs[buffer][address].
+  map,          ///< `opcode` of the operands.
+  check_index,  ///< operands[0], plus `immediate` (the axis's size) if negative. If that is out of range the value
+                ///< is 0 and the evaluation ends in throw_bad_index(check, operands[0], immediate).
+  // These write operands[0] to outputs[buffer][address].
+  store,       ///< No two positions share an address.
+  accumulate,  ///< Adds to what is there. Addresses collide if they have registers, or no stride on some axis.
+  reduce,      ///< Writes `reduction` over the program's reduced axes, on which the address has no stride.
+};
+constexpr bool is_effect(Action action) {
+  return action == Action::store || action == Action::accumulate || action == Action::reduce;
+}
+
+struct Instruction {
+  Action action = Action::constant;
+  DType dtype = DType::f32;  ///< Of the value, or of the buffer written.
+  Opcode opcode = Opcode::cast;
+  Reduction reduction = Reduction::sum;
+  const IndexCheck* check = detail::trusted;
+  std::array<int, 3> operands = {-1, -1, -1};
+  int buffer = -1;
+  Word immediate = 0;
+  Address address = {};
+  /// The axes along which the value can change. It need be computed only once along the others.
+  AxisSet varies = 0;
+};
+
+/// Runs `code` once at every position of `extents`, in any order. No position reads what another writes.
+struct Program {
+  std::vector<std::int64_t> extents;                    ///< Outermost first. At least one, and none is 0.
+  AxisSet reduced = 0;                                  ///< The axes that every `reduce` folds.
+  std::vector<Instruction> code;                        ///< Operands come before their readers.
+  std::vector<std::int64_t> input_sizes, output_sizes;  ///< Of the buffers, in elements.
+};
+
+/// Whether each position has read its own element of the input, and no other, by the time that it makes this store.
+bool is_spent_at(const Program& program, int input, const Instruction& store);
+
+/// The same only for equal programs.
+detail::Key key_of(const Program& program);
+void add_to(detail::Key& key, const Instruction& instruction);
+
+}  // namespace weft::plan

@@ -1,0 +1,86 @@
+#include "backends/plan/ir/schedule.hpp"
+
+#include <algorithm>
+
+namespace weft::plan {
+namespace {
+
+void add_sequence(Key& key, const auto& numbers) {
+  key.add(numbers.size());
+  for (const auto number : numbers) key.add(number);
+}
+
+void add_work(Key& key, const Program& program) { add_sequence(key, key_of(program).words()); }
+
+void add_work(Key& key, const MatmulRequest& request) {
+  const auto& [dtype, batch, m, n, k, a_strides, b_strides, has_panels] = request;
+  key.add(dtype, m, n, k, has_panels);
+  for (const Shape* list : {&batch, &a_strides, &b_strides}) add_sequence(key, *list);
+}
+
+void add_work(Key& key, const NativeRequest& request) {
+  add_to_key(key, prim::Call{.definition = request.definition, .impl = Impl::fused, .wrt = request.wrt}, false);
+  for (const TensorType& input : request.inputs) {
+    key.add(input.dtype);
+    add_sequence(key, input.shape);
+  }
+}
+
+}  // namespace
+
+NativeRequest native_request(const Graph& graph, const Value& call) {
+  const prim::Call& op = *call.as<prim::Call>();
+  NativeRequest request = {op.definition, graph.input_types(call), call.type, op.wrt};
+  if (!op.wrt.empty()) {
+    request.result = request.inputs.back();
+    request.inputs.pop_back();
+  }
+  return request;
+}
+
+bool is_native(const Work& work) {
+  if (const auto* finished = std::get_if<FinishedProduct>(&work))
+    return std::holds_alternative<NativeRequest>(finished->product);
+  return std::holds_alternative<NativeRequest>(work) || std::holds_alternative<UserKernel>(work);
+}
+
+std::optional<Key> sharing_key(const Work& work) {
+  Key key;
+  key.add(work.index());
+  const auto add_either = [&](const auto& either) {
+    key.add(either.index());
+    std::visit([&](const auto& part) { add_work(key, part); }, either);
+  };
+  if (const auto* program = std::get_if<Program>(&work)) {
+    add_work(key, *program);
+  } else if (const auto* finished = std::get_if<FinishedProduct>(&work)) {
+    key.add(finished->result, finished->arguments);
+    add_either(finished->product);
+    add_work(key, finished->epilogue);
+  } else if (const auto* chain = std::get_if<RowChain>(&work)) {
+    key.add(chain->bands.outer, chain->bands.rows, chain->bands.height, chain->first_local);
+    add_sequence(key, chain->local_row_bytes);
+    for (const auto& [part, inputs, outputs, first_argument, arguments] : chain->stages) {
+      add_either(part);
+      add_sequence(key, inputs);
+      add_sequence(key, outputs);
+      key.add(first_argument, arguments);
+    }
+  } else {
+    return {};
+  }
+  return key;
+}
+
+void assign_levels(Schedule& schedule) {
+  std::vector<int> least_level(schedule.storage.size());
+  for (auto kernel = schedule.kernels.rbegin(); kernel != schedule.kernels.rend(); ++kernel) {
+    kernel->level = 0;
+    for (const int output : kernel->outputs)
+      kernel->level = std::max(kernel->level, least_level[schedule.storage[output]]);
+    for_each_need(*kernel, schedule.storage,
+                  [&](int value) { least_level[value] = std::max(least_level[value], kernel->level + 1); });
+  }
+}
+
+}  // namespace weft::plan

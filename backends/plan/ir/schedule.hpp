@@ -1,0 +1,143 @@
+// What the passes make of a graph: kernels in the order in which they run, and the buffers that they bind.
+#pragma once
+
+#include <optional>
+#include <utility>
+#include <variant>
+#include <vector>
+
+#include "backends/plan/ir/graph.hpp"
+#include "backends/plan/ir/program.hpp"
+
+namespace weft::plan {
+
+/// A Call, or some of its first derivatives. The kernel writes every element of its outputs, which start
+/// uninitialised. Calls with an empty input or result are inlined instead, so neither is empty here.
+struct NativeRequest {
+  detail::DefinitionPtr definition;
+  /// The op's inputs. A gradient's launch binds the cotangent after them; for a linear op, nullptr stands in
+  /// for the input.
+  std::vector<TensorType> inputs;
+  TensorType result;  ///< Of the op, and so of the cotangent.
+  /// Empty for the op itself. Else the inputs whose gradients are the outputs, in rising order.
+  std::vector<int> wrt;
+};
+
+/// For a Call of the op itself or of one first derivative.
+NativeRequest native_request(const Graph& graph, const Value& call);
+
+/// output[batch..., m, n] = inputs[0][batch..., m, k] x inputs[1][batch..., k, n]. No size is 0.
+struct MatmulRequest {
+  DType dtype;
+  Shape batch;
+  std::int64_t m, n, k;
+  /// In elements, for each batch axis (0 if broadcast) and then the rows and the columns. Of the last two, one is
+  /// 1 and the other is at least the size of that one's axis.
+  Shape a_strides, b_strides;
+  /// If so, b is one matrix in panels of Capabilities::panel_bytes, and b_strides are those within a panel.
+  bool has_panels = false;
+};
+
+/// `outer` times `rows` rows, taken `height` at a time. No band has rows from two of the `outer` groups.
+struct Bands {
+  std::int64_t outer, rows, height;
+
+  std::int64_t all_rows() const { return outer * rows; }
+  std::int64_t per_group() const { return detail::divide_up(rows, height); }
+};
+
+/// Kernels that run together, a band of rows at a time, so that what passes between them stays in the cache. A row is
+/// an equal share of every buffer that a stage writes, and is made from that same row of what earlier stages wrote.
+struct RowChain {
+  struct Stage {
+    std::variant<Program, MatmulRequest> work;
+    /// Buffers are numbered through the kernel's inputs, its outputs, and then the locals.
+    std::vector<int> inputs, outputs;
+    int first_argument, arguments;  ///< Its share of the kernel's.
+  };
+  std::vector<Stage> stages;
+  Bands bands;
+  int first_local = 0;
+  /// Values that only stages read exist for one band at a time. These are a row's bytes in each of their buffers.
+  std::vector<std::int64_t> local_row_bytes = {};
+};
+
+/// A product that runs an elementwise program on each block of its result, while that is still in the cache.
+struct FinishedProduct {
+  /// It binds the kernel's first two inputs.
+  std::variant<MatmulRequest, NativeRequest> product;
+  /// Its loops are a matmul's matrices, rows and columns, or a convolution's images, filters and pixels. It binds the
+  /// product's result and then the kernel's other inputs, and the kernel's first outputs.
+  Program epilogue;
+  /// The output that the product writes: one that the epilogue then overwrites, or the last.
+  int result;
+  int arguments;  ///< How many the epilogue binds.
+};
+
+/// A CustomOp's kernel, found among the evaluation's supplies so that no plan keeps what it captured.
+struct UserKernel {
+  int binding;
+  std::vector<TensorType> inputs;
+};
+/// One primitive alone, as the reference backend runs it. A bound value's arguments are the launch's.
+struct SinglePrimitive {
+  Value value;
+  std::vector<TensorType> inputs;
+};
+
+using Work =
+    std::variant<Program, MatmulRequest, NativeRequest, RowChain, FinishedProduct, UserKernel, SinglePrimitive>;
+
+/// Whether it counts in Stats::native_kernels.
+bool is_native(const Work& work);
+/// For work that has programs, which take time and memory to prepare. It is the same only for equal work.
+std::optional<Key> sharing_key(const Work& work);
+
+struct Kernel {
+  Work work;
+  /// The values whose buffers it binds; -1 binds nullptr.
+  std::vector<int> inputs = {}, outputs = {};
+  /// Which of the evaluation's arguments it gets.
+  std::vector<int> arguments = {};
+  /// Every value that it computes, stored or not. Those of a Program are in rising order.
+  std::vector<int> values = {};
+  /// It depends only on kernels of higher levels, so those of one level may run in any order.
+  int level = 0;
+};
+
+struct Schedule {
+  std::vector<Kernel> kernels;  ///< In the order in which they run.
+  /// For each value, the one whose buffer it shares, as a reshape or an update in place; else itself.
+  std::vector<int> storage;
+};
+
+/// Calls visit(value) for the owner of each buffer whose contents the kernel needs.
+template <class Visit>
+void for_each_need(const Kernel& kernel, const std::vector<int>& storage, const Visit& visit) {
+  for (const int input : kernel.inputs) {
+    if (input >= 0) visit(storage[input]);
+  }
+  for (const int output : kernel.outputs) {
+    if (storage[output] != output) visit(storage[output]);
+  }
+}
+
+/// After kernels were added or merged: gives each the lowest level that its readers allow.
+void assign_levels(Schedule& schedule);
+
+/// A slot holds one buffer during a run. The evaluation's own come first, then the graph's tables.
+struct KernelSlots {
+  std::vector<int> inputs, outputs;
+  /// Those that no later kernel reads.
+  std::vector<int> released;
+  /// Pairs of an output and a released input whose buffer it may take over, if nothing else holds that.
+  std::vector<std::pair<int, int>> overwrites;
+};
+
+struct Allocation {
+  std::vector<KernelSlots> kernels;      ///< One for each of the schedule's.
+  std::vector<std::int64_t> slot_bytes;  ///< 0 for a slot that starts with its buffer.
+  std::vector<int> outputs;              ///< The slots of the graph's.
+};
+
+}  // namespace weft::plan

@@ -1,0 +1,54 @@
+// The steps of fusion: values are placed in groups, and each group is emitted as a kernel.
+#pragma once
+
+#include <set>
+
+#include "backends/plan/ir/schedule.hpp"
+#include "backends/plan/passes/fusion/access.hpp"
+
+namespace weft::plan {
+
+/// The results of other kernels that must all be in memory for one kernel to compute a value. A result with several
+/// readers is shared out among them.
+struct Holding {
+  double bytes = 0, largest = 0;
+
+  Holding operator+(const Holding& other) const { return {bytes + other.bytes, std::max(largest, other.largest)}; }
+  /// If so, the value ends its kernel. A sum of 300 warps is then taken a few at a time.
+  bool is_too_much() const;
+};
+
+struct Group {
+  /// The values that it stores, last first.
+  std::vector<int> roots = {};
+  /// Of a fused group's loop; empty for a matmul or a native kernel.
+  Cuts cuts = {};
+  /// Groups run from the highest level down to 0. `ceiling` keeps it below those that it loads from.
+  int level = 0;
+  int ceiling = std::numeric_limits<int>::max();
+  int instructions = 0;
+  /// Only under a limit on bindings: the values that it would now have to be given, and its other bindings.
+  std::set<int> given = {};
+  int other_bindings = 0;
+  /// The destination that all its reductions share, or -1.
+  IndexId reduces_to = -1;
+  /// Of its first root, and of those that it took in only as relatives.
+  Holding holding = {};
+};
+
+struct Placement {
+  std::vector<Group> groups;
+  std::vector<int> group_of;  ///< For each value, the group that stores it, or -1.
+};
+
+/// Gives one label to the values that could share computed inputs. Others gain nothing from sharing a kernel.
+std::vector<int> find_families(const Graph& graph);
+std::vector<Holding> find_holdings(const Graph& graph);
+Placement place_values(const Graph& graph, Accesses& accesses, std::optional<int> most_bindings);
+
+/// For group `id`, which has a loop.
+Kernel emit_program(const Graph& graph, Accesses& accesses, Placement& placement, int id);
+/// For a group of one matmul, of one Call, or of sibling gradient Calls.
+Kernel emit_opaque(const Graph& graph, const Group& group);
+
+}  // namespace weft::plan

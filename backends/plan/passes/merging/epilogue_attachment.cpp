@@ -1,0 +1,115 @@
+#include <algorithm>
+
+#include "backends/plan/passes/merging/merging.hpp"
+#include "backends/plan/passes/passes.hpp"
+
+namespace weft::plan {
+namespace {
+
+using std::int64_t;
+using ResultLoops = std::array<int64_t, 3>;
+
+// A smaller result is in the first-level cache anyway, and a kernel of its own may be shared or overwrite an input.
+constexpr int64_t fewest_finished_elements = 1024;
+
+std::optional<ResultLoops> loops_of_product(const Work& work, const Device& device) {
+  if (const auto* matmul = std::get_if<MatmulRequest>(&work))
+    return ResultLoops{detail::numel(matmul->batch), matmul->m, matmul->n};
+  const auto* native = std::get_if<NativeRequest>(&work);
+  if (native == nullptr || !device.takes_epilogue(*native)) return {};
+  const Shape& shape = native->result.shape;
+  return ResultLoops{shape[0], shape[1], detail::numel(shape) / (shape[0] * shape[1])};
+}
+
+/// The same program over `loops`, if each of those lies within one of its own: [6, 10] can become [2, 3, 10].
+std::optional<Program> with_loops(const Program& program, const ResultLoops& loops) {
+  Program finer = program;
+  finer.extents.assign(loops.begin(), loops.end());
+  for (Instruction& instruction : finer.code) {
+    instruction.address.strides.assign(loops.size(), 0);
+    instruction.varies = 0;
+  }
+  int axis = static_cast<int>(program.extents.size()) - 1;
+  int64_t unit = 1;  // Of that axis's positions, in one turn of the loop.
+  for (int loop = static_cast<int>(loops.size()) - 1; loop >= 0; --loop) {
+    if (loops[loop] == 1) continue;
+    if (axis < 0 || program.extents[axis] % (unit * loops[loop]) != 0) return {};
+    for (std::size_t i = 0; i < finer.code.size(); ++i) {
+      finer.code[i].address.strides[loop] = program.code[i].address.strides[axis] * unit;
+      finer.code[i].varies |= (program.code[i].varies >> axis & 1) << loop;
+    }
+    unit *= loops[loop];
+    if (unit < program.extents[axis]) continue;
+    unit = 1;
+    --axis;
+  }
+  return axis < 0 ? std::optional(std::move(finer)) : std::nullopt;
+}
+
+// Blocks may depend on the number of threads. Their shape would set the order of a sum, and whether a tile has one
+// exponent, for which pow has shortcuts that round in their own way.
+bool suits_epilogue(const Program& program, const Instruction& instruction) {
+  if (instruction.action == Action::map && instruction.opcode == Opcode::pow)
+    return program.code[instruction.operands[1]].varies == 0;
+  return !is_effect(instruction.action) || instruction.action == Action::store;
+}
+
+std::optional<Kernel> as_finished(const Members& members, const Device& device) {
+  const Kernel &product = *members.kernels[0], &reader = *members.kernels[1];
+  const auto* program = std::get_if<Program>(&reader.work);
+  const auto suits = [&](const Instruction& instruction) { return suits_epilogue(*program, instruction); };
+  if (program == nullptr || !std::ranges::all_of(program->code, suits)) return {};
+  const ResultLoops loops = loops_of_product(product.work, device).value();
+  std::optional<Program> epilogue = with_loops(*program, loops);
+  if (!epilogue) return {};
+
+  // The result becomes input 0.
+  const int value = product.outputs[0];
+  const auto place = static_cast<int>(std::ranges::find(reader.inputs, value) - reader.inputs.begin());
+  std::vector<int> inputs = reader.inputs;
+  std::swap(inputs[0], inputs[place]);
+  std::swap(epilogue->input_sizes[0], epilogue->input_sizes[place]);
+  const Address own = {
+      0, {loops[0] > 1 ? loops[1] * loops[2] : 0, loops[1] > 1 ? loops[2] : 0, loops[2] > 1 ? 1 : 0}, {}, {}};
+  for (Instruction& load : epilogue->code) {
+    if (load.action != Action::load) continue;
+    if (load.buffer == 0 || load.buffer == place) load.buffer = place - load.buffer;
+    if (load.buffer == 0 && load.address != own) return {};
+  }
+
+  Kernel merged = {.work = {}, .inputs = product.inputs, .outputs = reader.outputs};
+  merged.inputs.insert(merged.inputs.end(), inputs.begin() + 1, inputs.end());
+  FinishedProduct work = {
+      {}, *std::move(epilogue), static_cast<int>(reader.outputs.size()), static_cast<int>(reader.arguments.size())};
+  if (members.is_read_by_others(value)) {
+    merged.outputs.push_back(value);
+  } else {
+    const auto store = std::ranges::find_if(work.epilogue.code, [&](const Instruction& instruction) {
+      return instruction.action == Action::store && is_spent_at(work.epilogue, 0, instruction);
+    });
+    if (store == work.epilogue.code.end()) return {};
+    work.result = store->buffer;
+  }
+  if (const auto* matmul = std::get_if<MatmulRequest>(&product.work)) {
+    work.product = *matmul;
+  } else {
+    work.product = std::get<NativeRequest>(product.work);
+  }
+  merged.work = std::move(work);
+  return merged;
+}
+
+}  // namespace
+
+Schedule attach_epilogues(const Graph& graph, Schedule schedule, const Device& device) {
+  const auto accepts = [&](const Members& members) {
+    const Kernel& first = *members.kernels[0];
+    if (members.kernels.size() == 1)
+      return loops_of_product(first.work, device) && graph[first.outputs[0]].numel() >= fewest_finished_elements;
+    return members.kernels.size() == 2 && as_finished(members, device);
+  };
+  return merge_kernels(graph, std::move(schedule),
+                       {accepts, [&](const Members& members) { return as_finished(members, device).value(); }});
+}
+
+}  // namespace weft::plan

@@ -1,0 +1,32 @@
+// The frame of the passes that make one kernel of a kernel and some of its readers.
+#pragma once
+
+#include <functional>
+#include <span>
+
+#include "backends/plan/ir/schedule.hpp"
+
+namespace weft::plan {
+
+/// Kernels in an order in which they can run. Each but the first reads a result of an earlier one, and none updates a
+/// buffer in place.
+struct Members {
+  std::vector<const Kernel*> kernels;
+  /// For each value, how many kernels bind it as an input or update it. Being an output of the graph counts once.
+  const std::vector<int>& readers;
+
+  bool writes(int value) const;
+  bool is_read_by_others(int value) const;
+};
+
+struct Merger {
+  /// Asked of a first kernel alone, and then with each reader that could join.
+  std::function<bool(const Members&)> accepts;
+  /// Of two or more that were accepted. It need set only the work, the inputs and the outputs.
+  std::function<Kernel(const Members&)> merge;
+};
+
+/// Other kernels that stood between the members move before or after the merged one.
+Schedule merge_kernels(const Graph& graph, Schedule schedule, const Merger& merger);
+
+}  // namespace weft::plan

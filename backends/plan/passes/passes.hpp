@@ -1,0 +1,72 @@
+// The passes from a graph to kernels, a file each. pipeline.cpp runs them in order, and tests/plan has examples.
+#pragma once
+
+#include "backends/plan/device.hpp"
+
+namespace weft::plan {
+
+/// Replaces each Call by its decomposition, unless the device has a native kernel that its Impl allows, and erases
+/// leaves, which only the tape needs. Throws if Impl::fused cannot be honoured.
+Graph inline_calls(Graph graph, const Device& device);
+
+/// Drops the values that no output needs. The other passes leave such values behind, and would count them as readers.
+Graph eliminate_dead_code(Graph graph);
+
+/// Turns means into sums that cannot overflow. If it `spares_f32`, means of f32 stay for the device to take.
+Graph lower_means(Graph graph, bool spares_f32);
+
+/// A scatter-add of f32 with many updates to each place is made in f64: late updates would be lost to rounding.
+Graph widen_scatters(Graph graph);
+bool is_worth_widening(std::int64_t updates, std::int64_t places);
+
+/// Makes one value of those with the same op, type and inputs. A gradient's decomposition repeats much of its op's,
+/// and this is what lets the two share it. No pass reads an argument, so numbers merge only if they are one node.
+Graph eliminate_common_subexpressions(Graph graph);
+
+/// concat(a, b) -> pad(pad(uninitialised, a), b), so that each part's kernel writes straight into the result.
+Graph lower_concats(Graph graph);
+
+/// Afterwards nothing computes or reads a value without elements, so no kernel has to cope with an empty loop.
+/// A sum or product of nothing becomes zeros, and an update with nothing becomes its base. Concats must be gone.
+Graph eliminate_empty_values(Graph graph);
+
+/// Algebraic rewrites: views of views and of numbers, x * 1, transposes of a product, and the tape's sums of sums.
+Graph simplify(Graph graph);
+
+/// a1 b1 + a2 b2 + ... -> [a1 a2 ...] [b1; b2; ...], for the sums that the tape made. A weight that every step of a
+/// recurrence reads then gets its gradient from one long product, not from a short one and an addition for each step.
+Graph join_products(Graph graph);
+
+/// Lays out a matrix that many short products read as panels, once. Each would otherwise do so for itself.
+Graph pack_weights(Graph graph, std::int64_t panel_bytes);
+
+/// A Pad or a ScatterAdd updates its base in place. This gives it a copy where anything else could see that.
+Graph insert_copies(Graph graph);
+
+/// Groups values into kernels, so that most of them never pass through memory: see fusion/placement.cpp.
+Schedule fuse(const Graph& graph, std::optional<int> most_bindings);
+
+/// Orders kernels depth first, so that each result is used soon after it is made, and runs those that free memory as
+/// soon as they can. Level by level, a sum over 300 images would hold them all.
+Schedule order_for_memory(const Graph& graph, Schedule schedule);
+
+/// Where a cheap value would be held through the peak of memory, beside what it is made from, this lets it go and makes
+/// it again. A layer's activation thus costs a training step no memory. The new values are added to the graph.
+Schedule rematerialise(Graph& graph, Schedule schedule);
+
+/// Makes RowChains. Softmax is three programs, since each needs the last one's row totals; chained, they read a row
+/// from memory once. Tall products join in, so an MLP's layers or an attention head also stay in the cache.
+Schedule chain_rows(const Graph& graph, Schedule schedule);
+
+/// Makes FinishedProducts, of a product and an elementwise reader: bias, activation, residual.
+Schedule attach_epilogues(const Graph& graph, Schedule schedule, const Device& device);
+
+/// In place of all of the above from common subexpressions on: a kernel for every primitive. The reference backend
+/// skips every optimisation, so that it can test them.
+Schedule schedule_unfused(const Graph& graph);
+
+/// Gives each stored value a slot, and releases it after its last reader. If `may_overwrite`, an elementwise result
+/// takes over the buffer of an input that is spent.
+Allocation assign_buffers(const Graph& graph, const Schedule& schedule, bool may_overwrite);
+
+}  // namespace weft::plan

@@ -1,0 +1,183 @@
+#include <algorithm>
+#include <numeric>
+
+#include "backends/plan/passes/passes.hpp"
+#include "backends/plan/rewrites/rewrites.hpp"
+
+namespace weft::plan {
+namespace {
+
+using std::int64_t;
+
+// Below these, memory is not worth another pass over a value: the peak, and one value.
+constexpr int64_t least_peak_bytes = 16 << 20, least_remade_bytes = 256 << 10;
+constexpr std::size_t most_remade_instructions = 24;
+// A source may be held this many kernels longer for it, or for any time if it has at most this share of its size.
+constexpr int most_extra_kernels = 8;
+constexpr int64_t small_source_share = 16;
+
+/// By value: the kernels that need its buffer, in order. An output of the graph is needed after the last.
+using Needs = std::vector<std::vector<int>>;
+
+Needs find_needs(const Graph& graph, const Schedule& schedule) {
+  Needs needs(graph.values.size());
+  for (int i = 0; i < std::ssize(schedule.kernels); ++i)
+    for_each_need(schedule.kernels[i], schedule.storage, [&](int value) { needs[value].push_back(i); });
+  for (const int output : graph.outputs)
+    needs[schedule.storage[output]].push_back(static_cast<int>(schedule.kernels.size()));
+  return needs;
+}
+
+/// The values whose buffers only kernels need, and only to read them.
+std::vector<bool> find_only_read(const Graph& graph, const Schedule& schedule) {
+  std::vector<bool> is_only_read(graph.values.size());
+  for (int id = 0; id < graph.size(); ++id) is_only_read[id] = schedule.storage[id] == id;
+  for (const int output : graph.outputs) is_only_read[schedule.storage[output]] = false;
+  for (const Kernel& kernel : schedule.kernels) {
+    for (const int output : kernel.outputs) {
+      if (schedule.storage[output] != output) is_only_read[schedule.storage[output]] = false;
+    }
+  }
+  return is_only_read;
+}
+
+/// The kernel during which most memory is held, unless that is little.
+std::optional<int> find_peak(const Graph& graph, const Schedule& schedule, const Needs& needs) {
+  std::vector<int64_t> held(schedule.kernels.size() + 2);
+  for (std::size_t i = 0; i < schedule.kernels.size(); ++i) {
+    for (const int output : schedule.kernels[i].outputs) {
+      if (schedule.storage[output] != output || needs[output].empty()) continue;
+      held[i] += detail::bytes_of(graph[output].type);
+      held[needs[output].back() + 1] -= detail::bytes_of(graph[output].type);
+    }
+  }
+  std::partial_sum(held.begin(), held.end(), held.begin());
+  const auto peak = std::ranges::max_element(held);
+  return *peak >= least_peak_bytes ? std::optional(static_cast<int>(peak - held.begin())) : std::nullopt;
+}
+
+/// The part of a kernel that makes one of its stores. It loads whatever the kernel stores besides and `is_kept`.
+template <class IsKept>
+Kernel part_for(const Kernel& kernel, const Instruction& store, const IsKept& is_kept) {
+  const auto& whole = std::get<Program>(kernel.work);
+  Program part = {whole.extents, 0, whole.code, {}, {whole.output_sizes[store.buffer]}};
+  std::vector<int> sources = kernel.inputs;
+  std::vector<int64_t> sizes = whole.input_sizes;
+  for (std::size_t i = 0; i < whole.code.size(); ++i) {
+    const Instruction& other = whole.code[i];
+    // The whole kernel has checked its indices, and a part that needs any is not cheap.
+    if (other.action == Action::check_index) part.code[i] = {.dtype = other.dtype};
+    if (!is_effect(other.action) || &other == &store) continue;
+    part.code[i] = {};
+    Instruction& stored = part.code[other.operands[0]];
+    if (other.action != Action::store || stored.varies != other.varies || !is_kept(kernel.outputs[other.buffer]))
+      continue;
+    stored = {.action = Action::load,
+              .dtype = other.dtype,
+              .buffer = static_cast<int>(sources.size()),
+              .address = other.address,
+              .varies = other.varies};
+    sources.push_back(kernel.outputs[other.buffer]);
+    sizes.push_back(whole.output_sizes[other.buffer]);
+  }
+  part = tidied(part);
+  part.code.back().buffer = 0;
+
+  Kernel remake = {.work = {}, .arguments = kernel.arguments};
+  for (Instruction& load : part.code) {
+    if (load.action != Action::load) continue;
+    const int source = sources[load.buffer];
+    if (std::ranges::count(remake.inputs, source) == 0) {
+      remake.inputs.push_back(source);
+      part.input_sizes.push_back(sizes[load.buffer]);
+    }
+    load.buffer = static_cast<int>(std::ranges::find(remake.inputs, source) - remake.inputs.begin());
+  }
+  remake.work = std::move(part);
+  return remake;
+}
+
+bool is_cheap(const Program& program) {
+  return program.code.size() <= most_remade_instructions &&
+         std::ranges::none_of(program.code, [](const Instruction& instruction) {
+           return instruction.action == Action::random || !instruction.address.registers.empty() ||
+                  (instruction.action == Action::map && detail::is_costly(instruction.opcode));
+         });
+}
+
+class Remaker {
+ public:
+  Remaker(Graph& graph, Schedule& schedule, const Needs& needs, int peak)
+      : graph_(graph),
+        schedule_(schedule),
+        needs_(needs),
+        peak_(peak),
+        is_only_read_(find_only_read(graph, schedule)),
+        is_remade_(needs.size()),
+        is_source_(needs.size()),
+        remakes_(schedule.kernels.size()) {}
+
+  void run() {
+    for (const Kernel& kernel : std::span(schedule_.kernels).first(peak_)) {
+      const auto* program = std::get_if<Program>(&kernel.work);
+      if (program == nullptr) continue;
+      for (const Instruction& store : program->code) {
+        if (store.action == Action::store) try_to_remake(kernel, store);
+      }
+    }
+    std::vector<Kernel> kernels = std::exchange(schedule_.kernels, {});
+    for (std::size_t i = 0; i < kernels.size(); ++i) {
+      std::ranges::move(remakes_[i], std::back_inserter(schedule_.kernels));
+      schedule_.kernels.push_back(std::move(kernels[i]));
+    }
+    assign_levels(schedule_);
+  }
+
+ private:
+  void try_to_remake(const Kernel& kernel, const Instruction& store) {
+    const int value = kernel.outputs[store.buffer];
+    const int64_t bytes = detail::bytes_of(graph_[value].type);
+    if (bytes < least_remade_bytes || is_source_[value] || !is_only_read_[value]) return;
+    // Only what stays in memory for a product or a native kernel: fusion has weighed the other readers.
+    const auto late = std::ranges::upper_bound(needs_[value], peak_);
+    if (late == needs_[value].begin() || late == needs_[value].end() || late[-1] == peak_ ||
+        std::holds_alternative<Program>(schedule_.kernels[*late].work)) {
+      return;
+    }
+    const auto is_kept = [&](int source) {
+      if (graph_[source].is<prim::Input>()) return true;
+      if (is_remade_[source] || !is_only_read_[source]) return false;
+      const int last = needs_[source].back();
+      return detail::bytes_of(graph_[source].type) <= bytes / small_source_share ||
+             (last > peak_ && last >= *late - most_extra_kernels);
+    };
+    Kernel remake = part_for(kernel, store, is_kept);
+    if (!is_cheap(std::get<Program>(remake.work)) || !std::ranges::all_of(remake.inputs, is_kept)) return;
+
+    is_remade_[value] = true;
+    for (const int source : remake.inputs) is_source_[source] = true;
+    const int copy = graph_.append(graph_[value]);
+    schedule_.storage.push_back(copy);
+    remake.outputs = remake.values = {copy};
+    remakes_[*late].push_back(std::move(remake));
+    for (auto reader = late; reader != needs_[value].end(); ++reader)
+      std::ranges::replace(schedule_.kernels[*reader].inputs, value, copy);
+  }
+
+  Graph& graph_;
+  Schedule& schedule_;
+  const Needs& needs_;
+  int peak_;
+  std::vector<bool> is_only_read_, is_remade_, is_source_;
+  std::vector<std::vector<Kernel>> remakes_;  // To run before each kernel.
+};
+
+}  // namespace
+
+Schedule rematerialise(Graph& graph, Schedule schedule) {
+  const Needs needs = find_needs(graph, schedule);
+  if (const std::optional<int> peak = find_peak(graph, schedule, needs)) Remaker(graph, schedule, needs, *peak).run();
+  return schedule;
+}
+
+}  // namespace weft::plan

@@ -1,0 +1,93 @@
+#include "backends/plan/pipeline.hpp"
+
+#include "backends/plan/ir/print.hpp"
+#include "backends/plan/ir/verify.hpp"
+#include "backends/plan/passes/passes.hpp"
+#include "core/error.hpp"
+#include "core/log.hpp"
+#include "core/setting.hpp"
+
+namespace weft::plan {
+namespace {
+
+bool is_verification_asked_for() {
+  const std::string_view value = detail::setting("WEFT_VERIFY");
+  if (!value.empty() && value != "on" && value != "off")
+    detail::fail("WEFT_VERIFY", "expected on or off, got {}", value);
+  return value == "on";
+}
+
+class Inspector {
+ public:
+  template <class... Ir>
+  void operator()(const char* pass, const Ir&... ir) {
+    static const bool verifies = is_verification_asked_for() || detail::logs_ir();
+    if (detail::logs_ir()) log(pass, to_text(ir...));
+    try {
+      if (verifies) verify(ir...);
+    } catch (const Error& error) {
+      throw Error(fmt::format("{} (after {}; this is a fault in weft)", error.what(), pass));
+    }
+  }
+
+ private:
+  void log(const char* pass, std::string text) {
+    detail::log_debug(text == last_text_ ? fmt::format("after {}: unchanged", pass)
+                                         : fmt::format("after {}:\n{}", pass, text));
+    last_text_ = std::move(text);
+  }
+
+  std::string last_text_;
+};
+
+}  // namespace
+
+Lowered lower(Graph graph, const Device& device) {
+  const Capabilities capabilities = device.capabilities();
+  Inspector inspect;
+  const auto run = [&](const char* name, const auto& pass) {
+    graph = pass(std::move(graph));
+    inspect(name, graph);
+  };
+
+  inspect("snapshot", graph);
+  run("inline_calls", [&](Graph calling) { return inline_calls(std::move(calling), device); });
+  run("eliminate_dead_code", eliminate_dead_code);
+  run("lower_means", [&](Graph averaging) { return lower_means(std::move(averaging), capabilities.sums_in_f64); });
+
+  Schedule schedule;
+  if (capabilities.fuses) {
+    run("eliminate_common_subexpressions", eliminate_common_subexpressions);
+    run("lower_concats", lower_concats);
+    run("eliminate_empty_values", eliminate_empty_values);
+    run("simplify", simplify);
+    run("eliminate_common_subexpressions", eliminate_common_subexpressions);
+    run("eliminate_dead_code", eliminate_dead_code);
+    run("join_products", join_products);
+    if (const std::int64_t bytes = capabilities.panel_bytes; bytes > 0)
+      run("pack_weights", [&](Graph plain) { return pack_weights(std::move(plain), bytes); });
+    if (capabilities.widens_scatters) run("widen_scatters", widen_scatters);
+    run("insert_copies", insert_copies);
+    schedule = fuse(graph, capabilities.most_bindings);
+    inspect("fuse", graph, schedule);
+    schedule = order_for_memory(graph, std::move(schedule));
+    inspect("order_for_memory", graph, schedule);
+    schedule = rematerialise(graph, std::move(schedule));
+    inspect("rematerialise", graph, schedule);
+    if (capabilities.merges_kernels) {
+      schedule = chain_rows(graph, std::move(schedule));
+      inspect("chain_rows", graph, schedule);
+      schedule = attach_epilogues(graph, std::move(schedule), device);
+      inspect("attach_epilogues", graph, schedule);
+    }
+  } else {
+    schedule = schedule_unfused(graph);
+    inspect("schedule_unfused", graph, schedule);
+  }
+
+  Allocation allocation = assign_buffers(graph, schedule, capabilities.overwrites_inputs);
+  inspect("assign_buffers", allocation);
+  return {std::move(graph), std::move(schedule), std::move(allocation)};
+}
+
+}  // namespace weft::plan

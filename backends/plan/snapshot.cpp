@@ -1,0 +1,141 @@
+#include "backends/plan/snapshot.hpp"
+
+#include <utility>
+
+#include "backends/plan/keeping.hpp"
+#include "core/graph/walk.hpp"
+
+namespace weft::plan {
+
+using detail::is_any_of;
+using detail::Node;
+using detail::node_of;
+
+namespace {
+
+bool is_pending(const Node& node) { return !node.is_evaluated.load(std::memory_order_relaxed); }
+
+template <class T>
+int append(std::vector<T>& list, T entry) {
+  list.push_back(std::move(entry));
+  return static_cast<int>(list.size()) - 1;
+}
+
+}  // namespace
+
+Snapshot::Snapshot(std::span<const Tensor> outputs, Backend backend) {
+  constexpr std::size_t usual_size = 128;
+  entries_.reserve(usual_size);
+  edges_.reserve(2 * usual_size);
+  key_.reserve(10 * usual_size);
+  key_.add(backend);
+  const std::lock_guard lock(detail::graph_mutex());
+  detail::walk(outputs, is_pending, [&](const Tensor& tensor) { add(tensor); });
+  for (const Tensor& output : outputs) entries_[node_of(output).walk_position].is_stored = true;
+  if (reads_again_) keep_what_is_read_again();
+  key_.add(-1);
+  for (int i = 0; i < static_cast<int>(entries_.size()); ++i) {
+    if (entries_[i].is_stored && !entries_[i].is_input) key_.add(stored_.emplace_back(i));
+  }
+}
+
+void Snapshot::add(const Tensor& tensor) {
+  const Node& node = node_of(tensor);
+  Entry entry = {tensor, edges_.size()};
+  entry.is_input = !is_pending(node);
+  if (entry.is_input) {
+    entry.binding = append(supplies_.buffers, node.result);
+    add_to_key(key_, prim::Input{}, true);
+  } else {
+    entry.binding = bind(node.op);
+    entry.edge_count = node.inputs.size();
+    add_to_key(key_, node.op, entry.binding >= 0);
+    key_.add(entry.edge_count);
+    // Stored, so that a parameter keeps no history.
+    entry.is_stored = node.is_tracked && is_any_of<prim::Leaf>(node.op);
+    for (const Tensor& tensor_read : node.inputs) {
+      const Node& input = node_of(tensor_read);
+      key_.add(edges_.emplace_back(input.walk_position));
+      if (node.was_computed || !input.was_computed || !is_pending(input)) continue;
+      entries_[input.walk_position].is_read_again = true;
+      reads_again_ = true;
+    }
+  }
+  key_.add(node.type.dtype, node.type.shape);
+  entries_.push_back(std::move(entry));
+}
+
+int Snapshot::bind(const Primitive& op) {
+  std::vector<detail::Word>& arguments = supplies_.arguments;
+  const auto bind_offsets = [&](const std::vector<std::int64_t>& start) {
+    arguments.insert(arguments.end(), start.begin(), start.end());
+    return static_cast<int>(arguments.size() - start.size());
+  };
+  if (const auto* scalar = std::get_if<prim::Scalar>(&op)) {
+    return scalar->is_constant ? -1 : append(arguments, scalar->value);
+  }
+  if (const auto* random = std::get_if<prim::Random>(&op)) {
+    return append(arguments, static_cast<detail::Word>(random->key));
+  }
+  if (const auto* slice = std::get_if<prim::Slice>(&op)) return bind_offsets(slice->start);
+  if (const auto* pad = std::get_if<prim::Pad>(&op)) return bind_offsets(pad->start);
+  const auto* call = std::get_if<prim::Call>(&op);
+  return call != nullptr && call->definition->has_host_kernel() ? append(supplies_.user_ops, call->definition) : -1;
+}
+
+void Snapshot::keep_what_is_read_again() {
+  std::vector<Recomputation> costs;
+  costs.reserve(entries_.size());
+  for (const Entry& entry : entries_) {
+    const Node& node = node_of(entry.tensor);
+    Recomputation cost = entry.is_input ? of_evaluated(node) : Recomputation{};
+    for (const int input : inputs_of(entry)) cost.add_input(node, node_of(entries_[input].tensor), costs[input]);
+    if (!entry.is_input) cost.add_own(node);
+    costs.push_back(cost);
+  }
+  for (std::size_t i = entries_.size(); i-- > 0;) {
+    Entry& entry = entries_[i];
+    if (!entry.is_read_again || entry.is_input || entry.is_stored) continue;
+    entry.is_stored = is_worth_keeping(node_of(entry.tensor), costs[i]);
+    if (entry.is_stored) continue;
+    for (const int input : inputs_of(entry))
+      entries_[input].is_read_again |= node_of(entries_[input].tensor).was_computed;
+  }
+}
+
+std::span<const int> Snapshot::inputs_of(const Entry& entry) const {
+  return std::span(edges_).subspan(entry.first_edge, entry.edge_count);
+}
+
+Graph Snapshot::graph() const {
+  Graph graph;
+  graph.values.reserve(entries_.size());
+  for (const Entry& entry : entries_) {
+    const Node& node = node_of(entry.tensor);
+    const std::span<const int> inputs = inputs_of(entry);
+    graph.values.push_back(
+        {entry.is_input ? prim::Input{} : node.op, node.type, {inputs.begin(), inputs.end()}, entry.binding});
+  }
+  graph.outputs = stored_;
+  graph.bound_buffers = static_cast<int>(supplies_.buffers.size());
+  return graph;
+}
+
+void Snapshot::publish(std::vector<detail::BufferPtr> results) const {
+  // Destroyed after the lock is released, since that may run a user's deleter.
+  std::vector<Tensors> dropped;
+  dropped.reserve(stored_.size());
+  const std::lock_guard lock(detail::graph_mutex());
+  for (std::size_t i = 0; i < stored_.size(); ++i) {
+    const Node& node = node_of(entries_[stored_[i]].tensor);
+    if (!is_pending(node)) continue;
+    node.result = std::move(results[i]);
+    node.is_evaluated.store(true, std::memory_order_release);
+    if (node.is_tracked && !is_any_of<prim::Leaf>(node.op)) continue;
+    dropped.push_back(std::exchange(node.inputs, {}));
+    node.depth.store(0, std::memory_order_relaxed);
+  }
+  for (const Entry& entry : entries_) node_of(entry.tensor).was_computed = true;
+}
+
+}  // namespace weft::plan

@@ -1,0 +1,52 @@
+// The pending part of a graph, copied out under the lock, and the way back for results.
+#pragma once
+
+#include <span>
+
+#include "backends/plan/ir/graph.hpp"
+#include "core/graph/node.hpp"
+
+namespace weft::plan {
+
+/// What one evaluation hands to a plan: see Value::binding.
+struct Supplies {
+  std::vector<detail::BufferPtr> buffers;
+  std::vector<detail::Word> arguments;
+  std::vector<detail::DefinitionPtr> user_ops;
+};
+
+class Snapshot {
+ public:
+  Snapshot(std::span<const Tensor> outputs, Backend backend);
+
+  const Key& key() const { return key_; }
+  const Supplies& supplies() const { return supplies_; }
+  /// Its outputs are the nodes to store. Only needed when the key finds no plan.
+  Graph graph() const;
+  /// Stores the graph's outputs in their nodes, unless another thread has been faster.
+  void publish(std::vector<detail::BufferPtr> results) const;
+
+ private:
+  struct Entry {
+    Tensor tensor;
+    std::size_t first_edge = 0, edge_count = 0;
+    int binding = -1;
+    bool is_input = false;
+    bool is_stored = false;
+    bool is_read_again = false;  ///< Computed before, and needed by something that was not.
+  };
+
+  void add(const Tensor& tensor);
+  int bind(const Primitive& op);
+  void keep_what_is_read_again();
+  std::span<const int> inputs_of(const Entry& entry) const;
+
+  std::vector<Entry> entries_;
+  std::vector<int> edges_;
+  std::vector<int> stored_;
+  bool reads_again_ = false;
+  Key key_;
+  Supplies supplies_;
+};
+
+}  // namespace weft::plan

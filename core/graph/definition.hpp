@@ -1,0 +1,66 @@
+// What a Call node calls: an op that has a decomposition and may have native kernels.
+#pragma once
+
+#include <bit>
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string>
+#include <type_traits>
+#include <vector>
+
+#include <weft/tensor.hpp>
+
+namespace weft::detail {
+
+/// Everything that sets one plan apart from another, as a list of words.
+class Key {
+ public:
+  template <class... Values>
+  void add(const Values&... values) {
+    (add_one(values), ...);
+  }
+  const std::vector<std::int64_t>& words() const { return words_; }
+  void reserve(std::size_t count) { words_.reserve(count); }
+  bool operator==(const Key&) const = default;
+
+ private:
+  template <class T>
+    requires std::is_integral_v<T> || std::is_enum_v<T>
+  void add_one(T value) {
+    words_.push_back(static_cast<std::int64_t>(value));
+  }
+  /// For objects of static lifetime.
+  void add_one(const void* address) { words_.push_back(reinterpret_cast<std::intptr_t>(address)); }
+  void add_one(double value) { words_.push_back(std::bit_cast<std::int64_t>(value)); }
+  void add_one(const Shape& shape) {
+    add_one(shape.size());
+    for (const std::int64_t size : shape) words_.push_back(size);
+  }
+
+  std::vector<std::int64_t> words_;
+};
+
+/// An op with its options, immutable. Backends find their native kernels by its dynamic type.
+class Definition {
+ public:
+  virtual ~Definition() = default;
+
+  virtual std::string name() const = 0;
+  /// The op's meaning. It may use any op, other Calls included, but must not evaluate or read `inputs`.
+  /// It runs only when a plan is built, and the numbers in it become that plan's constants.
+  virtual Tensor decompose(const Tensors& inputs) const = 0;
+  /// Adds every option that bears on the result. The type, shapes and dtypes are in the key already.
+  virtual void add_options(Key& key) const = 0;
+  /// For ops of one input whose gradient does not depend on it: the gradient then neither keeps nor reads it.
+  virtual bool is_linear() const { return false; }
+
+  // A user's op brings its own kernel and gradient.
+  virtual bool has_host_kernel() const { return false; }
+  virtual void run_host_kernel(const Tensors& /*inputs*/, std::span<std::byte> /*output*/) const {}
+  virtual bool has_backward() const { return false; }
+  virtual Tensors backward(const Tensors& /*inputs*/, const Tensor& /*cotangent*/) const { return {}; }
+};
+using DefinitionPtr = std::shared_ptr<const Definition>;
+
+}  // namespace weft::detail

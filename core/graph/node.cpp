@@ -1,0 +1,132 @@
+#include "core/graph/node.hpp"
+
+#include <utility>
+
+#include "core/error.hpp"
+#include "core/graph/walk.hpp"
+#include "core/log.hpp"
+#include "core/memory/headroom.hpp"
+
+namespace weft::detail {
+namespace {
+
+constexpr std::int32_t suspicious_depth = 50'000;
+
+constinit std::atomic<std::uint64_t> sequence_counter = 1;
+constinit std::uint64_t walk_counter = 0;
+
+// The inputs of dying nodes, queued so that dropping a long chain does not recurse.
+class Orphans {
+ public:
+  // With no memory left for the queue, `inputs` stay with their node, and go by recursion.
+  void adopt(Tensors& inputs) noexcept try {
+    if (first_.empty()) {
+      first_.swap(inputs);
+    } else {
+      others_.push_back(std::move(inputs));
+    }
+  } catch (const std::bad_alloc&) {
+    return;
+  }
+
+  void drop_all() noexcept {
+    while (!first_.empty() || !others_.empty()) {
+      Tensors next = std::exchange(first_, {});
+      if (!next.empty()) continue;
+      next.swap(others_.back());
+      others_.pop_back();
+    }
+  }
+
+ private:
+  Tensors first_;  // A plain chain needs no more, so dropping it allocates nothing.
+  std::vector<Tensors> others_;
+};
+constinit thread_local Orphans* orphans = nullptr;
+constinit thread_local int destructor_depth = 0;
+
+void warn_of_depth() {
+  static constinit std::atomic<bool> has_warned = false;
+  if (has_warned.exchange(true)) return;
+  log_warning(
+      fmt::format("a tensor stands on a chain of {} ops that are all kept in memory; in a loop, eval a running total "
+                  "now and then, and detach what needs no gradient",
+                  suspicious_depth));
+}
+
+// A graph grows by countless small allocations. Stopping it early leaves the memory to say why.
+void check_room_to_grow(std::uint64_t sequence) {
+  constexpr std::uint64_t nodes_between_checks = 512;
+  constexpr std::size_t room = std::size_t{1} << 20;
+  if (sequence % nodes_between_checks == 0 && !can_allocate(room)) throw_out_of_memory("graph", room);
+}
+
+}  // namespace
+
+Node::Node(Primitive op, const TensorType& type, Tensors inputs, bool is_tracked)
+    : op(std::move(op)),
+      type(type),
+      is_tracked(is_tracked),
+      sequence(sequence_counter.fetch_add(1, std::memory_order_relaxed)),
+      inputs(std::move(inputs)) {
+  check_room_to_grow(sequence);
+  std::int32_t deepest = 0;
+  for (const Tensor& input : this->inputs) {
+    deepest = std::max(deepest, node_of(input).depth.load(std::memory_order_relaxed));
+  }
+  depth.store(std::min(deepest + 1, suspicious_depth), std::memory_order_relaxed);
+  if (deepest + 1 == suspicious_depth) warn_of_depth();
+}
+
+Node::~Node() {
+  constexpr int deepest_recursion = 32;
+  if (inputs.empty()) return;
+  if (destructor_depth >= deepest_recursion) {
+    orphans->adopt(inputs);
+    return;
+  }
+  if (destructor_depth++ > 0) {
+    inputs.clear();
+    --destructor_depth;
+    return;
+  }
+  Orphans queue;
+  orphans = &queue;
+  inputs.clear();
+  queue.drop_all();
+  destructor_depth = 0;
+  orphans = nullptr;
+}
+
+void throw_holds_nothing(std::string_view op) {
+  fail(op, "expected a tensor with a value, got one that holds nothing");
+}
+
+Tensor make_node(Primitive op, const TensorType& type, Tensors inputs, bool is_tracked) {
+  return TensorAccess::wrap(std::make_shared<const Node>(std::move(op), type, std::move(inputs), is_tracked));
+}
+
+Tensor make_node(Primitive op, const TensorType& type, Tensors inputs) {
+  const bool is_tracked = is_floating(type.dtype) &&
+                          std::ranges::any_of(inputs, [](const Tensor& input) { return node_of(input).is_tracked; });
+  return make_node(std::move(op), type, std::move(inputs), is_tracked);
+}
+
+Tensor make_input(const TensorType& type, BufferPtr elements, bool is_tracked) {
+  Tensor tensor = make_node(prim::Input{}, type, {}, is_tracked);
+  const Node& node = node_of(tensor);
+  node.result = std::move(elements);
+  node.is_evaluated.store(true, std::memory_order_release);
+  return tensor;
+}
+
+Tensor make_leaf(const Tensor& source, bool is_tracked) {
+  const Node& node = node_of(source);
+  if (node.is_evaluated.load(std::memory_order_acquire)) return make_input(node.type, node.result, is_tracked);
+  return make_node(prim::Leaf{}, node.type, {source}, is_tracked);
+}
+
+std::uint64_t next_sequence() { return sequence_counter.load(std::memory_order_relaxed); }
+std::uint64_t next_walk_stamp() { return ++walk_counter; }
+
+}  // namespace weft::detail

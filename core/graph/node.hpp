@@ -1,0 +1,77 @@
+// The graph: immutable nodes behind Tensor handles.
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <memory>
+#include <string_view>
+
+#include "core/graph/primitive.hpp"
+#include "core/graph/types.hpp"
+#include "core/locks.hpp"
+#include "core/memory/buffer.hpp"
+
+namespace weft::detail {
+
+struct Node {
+  Node(Primitive op, const TensorType& type, Tensors inputs, bool is_tracked);
+  Node(const Node&) = delete;
+  Node& operator=(const Node&) = delete;
+  ~Node();
+
+  const Primitive op;
+  const TensorType type;
+  const bool is_tracked;
+  /// Rises with every node made, so inputs come before their readers.
+  const std::uint64_t sequence;
+  /// Set once `result` is, after which `result` never changes.
+  mutable std::atomic<bool> is_evaluated = false;
+  /// The longest chain of pending nodes that ends here.
+  mutable std::atomic<std::int32_t> depth = 0;
+
+  // Guarded by graph_mutex().
+  mutable Tensors inputs;
+  mutable BufferPtr result;
+  /// Whether an evaluation has computed it on the way to something else: see backends/plan/keeping.hpp.
+  mutable bool was_computed = false;
+  mutable bool was_differentiated = false;
+  mutable std::uint64_t walk_stamp = 0;
+  mutable int walk_position = 0;
+};
+
+struct TensorAccess {
+  static const Node* node(const Tensor& tensor) { return tensor.node_.get(); }
+  static Tensor wrap(std::shared_ptr<const Node> node) {
+    Tensor tensor;
+    tensor.node_ = std::move(node);
+    return tensor;
+  }
+};
+
+[[noreturn]] void throw_holds_nothing(std::string_view op);
+
+inline bool holds_value(const Tensor& tensor) { return TensorAccess::node(tensor) != nullptr; }
+/// Throws, naming `op`, for a tensor that holds nothing. Public ops pass their arguments through this or type_of.
+inline const Node& node_of(std::string_view op, const Tensor& tensor) {
+  if (!holds_value(tensor)) throw_holds_nothing(op);
+  return *TensorAccess::node(tensor);
+}
+inline const Node& node_of(const Tensor& tensor) { return node_of("Tensor", tensor); }
+inline const TensorType& type_of(std::string_view op, const Tensor& tensor) { return node_of(op, tensor).type; }
+inline const TensorType& type_of(const Tensor& tensor) { return node_of(tensor).type; }
+
+/// A node that is tracked if it is floating and an input is tracked. Checks nothing.
+Tensor make_node(Primitive op, const TensorType& type, Tensors inputs = {});
+Tensor make_node(Primitive op, const TensorType& type, Tensors inputs, bool is_tracked);
+/// An evaluated tensor over elements that exist already.
+Tensor make_input(const TensorType& type, BufferPtr elements, bool is_tracked = false);
+/// Ends the tape at `source`, sharing its buffer if it is evaluated.
+Tensor make_leaf(const Tensor& source, bool is_tracked);
+
+/// The number that the next node will get.
+std::uint64_t next_sequence();
+
+/// Guards result slots and input edges. Never held while kernels or user code run.
+inline std::mutex& graph_mutex() { return mutex_of(Lock::graph); }
+
+}  // namespace weft::detail

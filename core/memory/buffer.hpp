@@ -1,0 +1,84 @@
+// The memory behind evaluated tensors and kernels' scratch space.
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <mutex>
+
+#include <weft/backend.hpp>
+
+#include "core/memory/pool.hpp"
+
+namespace weft::detail {
+
+/// A buffer's copy on a GPU, defined by the backend that owns it.
+class DeviceMemory {
+ public:
+  virtual ~DeviceMemory() = default;
+  virtual void download(void* host, std::int64_t bytes) const = 0;
+};
+
+/// Dense row-major elements on the host, on a device or on both. Written once, by the plan that made it.
+class Buffer {
+ public:
+  /// Uninitialised host memory from a bounded pool, aligned to 64 bytes. Throws an Error if there is none.
+  explicit Buffer(std::int64_t bytes);
+  /// The caller's memory, kept alive by `owner`. It has no slack and only its elements' alignment.
+  Buffer(const void* data, std::int64_t bytes, std::shared_ptr<const void> owner);
+  Buffer(Backend backend, std::unique_ptr<DeviceMemory> memory, std::int64_t bytes);
+  Buffer(const Buffer&) = delete;
+  Buffer& operator=(const Buffer&) = delete;
+  ~Buffer();
+
+  std::int64_t bytes() const { return bytes_; }
+
+  /// Downloads on first use if the elements are only on a device.
+  void* host() {
+    void* data = host_.load(std::memory_order_acquire);
+    return data != nullptr ? data : download();
+  }
+  template <class T>
+  T* as() {
+    return static_cast<T*>(host());
+  }
+
+  /// The copy on `backend`'s device; `upload` makes it from the host's on first use.
+  DeviceMemory& on_device(Backend backend, const std::function<std::unique_ptr<DeviceMemory>(const void*)>& upload);
+
+ private:
+  void* download();
+
+  std::int64_t bytes_;
+  bool is_borrowed_ = false;
+  std::atomic<void*> host_ = nullptr;
+  std::shared_ptr<const void> owner_;
+  std::mutex mirror_mutex_;
+  std::array<std::unique_ptr<DeviceMemory>, 2> mirrors_;
+};
+using BufferPtr = std::shared_ptr<Buffer>;
+
+/// One task's working memory: uninitialised, and aligned to 64 bytes. Throws an Error if there is none.
+class Scratch {
+ public:
+  explicit Scratch(std::int64_t bytes);
+  Scratch(const Scratch&) = delete;
+  Scratch& operator=(const Scratch&) = delete;
+  ~Scratch();
+
+  template <class T>
+  T* as() const {
+    return static_cast<T*>(block_.memory);
+  }
+
+ private:
+  std::int64_t bytes_;
+  ScratchBlock block_;
+};
+
+std::int64_t live_bytes();
+std::int64_t peak_bytes();
+
+}  // namespace weft::detail

@@ -1,0 +1,121 @@
+#include "align/scan.hpp"
+
+#include <algorithm>
+#include <cctype>
+#include <cmath>
+#include <string>
+
+#include <weft/weft.hpp>
+
+namespace align {
+
+using namespace weft;
+
+namespace {
+
+bool ends_with(const std::filesystem::path& path, const std::string& ending) {
+  std::string name = path.filename().string();
+  for (char& letter : name) letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
+  return name.ends_with(ending);
+}
+
+[[noreturn]] void refuse(const std::filesystem::path& path, const std::string& cause) {
+  throw Error(path.string() + ": " + cause);
+}
+
+double microns_in(io::SpaceUnit unit) {
+  return unit == io::SpaceUnit::metre ? 1e6 : unit == io::SpaceUnit::millimetre ? 1e3 : 1;
+}
+
+Grid converted(const Grid& grid, io::SpaceUnit unit) {
+  if (grid.unit == io::SpaceUnit::unknown || unit == io::SpaceUnit::unknown) return grid;
+  const double ratio = microns_in(grid.unit) / microns_in(unit);
+  return {grid.size, scaling({ratio, ratio, ratio}) * grid.affine, unit};
+}
+
+}  // namespace
+
+double Grid::pixel_count() const { return static_cast<double>(along(0)) * along(1) * along(2); }
+
+Matrix Grid::to_world() const {
+  if (dims() == 3) return affine;
+  Matrix best{.at = {}};
+  for (const auto& [x, y] : {std::pair{0, 1}, {0, 2}, {1, 2}}) {
+    Matrix plane;
+    plane.at[0] = {affine.at[x][0], affine.at[x][1], 0, affine.at[x][3]};
+    plane.at[1] = {affine.at[y][0], affine.at[y][1], 0, affine.at[y][3]};
+    if (plane.scale(2) > best.scale(2)) best = plane;
+  }
+  return best;
+}
+
+Point Grid::centre() const { return {(along(0) - 1) / 2.0, (along(1) - 1) / 2.0, (along(2) - 1) / 2.0}; }
+
+double Grid::width() const { return std::pow(pixel_count(), 1.0 / dims()) * to_world().scale(dims()); }
+
+double Grid::finest() const {
+  const Matrix world = to_world();
+  return std::min({world.stretch(0), world.stretch(1), world.stretch(dims() - 1)});
+}
+
+Grid Grid::resized(const Shape& new_size) const {
+  Point ratio{1, 1, 1};
+  for (int axis = 0; axis < dims(); ++axis) ratio[axis] = static_cast<double>(along(axis)) / new_size[-1 - axis];
+  return {new_size, affine * translation({-0.5, -0.5, -0.5}) * scaling(ratio) * translation({0.5, 0.5, 0.5}), unit};
+}
+
+Shape with_channels(std::int64_t channels, const Shape& size) {
+  return size.size() == 2 ? Shape{1, channels, size[0], size[1]} : Shape{1, channels, size[0], size[1], size[2]};
+}
+
+bool names_nifti(const std::filesystem::path& path) { return ends_with(path, ".nii") || ends_with(path, ".nii.gz"); }
+
+Scan load_scan(const std::filesystem::path& path, io::SpaceUnit unit) {
+  if (!names_nifti(path)) {
+    const Tensor picture = io::load_image(path);
+    return {picture, {{picture.size(2), picture.size(3)}, Matrix()}, picture.size(1) % 2 == 0};
+  }
+  io::NiftiInfo info;
+  const auto [data, affine] = io::load_nifti(path, info);
+  const bool is_slice = data.size(2) == 1;
+  const Grid grid{is_slice ? Shape{data.size(3), data.size(4)} : Shape{data.size(2), data.size(3), data.size(4)},
+                  to_matrices(affine).front(), info.space_unit};
+  if (!grid.to_world().is_invertible()) refuse(path, "expected an affine that can be inverted, got a singular one");
+  return {is_slice ? squeeze(data, 2) : data, converted(grid, unit), false, info};
+}
+
+void save_scan(const std::filesystem::path& path, const Scan& scan) {
+  if (names_nifti(path)) {
+    const Tensor affine = squeeze(to_tensor({scan.grid.affine}, 3, DType::f64), 0);
+    io::NiftiInfo info = scan.info;
+    info.space_unit = scan.grid.unit;
+    io::save_nifti(path, {scan.grid.dims() == 2 ? unsqueeze(scan.data, 2) : scan.data, affine}, info);
+  } else {
+    const bool drop_alpha = scan.has_alpha && !ends_with(path, ".png");
+    io::save_image(path, drop_alpha ? slice(scan.data, 1, 0, -1) : scan.data);
+  }
+}
+
+void check_folder(const std::filesystem::path& path) {
+  if (std::filesystem::is_directory(path)) refuse(path, "expected the name of a file, got a folder");
+  if (!std::filesystem::is_directory(std::filesystem::absolute(path).parent_path())) {
+    refuse(path, "its folder does not exist");
+  }
+}
+
+void check_can_save(const std::filesystem::path& path, const Scan& scan, bool labels) {
+  check_folder(path);
+  if (names_nifti(path)) return;
+  const bool is_png = ends_with(path, ".png");
+  if (!is_png && !ends_with(path, ".jpg") && !ends_with(path, ".jpeg")) {
+    refuse(path, "expected a name that ends in .png, .jpg, .jpeg, .nii or .nii.gz");
+  }
+  if (scan.grid.dims() == 3) refuse(path, "a volume needs a name that ends in .nii or .nii.gz");
+  if (max(abs(scan.data - 0.5)).item() > 0.5) refuse(path, "a picture holds values from 0 to 1 only; save as .nii");
+  if (labels && !is_png) refuse(path, "JPEG would change the labels; save as .png");
+  if (labels && max(abs(scan.data * 65535 - round(scan.data * 65535))).item() > 0.01) {
+    refuse(path, "these labels need more than 16 bits; save as .nii");
+  }
+}
+
+}  // namespace align

@@ -1,0 +1,91 @@
+// Comparisons and logic.
+#include <cmath>
+
+#include "ops/arithmetic/operand.hpp"
+
+namespace weft {
+
+using namespace detail;
+
+namespace {
+
+bool holds(Opcode opcode, long double a, long double b) {
+  if (opcode == Opcode::less) return a < b;
+  if (opcode == Opcode::less_equal) return a <= b;
+  return (a == b) == (opcode == Opcode::equal);
+}
+
+// The nearest value of `dtype` on one side of `number`; for integers it may lie out of range.
+long double nearest_value(long double number, DType dtype, bool upwards) {
+  return visit_dtype(dtype, [&]<class T>(T) -> long double {
+    if constexpr (std::is_floating_point_v<T>) {
+      constexpr T infinity = std::numeric_limits<T>::infinity();
+      const auto value = static_cast<T>(number);
+      const bool is_on_wrong_side = upwards ? value < number : value > number;
+      return is_on_wrong_side ? std::nextafter(value, upwards ? infinity : -infinity) : value;
+    } else {
+      return upwards ? std::ceil(number) : std::floor(number);
+    }
+  });
+}
+
+// Rounding the number to the right side keeps the answer exact without widening the tensor.
+Tensor compare_with_number(std::string_view op, Opcode opcode, const Tensor& x, long double number,
+                           bool number_is_first) {
+  const TensorType& type = type_of(op, x);
+  const long double bound = nearest_value(number, type.dtype, (opcode == Opcode::less) != number_is_first);
+  const bool is_ordering = opcode == Opcode::less || opcode == Opcode::less_equal;
+  if (!is_ordering && bound != number) return constant(opcode == Opcode::not_equal ? 1 : 0, DType::boolean, type.shape);
+  if (!is_floating(type.dtype) && !fits(bound, type.dtype)) {
+    const bool answer = number_is_first ? holds(opcode, number, 0) : holds(opcode, 0, number);
+    return constant(answer ? 1 : 0, DType::boolean, type.shape);
+  }
+  const Word word =
+      is_floating(type.dtype) ? to_word(static_cast<double>(bound), type.dtype) : static_cast<Word>(bound);
+  const Tensor other = scalar(word, type);
+  return number_is_first ? map(op, opcode, {other, x}) : map(op, opcode, {x, other});
+}
+
+Tensor compare(std::string_view op, Opcode opcode, const Operand& a, const Operand& b) {
+  using Access = OperandAccess;
+  if (Access::is_tensor(a) && Access::is_tensor(b)) {
+    return map(op, opcode, converted(op, {&a, &b}, common_dtype(op, {&a, &b})));
+  }
+  if (Access::is_tensor(a)) return compare_with_number(op, opcode, Access::tensor(a), Access::number(b), false);
+  if (Access::is_tensor(b)) return compare_with_number(op, opcode, Access::tensor(b), Access::number(a), true);
+  return scalar(holds(opcode, Access::number(a), Access::number(b)) ? 1 : 0, {{}, DType::boolean});
+}
+
+Tensor combine(std::string_view op, Opcode opcode, const Tensor& a, const Tensor& b) {
+  if (type_of(op, a).dtype != DType::boolean || type_of(op, b).dtype != DType::boolean) {
+    fail(op, "expected boolean tensors, got {} and {}", a.dtype(), b.dtype());
+  }
+  return map(op, opcode, {a, b});
+}
+
+}  // namespace
+
+Tensor operator<(const Operand& a, const Operand& b) { return compare("operator<", Opcode::less, a, b); }
+Tensor operator<=(const Operand& a, const Operand& b) { return compare("operator<=", Opcode::less_equal, a, b); }
+Tensor operator>(const Operand& a, const Operand& b) { return compare("operator>", Opcode::less, b, a); }
+Tensor operator>=(const Operand& a, const Operand& b) { return compare("operator>=", Opcode::less_equal, b, a); }
+Tensor equal(const Operand& a, const Operand& b) { return compare("equal", Opcode::equal, a, b); }
+Tensor not_equal(const Operand& a, const Operand& b) { return compare("not_equal", Opcode::not_equal, a, b); }
+
+Tensor operator&(const Tensor& a, const Tensor& b) { return combine("operator&", Opcode::logical_and, a, b); }
+Tensor operator|(const Tensor& a, const Tensor& b) { return combine("operator|", Opcode::logical_or, a, b); }
+
+Tensor operator!(const Tensor& x) {
+  node_of("operator!", x);
+  return map("operator!", Opcode::logical_not, {cast(x, DType::boolean)});
+}
+
+Tensor is_nan(const Tensor& x) { return map("is_nan", Opcode::not_equal, {x, x}); }
+
+Tensor is_finite(const Tensor& x) {
+  const TensorType& type = type_of("is_finite", x);
+  if (!is_floating(type.dtype)) return constant(1, DType::boolean, type.shape);
+  return abs(x) < constant(std::numeric_limits<double>::infinity(), type.dtype, type.shape);
+}
+
+}  // namespace weft

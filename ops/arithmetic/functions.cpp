@@ -1,0 +1,68 @@
+// Elementwise functions of one tensor.
+#include <numbers>
+
+#include "ops/primitives.hpp"
+
+namespace weft {
+
+using namespace detail;
+
+namespace {
+
+Tensor as_floating(std::string_view op, const Tensor& x) { return as_dtype(x, floating(type_of(op, x).dtype)); }
+
+Tensor of_reals(Opcode opcode, const Tensor& x) {
+  return map(name_of(opcode), opcode, {as_floating(name_of(opcode), x)});
+}
+
+Tensor rounded(Opcode opcode, const Tensor& x) {
+  return is_floating(type_of(name_of(opcode), x).dtype) ? of_reals(opcode, x) : x;
+}
+
+}  // namespace
+
+Tensor cast(const Tensor& x, DType dtype) {
+  check_option("cast", dtype);
+  return distinct_from(x, as_dtype(x, dtype));
+}
+
+Tensor abs(const Tensor& x) { return is_unsigned(type_of("abs", x).dtype) ? x : map("abs", Opcode::abs, {x}); }
+Tensor floor(const Tensor& x) { return rounded(Opcode::floor, x); }
+Tensor ceil(const Tensor& x) { return rounded(Opcode::ceil, x); }
+Tensor round(const Tensor& x) { return rounded(Opcode::round, x); }
+Tensor sqrt(const Tensor& x) { return of_reals(Opcode::sqrt, x); }
+Tensor exp(const Tensor& x) { return of_reals(Opcode::exp, x); }
+Tensor log(const Tensor& x) { return of_reals(Opcode::log, x); }
+Tensor sin(const Tensor& x) { return of_reals(Opcode::sin, x); }
+Tensor cos(const Tensor& x) { return of_reals(Opcode::cos, x); }
+Tensor tanh(const Tensor& x) { return of_reals(Opcode::tanh, x); }
+Tensor sigmoid(const Tensor& x) { return of_reals(Opcode::sigmoid, x); }
+
+Tensor square(const Tensor& x) {
+  return type_of("square", x).dtype == DType::boolean ? x : map("square", Opcode::multiply, {x, x});
+}
+
+// Asking whether x <= 0, not x > 0, lets NaN through.
+Tensor relu(const Tensor& x) {
+  if (is_unsigned(type_of("relu", x).dtype)) return x;
+  const Tensor zero = constant(0, x.dtype(), x.shape());
+  return where(x <= zero, zero, x);
+}
+
+Tensor leaky_relu(const Tensor& x, double slope) {
+  const Tensor real = as_floating("leaky_relu", x);
+  return where(real > 0, real, real * slope);
+}
+
+Tensor gelu(const Tensor& x) {
+  const Tensor real = as_floating("gelu", x);
+  // Not 1 + erf, which loses the left tail.
+  return real * 0.5 * of_reals(Opcode::erfc, real * (-std::numbers::sqrt2 / 2));
+}
+
+Tensor softplus(const Tensor& x) {
+  const Tensor real = as_floating("softplus", x);
+  return where(real > 20, real, of_reals(Opcode::log1p, exp(real)));
+}
+
+}  // namespace weft

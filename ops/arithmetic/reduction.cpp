@@ -1,0 +1,115 @@
+#include <weft/reduction.hpp>
+
+#include <utility>
+
+#include <weft/arrange.hpp>
+#include <weft/creation.hpp>
+
+#include "ops/formula.hpp"
+
+namespace weft {
+
+using namespace detail;
+
+namespace {
+
+Axes all_axes(std::string_view op, const Tensor& x) {
+  Axes axes = type_of(op, x).shape;
+  for (int axis = 0; axis < rank_of(axes); ++axis) ShapeAccess::at(axes, axis) = axis;
+  return axes;
+}
+
+struct Reduced {
+  Reduced(std::string_view op, const Tensor& x, const Axes& axes, bool keep_axes) : kept(type_of(op, x).shape) {
+    const unsigned set = checked_axes(op, axes, rank_of(kept));
+    for (int axis = 0; axis < rank_of(kept); ++axis) {
+      const bool is_reduced = (set >> axis & 1) != 0;
+      if (is_reduced) count *= std::exchange(ShapeAccess::at(kept, axis), 1);
+      if (!is_reduced || keep_axes) result = appended(result, kept[axis]);
+    }
+  }
+  Shape kept, result;
+  std::int64_t count = 1;
+};
+
+void check_elements(std::string_view op, const Reduced& reduced, const Tensor& x, const Axes& axes) {
+  if (reduced.count == 0) fail(op, "expected elements along the axes {}, got shape {}", axes, x.shape());
+}
+
+Tensor extreme(std::string_view op, Reduction reduction, const Tensor& x, const Axes& axes, bool keep_axes) {
+  const Reduced reduced(op, x, axes, keep_axes);
+  check_elements(op, reduced, x, axes);
+  return distinct_from(x, reshaped(reduce(reduction, x, reduced.kept), reduced.result));
+}
+
+Tensor first_maximum(const Tensor& x, const Shape& kept) {
+  const Shape shape = x.shape();
+  Shape along = shape;
+  for (int axis = 0; axis < rank_of(shape); ++axis) {
+    if (kept[axis] == shape[axis]) ShapeAccess::at(along, axis) = 1;
+  }
+  const Tensor wins = equal(x, reduce(Reduction::max, x, kept)) | is_nan(x);
+  return reduce(Reduction::min, where(wins, reshaped(arange(numel(along)), along), numel(along)), kept);
+}
+
+// Shifting by the maximum changes no result, so the shift needs no gradient.
+Tensor probabilities(const Tensor& logits, const Shape& kept) {
+  const Tensor weights = exp(logits - make_leaf(reduce(Reduction::max, logits, kept), false));
+  return weights / sum_to(weights, kept);
+}
+
+// The maximum's own term is 1, beside which a confident prediction's others would be rounded away. Here the shift
+// does have a gradient: it gives the maximum minus the sum of the others', in place of a difference from 1.
+Tensor log_probabilities(const Tensor& logits, const Shape& kept) {
+  const Tensor shifted = logits - reduce(Reduction::max, logits, kept);
+  const Tensor is_top = as_dtype(equal(shifted, constant(0, logits.dtype())), logits.dtype());
+  const Tensor ties = sum_to(is_top, kept) - constant(1, logits.dtype());
+  return shifted - map("log_softmax", Opcode::log1p, {sum_to(exp(shifted) - is_top, kept) + ties});
+}
+
+Tensor over_classes(const char* op, AxisFormula::Body body, const Tensor& x, int axis) {
+  const auto& [shape, given] = type_of(op, x);
+  const Shape kept = with_size(shape, checked_axis(op, axis, rank_of(shape)), 1);
+  const DType dtype = floating(given);
+  if (numel(shape) == 0) return cast(x, dtype);
+  return call(std::make_shared<AxisFormula>(op, body, kept), {as_dtype(x, dtype)}, {shape, dtype});
+}
+
+}  // namespace
+
+Tensor sum(const Tensor& x) { return sum(x, all_axes("sum", x)); }
+Tensor mean(const Tensor& x) { return mean(x, all_axes("mean", x)); }
+Tensor min(const Tensor& x) { return min(x, all_axes("min", x)); }
+Tensor max(const Tensor& x) { return max(x, all_axes("max", x)); }
+
+Tensor sum(const Tensor& x, const Axes& axes, bool keep_axes) {
+  const Reduced reduced("sum", x, axes, keep_axes);
+  return distinct_from(x, reshaped(sum_to(as_dtype(x, promote(x.dtype(), DType::i64)), reduced.kept), reduced.result));
+}
+
+Tensor mean(const Tensor& x, const Axes& axes, bool keep_axes) {
+  const Reduced reduced("mean", x, axes, keep_axes);
+  const Tensor real = as_dtype(x, floating(x.dtype()));
+  if (reduced.count == 0) return sum(real, axes, keep_axes) / constant(0, real.dtype());
+  return distinct_from(x, reshaped(reduce(Reduction::mean, real, reduced.kept), reduced.result));
+}
+
+Tensor min(const Tensor& x, const Axes& axes, bool keep_axes) {
+  return extreme("min", Reduction::min, x, axes, keep_axes);
+}
+Tensor max(const Tensor& x, const Axes& axes, bool keep_axes) {
+  return extreme("max", Reduction::max, x, axes, keep_axes);
+}
+
+Tensor argmax(const Tensor& x, int axis) {
+  constexpr auto op = "argmax";
+  const Reduced reduced(op, x, axis, false);
+  check_elements(op, reduced, x, axis);
+  return reshaped(call(std::make_shared<AxisFormula>(op, first_maximum, reduced.kept), {x}, {reduced.kept, DType::i64}),
+                  reduced.result);
+}
+
+Tensor softmax(const Tensor& x, int axis) { return over_classes("softmax", probabilities, x, axis); }
+Tensor log_softmax(const Tensor& x, int axis) { return over_classes("log_softmax", log_probabilities, x, axis); }
+
+}  // namespace weft

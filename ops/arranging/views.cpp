@@ -1,0 +1,130 @@
+// Ops that only change how a tensor is addressed.
+#include <weft/arrange.hpp>
+
+#include "ops/primitives.hpp"
+
+namespace weft {
+
+using namespace detail;
+
+namespace {
+
+Tensor along(const Tensor& x, int axis, std::int64_t start, std::int64_t step, std::int64_t count) {
+  const Shape& shape = type_of(x).shape;
+  const int rank = rank_of(shape);
+  // A step that is never taken could overflow the addresses that it is folded into.
+  return window(x, with_size(filled(rank, 0), axis, start), with_size(filled(rank, 1), axis, count > 1 ? step : 1),
+                with_size(shape, axis, count));
+}
+
+}  // namespace
+
+Tensor reshape(const Tensor& x, const Shape& shape) {
+  const Shape& from = type_of("reshape", x).shape;
+  Shape to = shape;
+  const auto* unknown = std::ranges::find(shape, -1);
+  const auto axis = static_cast<int>(unknown - shape.begin());
+  if (unknown != shape.end()) to = with_size(to, axis, 1);
+  if (std::ranges::any_of(to, [](std::int64_t size) { return size < 0; })) {
+    fail("reshape", "expected sizes of at least 0 and at most one -1, got {}", shape);
+  }
+  check_shape("reshape", to);
+  if (unknown != shape.end()) {
+    if (numel(to) == 0) fail("reshape", "expected no -1 beside a size of 0, got {}", shape);
+    to = with_size(to, axis, numel(from) / numel(to));
+  }
+  if (numel(to) != numel(from)) {
+    fail("reshape", "expected a shape for the {} elements of {}, got {}", numel(from), from, shape);
+  }
+  return distinct_from(x, reshaped(x, to));
+}
+
+Tensor flatten(const Tensor& x, int from_axis) {
+  const Shape& shape = type_of("flatten", x).shape;
+  const int axis = checked_axis("flatten", from_axis, std::max(rank_of(shape), 1));
+  return distinct_from(x, reshaped(x, appended(part(shape, 0, axis), numel(part(shape, axis)))));
+}
+
+Tensor squeeze(const Tensor& x, int axis) {
+  const Shape& shape = type_of("squeeze", x).shape;
+  axis = checked_axis("squeeze", axis, std::max(rank_of(shape), 1));
+  return !shape.empty() && shape[axis] == 1 ? reshaped(x, removed(shape, axis)) : distinct_from(x, x);
+}
+
+Tensor unsqueeze(const Tensor& x, int axis) {
+  const Shape& shape = type_of("unsqueeze", x).shape;
+  if (rank_of(shape) == max_rank) fail("unsqueeze", "expected fewer than {} axes, got shape {}", max_rank, shape);
+  return reshaped(x, inserted(shape, checked_axis("unsqueeze", axis, rank_of(shape) + 1), 1));
+}
+
+Tensor permute(const Tensor& x, const Axes& axes) {
+  const TensorType& type = type_of("permute", x);
+  const int rank = rank_of(type.shape);
+  Axes order = axes;
+  Shape shape = axes;
+  unsigned seen = 0;
+  for (int i = 0; i < rank_of(axes); ++i) {
+    const int axis = checked_axis("permute", axes[i], rank);
+    seen |= 1U << axis;
+    ShapeAccess::at(order, i) = axis;
+    ShapeAccess::at(shape, i) = type.shape[axis];
+  }
+  if (rank_of(axes) != rank || std::popcount(seen) != rank) {
+    fail("permute", "expected each axis of {} once, got {}", type.shape, axes);
+  }
+  return std::ranges::is_sorted(order) ? distinct_from(x, x)
+                                       : make_node(prim::Permute{order}, {shape, type.dtype}, {x});
+}
+
+Tensor transpose(const Tensor& x, int a, int b) {
+  const int rank = rank_of(type_of("transpose", x).shape);
+  Axes order = filled(rank, 0);
+  for (int axis = 0; axis < rank; ++axis) ShapeAccess::at(order, axis) = axis;
+  std::swap(ShapeAccess::at(order, checked_axis("transpose", a, rank)),
+            ShapeAccess::at(order, checked_axis("transpose", b, rank)));
+  return permute(x, order);
+}
+
+Tensor expand(const Tensor& x, const Shape& shape) {
+  const Shape& from = type_of("expand", x).shape;
+  const int added = rank_of(shape) - rank_of(from);
+  Shape to = shape;
+  for (int axis = 0; axis < rank_of(from); ++axis) {
+    if (added >= 0 && to[added + axis] == -1) ShapeAccess::at(to, added + axis) = from[axis];
+    if (added < 0 || (from[axis] != 1 && from[axis] != to[added + axis])) {
+      fail("expand", "expected a shape that {} broadcasts to, got {}", from, shape);
+    }
+  }
+  check_shape("expand", to);
+  return distinct_from(x, broadcast_to(x, to));
+}
+
+Tensor slice(const Tensor& x, int axis, std::int64_t start, std::int64_t stop, std::int64_t step) {
+  const Shape& shape = type_of("slice", x).shape;
+  axis = checked_axis("slice", axis, rank_of(shape));
+  if (step < 1) fail("slice", "expected a positive step, got {}", step);
+  const auto bounded = [size = shape[axis]](std::int64_t i) {
+    return std::clamp<std::int64_t>(i < 0 ? i + size : i, 0, size);
+  };
+  const std::int64_t span = bounded(stop) - bounded(start);
+  return distinct_from(x, along(x, axis, bounded(start), step, span > 0 ? (span - 1) / step + 1 : 0));
+}
+
+Tensor select(const Tensor& x, int axis, std::int64_t index) {
+  const Shape& shape = type_of("select", x).shape;
+  axis = checked_axis("select", axis, rank_of(shape));
+  const std::int64_t size = shape[axis];
+  if (index < -size || index >= size) {
+    fail("select", "expected an index in range for an axis of size {}, got {}", size, index);
+  }
+  return reshaped(along(x, axis, index < 0 ? index + size : index, 1, 1), removed(shape, axis));
+}
+
+Tensor diff(const Tensor& x, int axis) {
+  axis = checked_axis("diff", axis, rank_of(type_of("diff", x).shape));
+  const Tensor later = slice(x, axis, 1);
+  const Tensor earlier = slice(x, axis, 0, -1);
+  return x.dtype() == DType::boolean ? not_equal(later, earlier) : later - earlier;
+}
+
+}  // namespace weft

@@ -1,0 +1,81 @@
+#include <weft/creation.hpp>
+
+#include <cstring>
+
+#include <weft/arrange.hpp>
+
+#include "ops/primitives.hpp"
+
+namespace weft {
+
+using namespace detail;
+
+namespace {
+
+TensorType type_of_values(std::string_view op, std::size_t count, const Shape& shape, DType dtype) {
+  const TensorType type = checked_type(op, shape, dtype);
+  if (count != static_cast<std::size_t>(numel(shape))) {
+    fail(op, "expected {} values for shape {}, got {}", numel(shape), shape, count);
+  }
+  return type;
+}
+
+template <class ValueAt>
+Tensor tabulate(const TensorType& type, const ValueAt& value_at) {
+  auto buffer = std::make_shared<Buffer>(bytes_of(type));
+  visit_dtype(type.dtype, [&]<class T>(T) {
+    T* elements = buffer->as<T>();
+    for (std::int64_t i = 0, count = numel(type.shape); i < count; ++i) elements[i] = convert<T>(value_at(i));
+  });
+  return make_input(type, std::move(buffer));
+}
+
+}  // namespace
+
+Tensor detail::copy_elements(const void* values, std::size_t count, DType dtype, const Shape& shape) {
+  const TensorType type = type_of_values("from_data", count, shape, dtype);
+  auto buffer = std::make_shared<Buffer>(bytes_of(type));
+  if (count > 0) std::memcpy(buffer->host(), values, static_cast<std::size_t>(buffer->bytes()));
+  return make_input(type, std::move(buffer));
+}
+
+Tensor detail::borrow_elements(const void* values, std::size_t count, DType dtype, const Shape& shape,
+                               std::shared_ptr<const void> owner) {
+  const TensorType type = type_of_values("borrow", count, shape, dtype);
+  return make_input(type, std::make_shared<Buffer>(values, bytes_of(type), std::move(owner)));
+}
+
+Tensor tensor(std::initializer_list<double> values, const Shape& shape, DType dtype) {
+  return tabulate(type_of_values("tensor", values.size(), shape, dtype),
+                  [&](std::int64_t i) { return values.begin()[i]; });
+}
+
+Tensor zeros(const Shape& shape, DType dtype) { return constant(0, dtype, checked_type("zeros", shape, dtype).shape); }
+Tensor ones(const Shape& shape, DType dtype) { return constant(1, dtype, checked_type("ones", shape, dtype).shape); }
+
+Tensor full(const Shape& shape, double value, DType dtype) {
+  const TensorType type = checked_type("full", shape, dtype);
+  return scalar(to_word(value, dtype), type);
+}
+
+Tensor arange(std::int64_t count, DType dtype) {
+  const TensorType type = checked_type("arange", count, dtype);
+  if (dtype == DType::boolean) fail("arange", "expected a numeric dtype, got boolean");
+  return make_node(prim::Iota{}, type);
+}
+
+Tensor eye(std::int64_t rows, std::int64_t columns, DType dtype) {
+  checked_type("eye", {rows, columns}, dtype);
+  return cast(equal(unsqueeze(arange(rows), 1), arange(columns)), dtype);
+}
+
+Tensor linspace(double first, double last, std::int64_t count, DType dtype) {
+  const TensorType type = checked_type("linspace", count, dtype);
+  const double step = count > 1 ? (last - first) / static_cast<double>(count - 1) : 0;
+  // Stepping from the nearer end makes both ends exact.
+  return tabulate(type, [&](std::int64_t i) {
+    return 2 * i < count ? first + step * static_cast<double>(i) : last - step * static_cast<double>(count - 1 - i);
+  });
+}
+
+}  // namespace weft

@@ -1,0 +1,43 @@
+// layer_norm and dropout, which <weft/losses.hpp> declares too.
+#include <cmath>
+
+#include <weft/arrange.hpp>
+#include <weft/creation.hpp>
+#include <weft/losses.hpp>
+#include <weft/reduction.hpp>
+
+#include "ops/formula.hpp"
+
+namespace weft {
+namespace {
+
+using namespace detail;
+
+Tensor normalized(const Tensors& inputs) {
+  // Centred twice, since in a nearly constant row the first mean's rounding would be blown up.
+  const Tensor shifted = inputs[0] - make_leaf(mean(inputs[0], -1, true), false);
+  const Tensor centred = shifted - mean(shifted, -1, true);
+  return centred / sqrt(mean(square(centred), -1, true) + inputs[1]);
+}
+
+}  // namespace
+
+Tensor layer_norm(const Tensor& x, double epsilon) {
+  constexpr auto op = "layer_norm";
+  const TensorType& type = type_of(op, x);
+  if (type.shape.empty()) fail(op, "expected at least one axis, got a scalar");
+  if (!std::isfinite(epsilon) || epsilon < 0) fail(op, "expected a finite epsilon of at least 0, got {}", epsilon);
+  const DType dtype = floating(type.dtype);
+  return call(formula<normalized>(op), {as_dtype(x, dtype), argument(epsilon, dtype)}, {type.shape, dtype});
+}
+
+Tensor dropout(const Tensor& x, double probability) {
+  constexpr auto op = "dropout";
+  const TensorType& type = type_of(op, x);
+  check_range(op, "a probability", probability, 0, 1);
+  if (probability == 0) return cast(x, floating(type.dtype));
+  const double gain = probability < 1 ? 1 / (1 - probability) : 0;
+  return where(rand(type.shape) < probability, 0, x * gain);
+}
+
+}  // namespace weft

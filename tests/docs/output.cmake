@@ -1,0 +1,13 @@
+# cmake -DPAGE=... -DPROGRAM=... -P output.cmake fails unless the program prints every ```text block of the page.
+execute_process(COMMAND ${PROGRAM} OUTPUT_VARIABLE printed ERROR_VARIABLE printed COMMAND_ERROR_IS_FATAL ANY)
+file(READ ${PAGE} text)
+if(NOT text MATCHES "```text\n")
+  message(FATAL_ERROR "${PAGE} shows no output")
+endif()
+while(text MATCHES "```text\n([^`]*)```(.*)")
+  set(text "${CMAKE_MATCH_2}")
+  string(FIND "${printed}" "${CMAKE_MATCH_1}" position)
+  if(position EQUAL -1)
+    message(FATAL_ERROR "${PAGE} shows\n${CMAKE_MATCH_1}\nbut the program prints\n${printed}")
+  endif()
+endwhile()

@@ -1,0 +1,131 @@
+#include "jit/twins.hpp"
+
+#include <sys/mman.h>
+
+#include <cmath>
+#include <cstring>
+
+#include "backends/cpu/device.hpp"
+#include "backends/cpu/interpreter/interpreter.hpp"
+#include "backends/cpu/jit/executable.hpp"
+#include "backends/plan/ir/print.hpp"
+#include "backends/plan/plan.hpp"
+#include "backends/plan/rewrites/rewrites.hpp"
+#include "support/catch.hpp"
+
+namespace weft::test {
+namespace {
+
+using plan::Bindings;
+using plan::Buffer;
+using plan::BufferPtr;
+
+BufferPtr fenced_copy(Buffer& original, bool ends_at_fence) {
+  const std::int64_t page = cpu::jit::in_whole_pages(1), room = cpu::jit::in_whole_pages(original.bytes());
+  const std::int64_t size = room + 2 * page;
+  auto* pages = static_cast<std::byte*>(mmap(nullptr, size, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
+  mprotect(pages + page, room, PROT_READ | PROT_WRITE);
+  std::byte* data = pages + page + (ends_at_fence ? room - original.bytes() : 0);
+  std::memcpy(data, original.host(), original.bytes());
+  return std::make_shared<Buffer>(data, original.bytes(),
+                                  std::shared_ptr<void>(pages, [size](void* start) { munmap(start, size); }));
+}
+
+/// Runs on copies of the buffers, and gives those of the outputs.
+std::vector<BufferPtr> run_fenced(const plan::Launch& launch, const Bindings& bindings, bool ends_at_fence) {
+  std::map<Buffer*, BufferPtr> copies;
+  std::vector<Buffer*> inputs, outputs;
+  std::vector<BufferPtr> results;
+  const auto copy_of = [&](Buffer* buffer) {
+    if (!copies.contains(buffer)) copies[buffer] = fenced_copy(*buffer, ends_at_fence);
+    return copies[buffer];
+  };
+  for (Buffer* input : bindings.inputs) inputs.push_back(copy_of(input).get());
+  for (Buffer* output : bindings.outputs) outputs.push_back(results.emplace_back(copy_of(output)).get());
+  launch.run({inputs, outputs, bindings.arguments});
+  return results;
+}
+
+/// The first element that differs, or -1.
+std::int64_t first_difference(Buffer& actual, Buffer& expected, DType dtype) {
+  if (std::memcmp(actual.host(), expected.host(), actual.bytes()) == 0) return -1;
+  const std::int64_t size = detail::size_of(dtype);
+  const auto is_nan = [&](Buffer& buffer, std::int64_t i) {
+    return dtype == DType::f32 ? std::isnan(buffer.as<float>()[i])
+                               : dtype == DType::f64 && std::isnan(buffer.as<double>()[i]);
+  };
+  for (std::int64_t i = 0; i * size < actual.bytes(); ++i) {
+    const bool is_same = std::memcmp(actual.as<char>() + i * size, expected.as<char>() + i * size, size) == 0;
+    if (!is_same && !(is_nan(actual, i) && is_nan(expected, i))) return i;
+  }
+  return -1;
+}
+
+std::vector<cpu::Isa> compilable_isas() {
+  std::vector<cpu::Isa> isas;
+#if defined(WEFT_HAS_EMITTER)
+  if (cpu::active_isa() != cpu::Isa::baseline) isas.push_back(cpu::Isa::avx2);
+  if (cpu::active_isa() == cpu::Isa::avx512) isas.push_back(cpu::Isa::avx512);
+#endif
+  return isas;
+}
+
+std::vector<plan::Program> rewritten(const plan::Program& program, std::span<const plan::Word> arguments) {
+  const plan::Program narrow = plan::narrow_indices(program);
+  const std::vector<int> instructions = plan::arguments_in_addresses(narrow);
+  if (instructions.empty()) return {narrow};
+  std::vector<std::optional<plan::Word>> values(instructions.size());
+  std::ranges::transform(instructions, values.begin(), [&](int i) { return arguments[narrow.code[i].immediate]; });
+  return {narrow, plan::narrow_indices(plan::specialise(narrow, instructions, values))};
+}
+
+void run_twins(const plan::Program& program, const Bindings& bindings) {
+  cpu::Tiling tiling = cpu::choose_tiling(program, true);
+  tiling.is_for_compiler = false;
+  const std::vector<BufferPtr> expected = run_fenced(cpu::prepare_routine(program, tiling, {}), bindings, true);
+  tiling.is_for_compiler = true;
+  const auto check_twin = [&](const plan::Program& twin, std::optional<cpu::Isa> isa) {
+    const plan::Launch launch = cpu::prepare_routine(twin, tiling, isa);
+    for (const bool ends_at_fence : {true, false}) {
+      const std::vector<BufferPtr> actual = run_fenced(launch, bindings, ends_at_fence);
+      for (const plan::Instruction& effect : program.code) {
+        if (!plan::is_effect(effect.action)) continue;
+        const std::int64_t wrong = first_difference(*actual[effect.buffer], *expected[effect.buffer], effect.dtype);
+        if (wrong < 0) continue;
+        FAIL((isa ? cpu::name_of(*isa) : "the interpreter")
+             << " differs at out" << effect.buffer << '[' << wrong << "] of\n"
+             << plan::to_text(twin));
+      }
+    }
+    SUCCEED();
+  };
+  for (const plan::Program& twin : rewritten(program, bindings.arguments)) {
+    check_twin(twin, {});
+    for (const cpu::Isa isa : compilable_isas()) check_twin(twin, isa);
+  }
+  for (std::size_t i = 0; i < expected.size(); ++i)
+    std::memcpy(bindings.outputs[i]->host(), expected[i]->host(), expected[i]->bytes());
+}
+
+class TwinDevice final : public plan::Device {
+ public:
+  plan::Capabilities capabilities() const override { return cpu::device().capabilities(); }
+  bool has_native(const plan::NativeRequest&) const override { return false; }
+  void run(const std::function<void()>& launches) const override { cpu::device().run(launches); }
+
+  plan::Launch prepare(const plan::Work& work) const override {
+    const auto* program = std::get_if<plan::Program>(&work);
+    if (program == nullptr) return cpu::device().prepare(work);
+    return {[program = *program](const Bindings& bindings) { run_twins(program, bindings); }};
+  }
+};
+
+}  // namespace
+
+void check_compiled_twins(const Tensors& outputs) {
+  const TwinDevice device;
+  const plan::Snapshot snapshot(outputs, Backend::cpu);
+  snapshot.publish(plan::run_plan(plan::make_plan(snapshot.graph(), device), snapshot.supplies(), device));
+}
+
+}  // namespace weft::test
