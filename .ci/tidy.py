@@ -27,10 +27,10 @@ LAZY_TEMPLATES = ("-fdelayed-template-parsing", "-Wno-delayed-template-parsing-i
 
 
 def part_of(file: Path) -> Path:
-    """A layer, a backend, a folder of examples or a suite of tests. Each lesson has a main of its own."""
+    """A layer, a backend, a folder of examples or a suite of tests. Each lesson and model has a main of its own."""
     folders = file.relative_to(ROOT).parent.parts
     part = Path(*folders[: {"backends": 2, "examples": 3, "tests": 2}.get(folders[0], 1)])
-    if part.name == "lessons":
+    if part.name in ("lessons", "models"):
         return file
     return part / "apart" if KNOWN_APART.search(str(file)) else part
 

@@ -60,7 +60,12 @@ void eval(const Tensors& outputs) {
   if (std::ranges::all_of(outputs, [](const Tensor& x) { return detail::node_of("eval", x).is_evaluated.load(); }))
     return;
   with_snapshot("eval", outputs, [](const plan::Snapshot& snapshot, const plan::Device& device) {
-    snapshot.publish(plan::run_plan(*plan::find_plan(snapshot, device), snapshot.supplies(), device));
+    try {
+      snapshot.publish(plan::run_plan(*plan::find_plan(snapshot, device), snapshot.supplies(), device));
+    } catch (...) {
+      snapshot.report_failure();
+      throw;
+    }
   });
 }
 

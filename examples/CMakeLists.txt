@@ -7,7 +7,7 @@ target_include_directories(weft_example_support PUBLIC . tools)
 target_compile_definitions(weft_example_support PUBLIC WEFT_VERSION="${PROJECT_VERSION}")
 target_link_libraries(weft_example_support PUBLIC weft::weft weft::io)
 # No time is spent in these files, and CLI11 and nlohmann_json are slow to optimise.
-set_source_files_properties(tools/align/main.cpp tools/compare/main.cpp tools/compare/report.cpp models/train_stn.cpp
+set_source_files_properties(tools/align/main.cpp tools/compare/main.cpp tools/compare/report.cpp
                             PROPERTIES COMPILE_OPTIONS -O0)
 
 function(weft_example name)
@@ -34,7 +34,10 @@ weft_example(weft-compare tools/compare/main.cpp tools/compare/report.cpp tools/
 target_link_libraries(weft-compare PRIVATE nlohmann_json::nlohmann_json)
 install(TARGETS weft-align weft-compare)
 
-weft_example(train_stn models/train_stn.cpp)
+foreach(model train_stn classify_photo train_unet train_gpt)
+  weft_example(${model} models/${model}.cpp)
+  set_source_files_properties(models/${model}.cpp PROPERTIES COMPILE_OPTIONS -O0)
+endforeach()
 
 # Each is built under its name without the number. All programs land in this folder's own build folder.
 foreach(lesson 1_lazy_graphs 2_gradient_check 3_composite_sampler 4_custom_op 5_draw_modes)

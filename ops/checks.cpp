@@ -1,6 +1,7 @@
 #include "ops/checks.hpp"
 
 #include <bit>
+#include <cmath>
 
 #include "core/error.hpp"
 #include "core/graph/node.hpp"
@@ -69,6 +70,10 @@ void check_range(std::string_view op, const char* role, double value, double low
     fail(op, "expected {} from {} to {}, got {}", role, lowest, highest, value);
 }
 
+void check_amount(std::string_view op, const char* name, double value) {
+  if (!std::isfinite(value) || value < 0) fail(op, "expected a finite {} of at least 0, got {}", name, value);
+}
+
 Shape per_axis(std::string_view op, const char* name, const Shape& values, int rank, std::int64_t lowest) {
   // Keeps the product of two options, and so every position, within 64 bits.
   constexpr std::int64_t most = std::int64_t{1} << 31;
@@ -100,6 +105,10 @@ void check_boolean(std::string_view op, const char* role, const Tensor& x) {
   if (dtype != DType::boolean) fail(op, "expected a boolean {}, got {}", role, dtype);
 }
 
+void check_room_for_axis(std::string_view op, const Shape& shape) {
+  if (rank_of(shape) == max_rank) fail(op, "expected fewer than {} axes, got shape {}", max_rank, shape);
+}
+
 unsigned checked_axes(std::string_view op, const Axes& axes, int rank) {
   unsigned set = 0;
   for (const std::int64_t axis : axes) set |= 1U << checked_axis(op, axis, rank);
@@ -119,6 +128,12 @@ Shape broadcast_shapes(std::string_view op, const Shape& a, const Shape& b) {
   }
   check_shape(op, result);
   return result;
+}
+
+void check_broadcasts_to(std::string_view op, const char* role, const Shape& from, const Shape& to) {
+  bool fits = from.size() <= to.size();
+  for (int back = 1; fits && back <= rank_of(from); ++back) fits = from[-back] == 1 || from[-back] == to[-back];
+  if (!fits) fail(op, "expected {} that broadcasts to {}, got {}", role, to, from);
 }
 
 void check_image_rank(std::string_view op, const Tensor& image, Layout layout) {

@@ -22,6 +22,8 @@ void check_option(std::string_view op, Align align);
 
 /// `role` names the value in the message, as "a window" does. NaN is in no range.
 void check_range(std::string_view op, const char* role, double value, double lowest, double highest);
+/// Finite and at least 0.
+void check_amount(std::string_view op, const char* name, double value);
 /// An option with one entry for all of `rank` spatial axes, or one for each, as the latter.
 Shape per_axis(std::string_view op, const char* name, const Shape& values, int rank, std::int64_t lowest);
 
@@ -30,10 +32,12 @@ TensorType checked_type(std::string_view op, const Shape& shape, DType dtype);
 const Shape& floating_shape(std::string_view op, const char* role, const Tensor& x);
 void check_boolean(std::string_view op, const char* role, const Tensor& x);
 
+void check_room_for_axis(std::string_view op, const Shape& shape);
 /// The axes as a bit set. Each must be in range, and listed once.
 unsigned checked_axes(std::string_view op, const Axes& axes, int rank);
 /// By NumPy's rule.
 Shape broadcast_shapes(std::string_view op, const Shape& a, const Shape& b);
+void check_broadcasts_to(std::string_view op, const char* role, const Shape& from, const Shape& to);
 
 /// An image has 1 to 3 spatial axes.
 void check_image_rank(std::string_view op, const Tensor& image, Layout layout = Layout::channels_first);

@@ -32,6 +32,18 @@ const DefinitionPtr& formula(const char* name) {
   return definition;
 }
 
+template <Tensor (*Body)(const Tensor&)>
+Tensor on_first(const Tensors& inputs) {
+  return Body(inputs[0]);
+}
+
+/// A formula of one tensor, in floating point, that keeps its shape.
+template <Tensor (*Body)(const Tensor&)>
+Tensor elementwise_formula(const char* name, const Tensor& x) {
+  const Tensor real = as_floating(name, x);
+  return call(formula<on_first<Body>>(name), {real}, type_of(real));
+}
+
 /// A formula along some axes: those that have size 1 in `kept`. What it compares with a maximum, it computes in the
 /// same evaluation as that maximum, which a graph of separate nodes cannot promise.
 class AxisFormula final : public Definition {

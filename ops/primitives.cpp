@@ -35,6 +35,8 @@ Tensor as_dtype(const Tensor& x, DType dtype) {
   return type.dtype == dtype ? x : make_node(prim::Map{Opcode::cast}, {type.shape, dtype}, {x});
 }
 
+Tensor as_floating(std::string_view op, const Tensor& x) { return as_dtype(x, floating(type_of(op, x).dtype)); }
+
 Tensor reshaped(const Tensor& x, const Shape& shape) {
   const TensorType& type = type_of(x);
   return type.shape == shape ? x : make_node(prim::Reshape{}, {shape, type.dtype}, {x});

@@ -24,6 +24,8 @@ Tensor distinct_from(const Tensor& input, Tensor result);
 
 // These give x itself if it has that dtype or shape already, as do the makers of views and reductions below.
 Tensor as_dtype(const Tensor& x, DType dtype);
+/// In floating(x.dtype()). `op` is named if x holds nothing.
+Tensor as_floating(std::string_view op, const Tensor& x);
 Tensor reshaped(const Tensor& x, const Shape& shape);
 
 /// Broadcasts the operands, whose dtypes are right already; `op` is named if their shapes clash.

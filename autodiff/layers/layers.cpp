@@ -1,101 +1,135 @@
+// Linear, the convolutions, Embedding, Dropout and Sequential.
 #include <algorithm>
-#include <cmath>
 
 #include <weft/creation.hpp>
 #include <weft/losses.hpp>
-#include <weft/nn.hpp>
-#include <weft/reduction.hpp>
 
-#include "ops/formula.hpp"
+#include "autodiff/layers/parts.hpp"
+#include "ops/arranging/indexing.hpp"
 
 namespace weft::nn {
 namespace {
 
 using namespace detail;
 
-Shape checked(const char* op, const Shape& shape) {
-  check_shape(op, shape);
-  return shape;
+constexpr IndexCheck embedding_check = {"Embedding", bad_label};
+
+Parameter drawn_weight(std::string_view op, const Shape& shape, DType dtype) {
+  const TensorType type = parameter_type(op, shape, dtype);
+  return drawn(type, default_bound(shape));
+}
+Parameter drawn_bias(std::int64_t size, const Parameter& weight) {
+  return drawn({size, weight.dtype()}, default_bound(weight.shape()));
 }
 
-/// PyTorch's default for weights and biases alike: uniform within 1 / sqrt(inputs to each output).
-Parameter drawn(const Shape& shape, const Shape& weight_shape) {
-  const auto fan_in = static_cast<double>(numel(part(weight_shape, 1)));
-  const double bound = fan_in > 0 ? 1 / std::sqrt(fan_in) : 0;
-  return Parameter(rand(shape) * (2 * bound) - bound);
-}
-Parameter drawn_weight(const Shape& shape) { return drawn(shape, shape); }
-
-Shape conv_weight_shape(std::int64_t in, std::int64_t out, const Shape& window, const ConvOptions& options) {
-  constexpr auto op = "Conv";
-  const std::int64_t groups = options.groups;
+void check_conv_sizes(std::string_view op, std::int64_t in, std::int64_t out, const Shape& window,
+                      std::int64_t groups) {
   if (groups < 1 || in < 1 || out < 1 || in % groups != 0 || out % groups != 0) {
     fail(op, "expected positive channel counts that the groups divide, got {} and {} in {} groups", in, out, groups);
   }
   if (window.empty() || window.size() > 3 || std::ranges::min(window) < 1) {
     fail(op, "expected a window of 1 to 3 positive sizes, got {}", window);
   }
-  return checked(op, joined({out, in / groups}, window));
 }
 
-const TensorType& features_type(const char* op, const Tensor& x, std::int64_t features) {
-  const TensorType& type = type_of(op, x);
-  if (type.shape.empty() || type.shape[-1] != features) {
-    fail(op, "expected {} features on the last axis, got shape {}", features, type.shape);
+Shape conv_weight_shape(std::int64_t in, std::int64_t out, const Shape& window, std::int64_t groups) {
+  check_conv_sizes("Conv", in, out, window, groups);
+  return joined({out, in / groups}, window);
+}
+
+Shape transposed_weight_shape(std::int64_t in, std::int64_t out, const Shape& window, std::int64_t groups) {
+  check_conv_sizes("ConvTranspose", in, out, window, groups);
+  return joined({in, out / groups}, window);
+}
+
+const Tensor& checked_for_window(std::string_view op, const Tensor& x, const Parameter& weight) {
+  const Shape &shape = type_of(op, x).shape, window = part(weight.shape(), 2);
+  if (shape.size() != window.size() + 2) {
+    fail(op, "expected [N, C, *size] with a spatial axis for each entry of the window {}, got shape {}", window, shape);
   }
-  return type;
+  return x;
 }
 
-Tensor affine_map(const Tensors& inputs) {
-  const Tensor &x = inputs[0], &weight = inputs[1], &bias = inputs[2];
-  // As one matrix, so that the weight's gradient is one product and not a sum of many.
-  const Shape leading = part(x.shape(), 0, x.rank() - 1);
-  const Tensor rows = reshape(x, {numel(leading), x.size(-1)});
-  return reshape(matmul(rows, transpose(weight)) + bias, appended(leading, weight.size(0)));
+Tensor plus_bias(const Tensor& response, const Tensor& bias) {
+  return is_left_out(bias) ? response : response + per_channel(bias, response.rank());
+}
+
+/// Counted from the start.
+std::optional<std::int64_t> padding_row(std::int64_t count, const EmbeddingOptions& options) {
+  if (!options.padding_idx) return {};
+  const std::int64_t row = *options.padding_idx;
+  if (row >= count || row + count < 0)
+    fail("Embedding", "expected a padding_idx among the {} rows, got {}", count, row);
+  return row < 0 ? row + count : row;
+}
+
+Parameter drawn_table(std::int64_t count, std::int64_t features, const EmbeddingOptions& options) {
+  const TensorType type = parameter_type("Embedding", {count, features}, options.dtype);
+  const std::optional<std::int64_t> row = padding_row(count, options);
+  const Tensor table = randn(type.shape, type.dtype);
+  return Parameter(row ? mask_fill(table, equal(unsqueeze(arange(count), 1), *row), 0) : table);
 }
 
 }  // namespace
 
-Linear::Linear(std::int64_t in, std::int64_t out)
-    : weight(add("weight", drawn_weight(checked("Linear", {out, in})))),
-      bias(add("bias", drawn(out, weight.shape()))) {}
+Linear::Linear(std::int64_t in, std::int64_t out, const LayerOptions& options)
+    : weight(add("weight", drawn_weight("Linear", {out, in}, options.dtype))),
+      bias(options.bias ? add("bias", drawn_bias(out, weight)) : left_out()) {}
 
-Tensor Linear::operator()(const Tensor& x) const {
-  constexpr auto op = "Linear";
-  const Shape matrix = weight.shape();
-  if (matrix.size() != 2 || bias.shape() != Shape(matrix[0])) {
-    fail(op, "expected a weight [out, in] and a bias [out], got {} and {}", matrix, bias.shape());
-  }
-  const TensorType& type = features_type(op, x, matrix[1]);
-  const DType dtype = promote(type.dtype, promote(weight.dtype(), bias.dtype()));
-  return call(formula<affine_map>(op), {x, weight, bias},
-              {with_size(type.shape, rank_of(type.shape) - 1, matrix[0]), dtype});
-}
+Tensor Linear::operator()(const Tensor& x) const { return linear_map("Linear", x, weight, bias); }
 
-Conv::Conv(std::int64_t in, std::int64_t out, const Shape& window, const ConvOptions& options)
-    : weight(add("weight", drawn_weight(conv_weight_shape(in, out, window, options)))),
-      bias(add("bias", drawn(out, weight.shape()))),
+Conv::Conv(std::int64_t in, std::int64_t out, const Shape& window, const ConvOptions& options,
+           const LayerOptions& layer)
+    : weight(add("weight", drawn_weight("Conv", conv_weight_shape(in, out, window, options.groups), layer.dtype))),
+      bias(layer.bias ? add("bias", drawn_bias(out, weight)) : left_out()),
       options_(options) {}
 
 Tensor Conv::operator()(const Tensor& x) const {
-  const Tensor response = conv(x, weight, options_);
-  return response + reshape(bias, with_size(filled(response.rank(), 1), 1, response.size(1)));
+  return plus_bias(conv(checked_for_window("Conv", x, weight), weight, options_), bias);
 }
 
-LayerNorm::LayerNorm(std::int64_t features)
-    : weight(add("weight", Parameter(ones(checked("LayerNorm", features))))),
-      bias(add("bias", Parameter(zeros(features)))) {}
+ConvTranspose::ConvTranspose(std::int64_t in, std::int64_t out, const Shape& window,
+                             const ConvTransposeOptions& options, const LayerOptions& layer)
+    : weight(add("weight",
+                 drawn_weight("ConvTranspose", transposed_weight_shape(in, out, window, options.groups), layer.dtype))),
+      bias(layer.bias ? add("bias", drawn_bias(out, weight)) : left_out()),
+      options_(options) {}
 
-Tensor LayerNorm::operator()(const Tensor& x) const {
-  features_type("LayerNorm", x, weight.shape()[0]);
-  return layer_norm(x) * weight + bias;
+Tensor ConvTranspose::operator()(const Tensor& x) const {
+  return plus_bias(conv_transpose(checked_for_window("ConvTranspose", x, weight), weight, options_), bias);
+}
+
+Embedding::Embedding(std::int64_t count, std::int64_t features, const EmbeddingOptions& options)
+    : weight(add("weight", drawn_table(count, features, options))), padding_idx_(padding_row(count, options)) {}
+
+Tensor Embedding::operator()(const Tensor& labels) const {
+  constexpr auto op = "Embedding";
+  const Shape &shape = type_of(op, labels).shape, table = weight.shape();
+  if (table.size() != 2) fail(op, "expected a weight [count, features], got {}", table);
+  check_room_for_axis(op, shape);
+  check_shape(op, appended(shape, table[1]));
+  const Tensor list = label_indices(op, reshaped(labels, numel(shape)), table[0]);
+  Tensor rows = take_positions(weight, 0, list, &embedding_check);
+  if (padding_idx_) rows = where(unsqueeze(equal(list, *padding_idx_), 1), detach(rows), rows);
+  return reshaped(rows, appended(shape, table[1]));
 }
 
 Dropout::Dropout(double probability) : probability_(probability) {
-  if (!(probability >= 0 && probability <= 1))
-    fail("Dropout", "expected a probability from 0 to 1, got {}", probability);
+  check_range("Dropout", "a probability", probability, 0, 1);
 }
 
 Tensor Dropout::operator()(const Tensor& x) const { return dropout(x, is_training() ? probability_ : 0); }
+
+void Sequential::append_function(Function step) {
+  if (!step) fail("Sequential", "expected a function, got an empty one");
+  steps_->push_back(std::move(step));
+}
+
+Tensor Sequential::operator()(const Tensor& x) const {
+  node_of("Sequential", x);
+  Tensor result = x;
+  for (const Function& step : *steps_) result = step(result);
+  return distinct_from(x, result);
+}
 
 }  // namespace weft::nn

@@ -1,17 +1,17 @@
 #include "autodiff/tape/rules.hpp"
 
+#include <cmath>
 #include <numbers>
 
 #include <weft/arrange.hpp>
 #include <weft/autodiff.hpp>
+#include <weft/creation.hpp>
 #include <weft/reduction.hpp>
 
 #include "ops/formula.hpp"
 
 namespace weft::detail {
 namespace {
-
-Tensor zeros_like(const Tensor& x) { return constant(0, x.dtype(), x.shape()); }
 
 Tensor negated(const Tensor& g) { return make_node(prim::Map{Opcode::negate, true}, type_of(g), {g}); }
 
@@ -41,12 +41,14 @@ Tensor map_gradient(Opcode opcode, const Tensor& out, const Tensors& in, int i, 
     case Opcode::abs: return where(x < number(0), -g, only_where(x > number(0)));
     case Opcode::sqrt: return chain_divide(g, out + out);
     case Opcode::exp: return chain_multiply(g, out);
+    case Opcode::expm1: return chain_multiply(g, exp(x));
     case Opcode::log: return chain_divide(g, x);
     case Opcode::log1p: return chain_divide(g, number(1) + x);
     case Opcode::sin: return chain_multiply(g, cos(x));
     case Opcode::cos: return -chain_multiply(g, sin(x));
     case Opcode::tanh: return chain_multiply(g, number(1) - out * out);
     case Opcode::sigmoid: return chain_multiply(g, out * (number(1) - out));
+    case Opcode::erf: return chain_multiply(g, number(2 * std::numbers::inv_sqrtpi) * exp(-(x * x)));
     case Opcode::erfc: return chain_multiply(g, number(-2 * std::numbers::inv_sqrtpi) * exp(-(x * x)));
     case Opcode::add: return g;
     case Opcode::subtract: return i == 0 ? g : negated(g);
@@ -69,6 +71,13 @@ Tensor map_gradient(Opcode opcode, const Tensor& out, const Tensors& in, int i, 
       if (!node_of(in[1]).is_tracked)
         return chain_multiply(g, in[1] * pow(x, where(is_flat, number(0), in[1] - number(1))));
       return chain_multiply(g, in[1] * pow(x, where(at_zero & is_flat, number(1), in[1] - number(1))));
+    }
+    case Opcode::atan2: {
+      // Scaled, so that the squares neither overflow nor vanish. The angle is taken as flat at 0 and at infinity.
+      const Tensor scale = detach(maximum(abs(in[0]), abs(in[1]))), rise = in[0] / scale, run = in[1] / scale;
+      const Tensor is_flat = equal(scale, number(0)) | equal(scale, number(HUGE_VAL));
+      const Tensor slope = (i == 0 ? run : -rise) / (rise * rise + run * run) / scale;
+      return chain_multiply(g, where(is_flat, number(0), slope));
     }
     case Opcode::minimum: return shared_unless(in[i] > in[1 - i]);
     case Opcode::maximum: return shared_unless(in[i] < in[1 - i]);

@@ -1,11 +1,10 @@
 #include "autodiff/training/optimizer.hpp"
 
-#include <algorithm>
-#include <cmath>
 #include <map>
-#include <utility>
+#include <tuple>
 
 #include <weft/creation.hpp>
+#include <weft/reduction.hpp>
 
 #include "autodiff/training/parameter.hpp"
 #include "ops/formula.hpp"
@@ -15,124 +14,168 @@ namespace {
 
 using namespace detail;
 
-constexpr auto steps_key = "step";
-constexpr auto rate_key = "learning_rate";
-
-std::string moment_key(const OptimizerState& state, std::size_t parameter, std::size_t moment) {
-  return fmt::format("{}.{}", parameter, state.moment_names[moment]);
+double scheduled_factor(const OptimizerState& state) {
+  const double factor = state.schedule ? state.schedule(state.steps) : 1;
+  check_amount("schedule", "factor", factor);
+  return factor;
 }
 
-/// Whether this is the zero that grad gives for an input that the tape does not reach.
-bool is_absent(const Tensor& gradient) {
-  const auto* number = std::get_if<prim::Scalar>(&node_of(gradient).op);
-  return number != nullptr && number->is_constant && number->value == 0;
+GroupOptions& checked_group(std::string_view op, OptimizerState& state, int group) {
+  check_range(op, "a group", group, 0, static_cast<double>(state.groups.size() - 1));
+  return state.groups[group];
+}
+
+Tensors with_loss(std::string_view op, const Tensor& loss, Tensors also) {
+  for (const Tensor& tensor : also) node_of(op, tensor);
+  also.push_back(loss);
+  return also;
+}
+
+Tensors plus_accumulated(const OptimizerState& state, Tensors gradients) {
+  for (std::size_t i = 0; i < gradients.size(); ++i) {
+    gradients[i] = as_dtype(gradients[i], state.parameters[i].dtype());
+    if (!state.accumulated.empty()) gradients[i] += state.accumulated[i];
+  }
+  return gradients;
+}
+
+Tensor zero_if_all_finite(const Tensors& gradients) {
+  Tensor total = zeros({});
+  for (const Tensor& gradient : gradients) total += as_dtype(sum(gradient * 0), DType::f32);
+  return total;
+}
+
+/// For each of the `moved` parameters, its next moments and its next value.
+Tensors next_values(const OptimizerState& state, const std::vector<std::size_t>& moved, const Tensors& gradients) {
+  const double factor = scheduled_factor(state);
+  std::map<std::tuple<int, std::int64_t, DType>, Tensors> shared;
+  Tensors results;
+  results.reserve(moved.size() * (state.moment_names.size() + 1) + 2);
+  for (const std::size_t i : moved) {
+    const auto& [group, moments, missed_steps] = state.records[i];
+    const Tensor value = state.parameters[i];
+    const StepSettings settings = {factor * state.groups[group].learning_rate.value_or(state.learning_rate),
+                                   state.groups[group].weight_decay.value_or(state.weight_decay),
+                                   state.steps - missed_steps + 1};
+    Tensors& coefficients = shared[{group, missed_steps, value.dtype()}];
+    if (coefficients.empty()) {
+      for (const double number : state.coefficients(settings)) coefficients.push_back(argument(number, value.dtype()));
+    }
+    state.update({value, gradients[i], moments, coefficients, settings.weight_decay != 0}, results);
+  }
+  return results;
 }
 
 /// Evaluates the next values and moments together with `outputs`, and only then stores them.
-void advance(OptimizerState& state, const Tensors& values, const Tensors& gradients, const Tensors& outputs) {
-  const std::size_t moment_count = state.moment_names.size();
-  Tensors results, in_f32, in_f64;
-  results.reserve(values.size() * (moment_count + 1) + outputs.size());
-  for (std::size_t i = 0; i < values.size(); ++i) {
-    const DType dtype = values[i].dtype();
-    Tensors& coefficients = dtype == DType::f32 ? in_f32 : in_f64;
-    if (coefficients.empty()) {
-      for (const double number : state.coefficients()) coefficients.push_back(argument(number, dtype));
-    }
-    state.update(values[i], as_dtype(gradients[i], dtype), state.moments[i], coefficients, results);
+void advance(OptimizerState& state, const Tensors& gradients, const Tensors& outputs) {
+  std::vector<std::size_t> moved;
+  for (std::size_t i = 0; i < gradients.size(); ++i) {
+    if (!state.parameters[i].is_frozen()) moved.push_back(i);
   }
+  Tensors results = next_values(state, moved, gradients);
   results.insert(results.end(), outputs.begin(), outputs.end());
-  eval(results);
-
-  auto result = results.begin();
-  for (std::size_t i = 0; i < values.size(); ++i) {
-    for (Tensor& moment : state.moments[i]) moment = std::move(*result++);
-    Parameter(state.parameters[i]).assign(*result++);
+  if (state.skips_non_finite) {
+    Tensors used;
+    for (const std::size_t i : moved) used.push_back(gradients[i]);
+    results.push_back(call(formula<zero_if_all_finite>("skip_non_finite"), std::move(used), {}));
   }
-  ++state.steps;
+  eval(results);
+  const bool is_skipped = state.skips_non_finite && results.back().item() != 0;
+
+  state.accumulated.clear();
+  ++(is_skipped ? state.skipped_steps : state.steps);
+  if (is_skipped) return;
+  for (OptimizerState::Record& record : state.records) ++record.missed_steps;
+  auto result = results.begin();
+  for (const std::size_t i : moved) {
+    for (Tensor& moment : state.records[i].moments) moment = std::move(*result++);
+    state.parameters[i].assign(*result++);
+    --state.records[i].missed_steps;
+  }
 }
 
 }  // namespace
 
-void detail::check_amount(const char* op, const char* what, double value) {
-  if (!std::isfinite(value) || value < 0) fail(op, "expected a finite {} of at least 0, got {}", what, value);
-}
-
-OptimizerState::OptimizerState(const char* op, Parameters trained, double rate, std::vector<std::string> names)
-    : parameters(std::move(trained)), moment_names(std::move(names)), learning_rate(rate) {
-  check_amount(op, "learning rate", rate);
-  if (parameters.empty()) fail(op, "expected at least one parameter, got none");
-  std::map<const void*, std::size_t> positions;
-  for (std::size_t i = 0; i < parameters.size(); ++i) {
-    const auto [first, is_new] = positions.emplace(ParameterAccess::identity(parameters[i]), i);
-    if (!is_new) fail(op, "expected each parameter once, got the same at positions {} and {}", first->second, i);
-    moments.emplace_back(moment_names.size(), zeros(parameters[i].shape(), parameters[i].dtype()));
+void OptimizerState::add_group(const char* op, Parameters added, const GroupOptions& options) {
+  check_amount(op, "learning rate", options.learning_rate.value_or(learning_rate));
+  check_amount(op, "weight decay", options.weight_decay.value_or(weight_decay));
+  check_distinct(op, added);
+  added.insert(added.begin(), parameters.begin(), parameters.end());
+  check_distinct(op, added);
+  parameters = std::move(added);
+  for (const Parameter& parameter : std::span(parameters).subspan(records.size())) {
+    const Tensor zero = zeros(parameter.shape(), parameter.dtype());
+    records.push_back({static_cast<int>(groups.size()), Tensors(moment_names.size(), zero), steps});
+    if (!accumulated.empty()) accumulated.push_back(zero);
   }
+  groups.push_back(options);
 }
 
 Optimizer::Optimizer(std::shared_ptr<OptimizerState> state) : state_(std::move(state)) {}
 Optimizer::~Optimizer() = default;
 
 void Optimizer::step(const Tensor& loss, const Tensors& also) {
-  constexpr auto op = "step";
-  const Node& node = node_of(op, loss);
-  if (numel(node.type.shape) != 1) fail(op, "expected a loss of one element, got shape {}", node.type.shape);
-  for (const Tensor& tensor : also) node_of(op, tensor);
-  const Tensors values(state_->parameters.begin(), state_->parameters.end());
-  const Tensors gradients = grad(loss, values);
-  if (std::ranges::all_of(gradients, is_absent)) {
-    fail(op, "expected a loss computed from the parameters' current values, got one that {}",
-         node.is_tracked ? "sends them no gradient; build it anew after each step" : "is not tracked");
-  }
-  Tensors outputs = also;
-  outputs.push_back(loss);
-  advance(*state_, values, gradients, outputs);
+  const Tensors gradients = gradients_of("step", loss, state_->parameters);
+  advance(*state_, plus_accumulated(*state_, gradients), with_loss("step", loss, also));
 }
 
 void Optimizer::apply(const Tensors& gradients) {
   constexpr auto op = "apply";
-  const Tensors values(state_->parameters.begin(), state_->parameters.end());
-  if (gradients.size() != values.size()) {
-    fail(op, "expected a gradient for each of {} parameters, got {}", values.size(), gradients.size());
+  const Parameters& parameters = state_->parameters;
+  if (gradients.size() != parameters.size()) {
+    fail(op, "expected a gradient for each of {} parameters, got {}", parameters.size(), gradients.size());
   }
-  for (std::size_t i = 0; i < values.size(); ++i) {
+  for (std::size_t i = 0; i < parameters.size(); ++i) {
     const Shape& shape = type_of(op, gradients[i]).shape;
-    if (shape != values[i].shape()) fail(op, "expected gradient {} of shape {}, got {}", i, values[i].shape(), shape);
+    if (shape != parameters[i].shape())
+      fail(op, "expected gradient {} of shape {}, got {}", i, parameters[i].shape(), shape);
   }
-  advance(*state_, values, gradients, {});
+  advance(*state_, plus_accumulated(*state_, gradients), {});
 }
+
+void Optimizer::accumulate(const Tensor& loss, const Tensors& also) {
+  Tensors totals = plus_accumulated(*state_, gradients_of("accumulate", loss, state_->parameters));
+  Tensors outputs = with_loss("accumulate", loss, also);
+  for (Tensor& total : totals) total = outputs.emplace_back(detach(total));
+  eval(outputs);
+  state_->accumulated = std::move(totals);
+}
+
+void Optimizer::step() {
+  if (state_->accumulated.empty()) fail("step", "expected a loss or accumulated gradients, got neither");
+  advance(*state_, Tensors(state_->accumulated), {});
+}
+
+Tensors Optimizer::take_gradients() {
+  if (state_->accumulated.empty()) fail("take_gradients", "expected accumulated gradients, got none");
+  return std::exchange(state_->accumulated, {});
+}
+
+int Optimizer::add_group(const Parameters& parameters, const GroupOptions& options) {
+  state_->add_group("add_group", parameters, options);
+  return static_cast<int>(state_->groups.size()) - 1;
+}
+
+Parameters Optimizer::parameters() const { return state_->parameters; }
 
 void Optimizer::set_learning_rate(double rate) {
   check_amount("set_learning_rate", "learning rate", rate);
   state_->learning_rate = rate;
 }
 
-NamedTensors Optimizer::state() const {
-  NamedTensors named = {{steps_key, from_data(std::vector{state_->steps}, {})},
-                        {rate_key, from_data(std::vector{state_->learning_rate}, {})}};
-  for (std::size_t i = 0; i < state_->moments.size(); ++i) {
-    for (std::size_t j = 0; j < state_->moments[i].size(); ++j)
-      named[moment_key(*state_, i, j)] = state_->moments[i][j];
-  }
-  return named;
+void Optimizer::set_group_learning_rate(int group, double rate) {
+  check_amount("set_group_learning_rate", "learning rate", rate);
+  checked_group("set_group_learning_rate", *state_, group).learning_rate = rate;
 }
 
-void Optimizer::load_state(const NamedTensors& state) {
-  constexpr auto op = "load_state";
-  constexpr std::int64_t max_steps = std::int64_t{1} << 53;
-  const NamedTensors loaded = matched_state(this->state(), state);
-  const double steps = state.at(steps_key).item(), rate = loaded.at(rate_key).item();
-  if (!(steps >= 0 && steps <= max_steps) || steps != std::floor(steps)) {
-    fail(op, "expected '{}' to be a count, got {}", steps_key, steps);
-  }
-  check_amount(op, "learning rate", rate);
-  for (std::size_t i = 0; i < state_->moments.size(); ++i) {
-    for (std::size_t j = 0; j < state_->moments[i].size(); ++j) {
-      state_->moments[i][j] = loaded.at(moment_key(*state_, i, j));
-    }
-  }
-  state_->steps = static_cast<std::int64_t>(steps);
-  state_->learning_rate = rate;
+void Optimizer::set_schedule(RateSchedule schedule) { state_->schedule = std::move(schedule); }
+
+double Optimizer::learning_rate(int group) const {
+  return checked_group("learning_rate", *state_, group).learning_rate.value_or(state_->learning_rate) *
+         scheduled_factor(*state_);
 }
+
+std::int64_t Optimizer::steps() const { return state_->steps; }
+std::int64_t Optimizer::skipped_steps() const { return state_->skipped_steps; }
 
 }  // namespace weft

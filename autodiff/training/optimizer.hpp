@@ -1,33 +1,64 @@
-// The part of an optimiser that differs between Sgd and Adam.
+// An optimiser's state, and the part of it that differs among the update rules.
 #pragma once
 
 #include <cstdint>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include <weft/train.hpp>
 
 namespace weft::detail {
 
-struct OptimizerState {
-  /// `moment_names` become keys of state(), so they can never change.
-  OptimizerState(const char* op, Parameters parameters, double learning_rate, std::vector<std::string> moment_names);
-  virtual ~OptimizerState() = default;
-
-  /// The numbers that step number `steps + 1` needs. All parameters of a dtype share them, as scalar tensors.
-  virtual std::vector<double> coefficients() const = 0;
-  /// Appends one parameter's next moments and then its next value, all off the tape.
-  virtual void update(const Tensor& value, const Tensor& gradient, const Tensors& moments, const Tensors& coefficients,
-                      Tensors& results) const = 0;
-
-  const Parameters parameters;
-  const std::vector<std::string> moment_names;
-  std::vector<Tensors> moments;  ///< For each parameter, in the order of moment_names.
-  double learning_rate;
-  std::int64_t steps = 0;
+/// What a step is for one parameter.
+struct StepSettings {
+  double learning_rate, weight_decay;
+  std::int64_t number;  ///< From 1, among the steps that this parameter has taken.
 };
 
-/// Throws unless `value` is finite and at least 0.
-void check_amount(const char* op, const char* what, double value);
+struct Update {
+  const Tensor &value, &gradient;
+  const Tensors &moments, &coefficients;
+  bool decays;
+};
+
+struct OptimizerState {
+  /// What is kept for each parameter.
+  struct Record {
+    int group;
+    Tensors moments;  ///< In the order of moment_names.
+    /// Those that passed while it was frozen, or before its group was added.
+    std::int64_t missed_steps;
+  };
+
+  /// `moment_names` become keys of state(), so they can never change.
+  template <class Options>
+  OptimizerState(const char* op, Parameters trained, const Options& options, std::vector<std::string> moment_names)
+      : moment_names(std::move(moment_names)),
+        learning_rate(options.learning_rate),
+        weight_decay(options.weight_decay),
+        skips_non_finite(options.skip_non_finite) {
+    add_group(op, std::move(trained), {});
+  }
+  virtual ~OptimizerState() = default;
+
+  /// The numbers that a step needs. Parameters with equal settings share them, as scalar tensors.
+  virtual std::vector<double> coefficients(const StepSettings& step) const = 0;
+  /// Appends one parameter's next moments and then its next value, all off the tape.
+  virtual void update(const Update& update, Tensors& results) const = 0;
+
+  void add_group(const char* op, Parameters added, const GroupOptions& options);
+
+  const std::vector<std::string> moment_names;
+  double learning_rate;
+  const double weight_decay;
+  const bool skips_non_finite;
+  Parameters parameters;
+  std::vector<Record> records;
+  std::vector<GroupOptions> groups;
+  RateSchedule schedule;
+  Tensors accumulated;  ///< A gradient for each parameter, or none at all.
+  std::int64_t steps = 0, skipped_steps = 0;
+};
 
 }  // namespace weft::detail

@@ -1,5 +1,7 @@
 #include "autodiff/training/parameter.hpp"
 
+#include <cmath>
+#include <map>
 #include <utility>
 
 #include "ops/primitives.hpp"
@@ -8,11 +10,23 @@ namespace weft {
 
 using namespace detail;
 
+namespace {
+
+/// Whether this is the zero that grad gives for an input that the tape does not reach.
+bool is_absent(const Tensor& gradient) {
+  const auto* number = std::get_if<prim::Scalar>(&node_of(gradient).op);
+  return number != nullptr && number->is_constant && number->value == 0;
+}
+
+}  // namespace
+
 struct Parameter::Slot {
   explicit Slot(const Tensor& initial) : type(type_of(initial)), leaf(track(initial)) {}
 
   const TensorType type;
-  Tensor leaf;  ///< Guarded by Lock::parameters.
+  // Guarded by Lock::parameters.
+  Tensor leaf;
+  Tensor frozen;  ///< The leaf off the tape, or nothing.
 };
 
 Parameter::Parameter(const Tensor& initial) {
@@ -23,7 +37,18 @@ Parameter::Parameter(const Tensor& initial) {
 
 Parameter::operator Tensor() const {
   const std::scoped_lock lock(mutex_of(Lock::parameters));
-  return slot_->leaf;
+  return holds_value(slot_->frozen) ? slot_->frozen : slot_->leaf;
+}
+
+Tensor ParameterAccess::leaf(const Parameter& parameter) {
+  const std::scoped_lock lock(mutex_of(Lock::parameters));
+  return parameter.slot_->leaf;
+}
+
+Tensors detail::leaves_of(const Parameters& parameters) {
+  Tensors leaves(parameters.size());
+  std::ranges::transform(parameters, leaves.begin(), ParameterAccess::leaf);
+  return leaves;
 }
 
 Shape Parameter::shape() const { return slot_->type.shape; }
@@ -35,9 +60,46 @@ void Parameter::assign(const Tensor& value) {
   if (given != slot_->type.shape) fail("assign", "expected the parameter's shape {}, got {}", slot_->type.shape, given);
   Tensor leaf = track(as_dtype(value, dtype()));
   // A value stays lazy, to be evaluated with its next use. One that has had no use must not start a chain.
-  if (!Tensor(*this).is_evaluated() && !leaf.is_evaluated()) eval({leaf});
+  if (!ParameterAccess::leaf(*this).is_evaluated() && !leaf.is_evaluated()) eval({leaf});
   const std::scoped_lock lock(mutex_of(Lock::parameters));
+  if (holds_value(slot_->frozen)) slot_->frozen = detach(leaf);
   std::swap(slot_->leaf, leaf);
+}
+
+void Parameter::set_frozen(bool is_frozen) {
+  const std::scoped_lock lock(mutex_of(Lock::parameters));
+  slot_->frozen = is_frozen ? detach(slot_->leaf) : Tensor();
+}
+
+bool Parameter::is_frozen() const { return !Tensor(*this).is_tracked(); }
+
+void detail::check_distinct(std::string_view op, const Parameters& parameters) {
+  if (parameters.empty()) fail(op, "expected at least one parameter, got none");
+  std::map<const void*, std::size_t> positions;
+  for (std::size_t i = 0; i < parameters.size(); ++i) {
+    const auto [first, is_new] = positions.emplace(ParameterAccess::identity(parameters[i]), i);
+    if (!is_new) fail(op, "expected each parameter once, got the same at positions {} and {}", first->second, i);
+  }
+}
+
+Tensors detail::gradients_of(std::string_view op, const Tensor& loss, const Parameters& parameters) {
+  const Node& node = node_of(op, loss);
+  if (numel(node.type.shape) != 1) fail(op, "expected a loss of one element, got shape {}", node.type.shape);
+  Tensors gradients = grad(loss, parameters);
+  if (!std::ranges::all_of(gradients, is_absent)) return gradients;
+  if (std::ranges::all_of(parameters, &Parameter::is_frozen))
+    fail(op, "expected a parameter to train, got only frozen ones");
+  fail(op, "expected a loss computed from the parameters' current values, got one that {}",
+       node.is_tracked ? "sends them no gradient; build it anew after each step" : "is not tracked");
+}
+
+std::int64_t detail::stored_count(const NamedTensors& state, const std::string& key) {
+  constexpr double most = 0x1p53;
+  const double count = state.at(key).item();
+  if (!(count >= 0 && count <= most) || count != std::floor(count)) {
+    fail("load_state", "expected '{}' to be a count, got {}", key, count);
+  }
+  return static_cast<std::int64_t>(count);
 }
 
 Operand::Operand(const Parameter& parameter) : tensor_(parameter) {}

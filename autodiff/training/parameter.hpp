@@ -10,10 +10,19 @@ namespace weft::detail {
 struct ParameterAccess {
   /// The same for every copy.
   static const void* identity(const Parameter& parameter) { return parameter.slot_.get(); }
+  /// Tracked, even if the parameter is frozen.
+  static Tensor leaf(const Parameter& parameter);
 };
+
+/// Throws unless there is at least one, and none twice.
+void check_distinct(std::string_view op, const Parameters& parameters);
+/// grad, which throws if no gradient reaches any of them.
+Tensors gradients_of(std::string_view op, const Tensor& loss, const Parameters& parameters);
 
 /// `given`, evaluated, off the tape and in the dtypes of `current`, whose names and shapes it must have.
 /// One Error lists everything that does not fit.
 NamedTensors matched_state(const NamedTensors& current, const NamedTensors& given);
+/// The whole number of at least 0 that `state` has under `key`.
+std::int64_t stored_count(const NamedTensors& state, const std::string& key);
 
 }  // namespace weft::detail

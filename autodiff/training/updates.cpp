@@ -39,27 +39,32 @@ Tensor adam_value(const Tensors& in) {
   return value * kept - step_size * average / (sqrt(average_square * square_correction) + epsilon);
 }
 
+Tensor over_root(const Tensors& in) { return squarable(in[0]) / (sqrt(in[1]) + in[2]); }
+// Rounding must not make it negative.
+Tensor centred_square(const Tensors& in) { return maximum(in[0] - square(in[1]), 0); }
+
 class SgdState final : public OptimizerState {
  public:
   SgdState(Parameters parameters, const SgdOptions& options)
-      : OptimizerState("Sgd", std::move(parameters), options.learning_rate,
+      : OptimizerState("Sgd", std::move(parameters), options,
                        std::vector<std::string>(options.momentum == 0 ? 0 : 1, "momentum_buffer")),
         options_(options) {
     check_amount("Sgd", "momentum", options.momentum);
-    check_amount("Sgd", "weight decay", options.weight_decay);
+    if (options.nesterov && options.momentum == 0) fail("Sgd", "expected momentum for nesterov, got 0");
   }
 
-  std::vector<double> coefficients() const override {
-    return {options_.weight_decay, options_.momentum, -learning_rate};
+  std::vector<double> coefficients(const StepSettings& step) const override {
+    return {step.weight_decay, options_.momentum, -step.learning_rate};
   }
 
-  void update(const Tensor& value, const Tensor& gradient, const Tensors& moments, const Tensors& numbers,
-              Tensors& results) const override {
+  void update(const Update& update, Tensors& results) const override {
+    const auto& [value, gradient, moments, numbers, decays] = update;
     Tensor direction = gradient;
-    if (options_.weight_decay != 0) direction = off_tape<add_scaled>("sgd", direction, value, numbers[weight_decay]);
+    if (decays) direction = off_tape<add_scaled>("sgd", direction, value, numbers[weight_decay]);
     if (options_.momentum != 0) {
-      direction = off_tape<add_scaled>("sgd", direction, moments[0], numbers[momentum]);
-      results.push_back(direction);
+      const Tensor& velocity =
+          results.emplace_back(off_tape<add_scaled>("sgd", direction, moments[0], numbers[momentum]));
+      direction = options_.nesterov ? off_tape<add_scaled>("sgd", direction, velocity, numbers[momentum]) : velocity;
     }
     results.push_back(off_tape<add_scaled>("sgd", value, direction, numbers[minus_rate]));
   }
@@ -72,30 +77,28 @@ class SgdState final : public OptimizerState {
 class AdamState final : public OptimizerState {
  public:
   AdamState(Parameters parameters, const AdamOptions& options)
-      : OptimizerState("Adam", std::move(parameters), options.learning_rate, {"exp_avg", "exp_avg_sq"}),
-        options_(options) {
+      : OptimizerState("Adam", std::move(parameters), options, {"exp_avg", "exp_avg_sq"}), options_(options) {
     for (const double beta : {options.beta1, options.beta2}) {
       if (!(beta >= 0 && beta < 1)) fail("Adam", "expected beta1 and beta2 of at least 0 and below 1, got {}", beta);
     }
     check_amount("Adam", "epsilon", options.epsilon);
-    check_amount("Adam", "weight decay", options.weight_decay);
   }
 
   // Differences from 1 are taken here, in double: in f32, 1 - 0.999 is wrong in its fifth digit.
-  std::vector<double> coefficients() const override {
-    const auto unbiased = [&](double beta) { return 1 / (1 - std::pow(beta, static_cast<double>(steps + 1))); };
+  std::vector<double> coefficients(const StepSettings& step) const override {
+    const auto unbiased = [&](double beta) { return 1 / (1 - std::pow(beta, static_cast<double>(step.number))); };
     return {options_.beta1,
             1 - options_.beta1,
             options_.beta2,
             1 - options_.beta2,
-            1 - learning_rate * options_.weight_decay,
-            learning_rate * unbiased(options_.beta1),
+            1 - step.learning_rate * step.weight_decay,
+            step.learning_rate * unbiased(options_.beta1),
             unbiased(options_.beta2),
             options_.epsilon};
   }
 
-  void update(const Tensor& value, const Tensor& gradient, const Tensors& moments, const Tensors& numbers,
-              Tensors& results) const override {
+  void update(const Update& update, Tensors& results) const override {
+    const auto& [value, gradient, moments, numbers, decays] = update;
     const Tensor average = off_tape<blend>("adam", moments[0], numbers[beta1], gradient, numbers[rest1]);
     const Tensor average_square = off_tape<blend_square>("adam", moments[1], numbers[beta2], gradient, numbers[rest2]);
     results.push_back(average);
@@ -107,6 +110,48 @@ class AdamState final : public OptimizerState {
  private:
   enum Coefficient { beta1, rest1, beta2, rest2, kept, step_size, square_correction, epsilon };
   AdamOptions options_;
+};
+
+std::vector<std::string> rmsprop_moments(const RMSpropOptions& options) {
+  std::vector<std::string> names = {"square_avg"};
+  if (options.centered) names.emplace_back("grad_avg");
+  if (options.momentum != 0) names.emplace_back("momentum_buffer");
+  return names;
+}
+
+class RMSpropState final : public OptimizerState {
+ public:
+  RMSpropState(Parameters parameters, const RMSpropOptions& options)
+      : OptimizerState("RMSprop", std::move(parameters), options, rmsprop_moments(options)), options_(options) {
+    check_range("RMSprop", "an alpha", options.alpha, 0, 1);
+    check_amount("RMSprop", "epsilon", options.epsilon);
+    check_amount("RMSprop", "momentum", options.momentum);
+  }
+
+  std::vector<double> coefficients(const StepSettings& step) const override {
+    return {step.weight_decay, options_.alpha,    1 - options_.alpha,
+            options_.epsilon,  options_.momentum, -step.learning_rate};
+  }
+
+  void update(const Update& update, Tensors& results) const override {
+    constexpr auto op = "rmsprop";
+    const auto& [value, gradient, moments, numbers, decays] = update;
+    Tensor direction = decays ? off_tape<add_scaled>(op, gradient, value, numbers[weight_decay]) : gradient;
+    Tensor spread =
+        results.emplace_back(off_tape<blend_square>(op, moments[0], numbers[alpha], direction, numbers[rest]));
+    if (options_.centered) {
+      results.push_back(off_tape<blend>(op, moments[1], numbers[alpha], direction, numbers[rest]));
+      spread = off_tape<centred_square>(op, spread, results.back());
+    }
+    direction = off_tape<over_root>(op, direction, spread, numbers[epsilon]);
+    if (options_.momentum != 0)
+      direction = results.emplace_back(off_tape<add_scaled>(op, direction, moments.back(), numbers[momentum]));
+    results.push_back(off_tape<add_scaled>(op, value, direction, numbers[minus_rate]));
+  }
+
+ private:
+  enum Coefficient { weight_decay, alpha, rest, epsilon, momentum, minus_rate };
+  RMSpropOptions options_;
 };
 
 // In f64, since the gradients that most need clipping are those whose squares overflow f32.
@@ -123,6 +168,9 @@ Sgd::Sgd(Parameters parameters, const SgdOptions& options)
 
 Adam::Adam(Parameters parameters, const AdamOptions& options)
     : Optimizer(std::make_shared<AdamState>(std::move(parameters), options)) {}
+
+RMSprop::RMSprop(Parameters parameters, const RMSpropOptions& options)
+    : Optimizer(std::make_shared<RMSpropState>(std::move(parameters), options)) {}
 
 Tensors clip_by_norm(const Tensors& gradients, double max_norm) {
   constexpr auto op = "clip_by_norm";

@@ -48,6 +48,9 @@ std::string_view pattern(Opcode opcode, DType from, DType to) {
     case Opcode::cos: return "cos($0)";
     case Opcode::tanh: return "tanh($0)";
     case Opcode::sigmoid: return "1 / (1 + exp(-$0))";
+    case Opcode::expm1: return "expm1($0)";
+    case Opcode::atan2: return "atan2($0, $1)";
+    case Opcode::erf: return "erf($0)";
     case Opcode::erfc: return "erfc($0)";
     case Opcode::add: return real ? "$0 + $1" : "($T)(($U)$0 + ($U)$1)";
     case Opcode::subtract: return real ? "$0 - $1" : "($T)(($U)$0 - ($U)$1)";

@@ -51,8 +51,8 @@ void Snapshot::add(const Tensor& tensor) {
     entry.edge_count = node.inputs.size();
     add_to_key(key_, node.op, entry.binding >= 0);
     key_.add(entry.edge_count);
-    // Stored, so that a parameter keeps no history.
-    entry.is_stored = node.is_tracked && is_any_of<prim::Leaf>(node.op);
+    // Stored, so that a parameter or a running statistic keeps no history.
+    entry.is_stored = (node.is_tracked && is_any_of<prim::Leaf>(node.op)) || is_kept_leaf(node);
     for (const Tensor& tensor_read : node.inputs) {
       const Node& input = node_of(tensor_read);
       key_.add(edges_.emplace_back(input.walk_position));
@@ -136,6 +136,10 @@ void Snapshot::publish(std::vector<detail::BufferPtr> results) const {
     node.depth.store(0, std::memory_order_relaxed);
   }
   for (const Entry& entry : entries_) node_of(entry.tensor).was_computed = true;
+}
+
+void Snapshot::report_failure() const {
+  for (const int entry : stored_) node_of(entries_[entry].tensor).has_failed = true;
 }
 
 }  // namespace weft::plan

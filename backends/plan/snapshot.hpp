@@ -25,6 +25,8 @@ class Snapshot {
   Graph graph() const;
   /// Stores the graph's outputs in their nodes, unless another thread has been faster.
   void publish(std::vector<detail::BufferPtr> results) const;
+  /// In place of publish, if the evaluation throws.
+  void report_failure() const;
 
  private:
   struct Entry {

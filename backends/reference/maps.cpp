@@ -39,6 +39,9 @@ T apply(Opcode opcode, T a, T b, T c) {
     case Opcode::cos: return static_cast<T>(std::cos(x));
     case Opcode::tanh: return static_cast<T>(std::tanh(x));
     case Opcode::sigmoid: return static_cast<T>(x < 0 ? std::exp(x) / (1 + std::exp(x)) : 1 / (1 + std::exp(-x)));
+    case Opcode::expm1: return static_cast<T>(std::expm1(x));
+    case Opcode::atan2: return static_cast<T>(std::atan2(x, y));
+    case Opcode::erf: return static_cast<T>(std::erf(x));
     case Opcode::erfc: return static_cast<T>(std::erfc(x));
     case Opcode::add: return plus(a, b);
     case Opcode::subtract: return static_cast<T>(wrapping_a - wrapping_b);

@@ -26,6 +26,8 @@ struct Node {
   const std::uint64_t sequence;
   /// Set once `result` is, after which `result` never changes.
   mutable std::atomic<bool> is_evaluated = false;
+  /// For a kept leaf: an evaluation of it has thrown, or any would. Its owner can then go back to the value before.
+  mutable std::atomic<bool> has_failed = false;
   /// The longest chain of pending nodes that ends here.
   mutable std::atomic<std::int32_t> depth = 0;
 
@@ -59,6 +61,11 @@ inline const Node& node_of(std::string_view op, const Tensor& tensor) {
 inline const Node& node_of(const Tensor& tensor) { return node_of("Tensor", tensor); }
 inline const TensorType& type_of(std::string_view op, const Tensor& tensor) { return node_of(op, tensor).type; }
 inline const TensorType& type_of(const Tensor& tensor) { return node_of(tensor).type; }
+
+inline bool is_kept_leaf(const Node& node) {
+  const auto* leaf = std::get_if<prim::Leaf>(&node.op);
+  return leaf != nullptr && leaf->is_kept;
+}
 
 /// A node that is tracked if it is floating and an input is tracked. Checks nothing.
 Tensor make_node(Primitive op, const TensorType& type, Tensors inputs = {});

@@ -17,12 +17,14 @@ enum class Opcode : std::uint8_t {
   round,  ///< Ties to even.
   sqrt,
   exp,
+  expm1,
   log,
   log1p,
   sin,
   cos,
   tanh,
   sigmoid,
+  erf,
   erfc,
   add,
   subtract,
@@ -33,6 +35,7 @@ enum class Opcode : std::uint8_t {
   chain_divide,        ///< (cotangent, divisor): 0 if the cotangent is 0.
   absorbing_multiply,  ///< 0 if either is 0.
   pow,
+  atan2,      ///< (y, x).
   remainder,  ///< Has the divisor's sign, and is 0 for an integer divisor of 0.
   minimum,    ///< NaN wins, as in maximum.
   maximum,
@@ -87,12 +90,14 @@ constexpr OpcodeInfo info_of(Opcode opcode) {
     case Opcode::round:       return {"round",      1, Takes::reals,             Gives::same,     cheap};
     case Opcode::sqrt:        return {"sqrt",       1, Takes::reals,             Gives::same,     cheap};
     case Opcode::exp:         return {"exp",        1, Takes::reals,             Gives::same,     costly};
+    case Opcode::expm1:       return {"expm1",      1, Takes::reals,             Gives::same,     costly};
     case Opcode::log:         return {"log",        1, Takes::reals,             Gives::same,     costly};
     case Opcode::log1p:       return {"log1p",      1, Takes::reals,             Gives::same,     costly};
     case Opcode::sin:         return {"sin",        1, Takes::reals,             Gives::same,     costly};
     case Opcode::cos:         return {"cos",        1, Takes::reals,             Gives::same,     costly};
     case Opcode::tanh:        return {"tanh",       1, Takes::reals,             Gives::same,     costly};
     case Opcode::sigmoid:     return {"sigmoid",    1, Takes::reals,             Gives::same,     costly};
+    case Opcode::erf:         return {"erf",        1, Takes::reals,             Gives::same,     costly};
     case Opcode::erfc:        return {"erfc",       1, Takes::reals,             Gives::same,     costly};
     case Opcode::add:         return {"add",        2, Takes::numbers,           Gives::wrapping, cheap};
     case Opcode::subtract:    return {"subtract",   2, Takes::numbers,           Gives::wrapping, cheap};
@@ -102,6 +107,7 @@ constexpr OpcodeInfo info_of(Opcode opcode) {
     case Opcode::chain_divide:       return {"chain_divide",       2, Takes::reals, Gives::same,  cheap};
     case Opcode::absorbing_multiply: return {"absorbing_multiply", 2, Takes::reals, Gives::same,  cheap};
     case Opcode::pow:         return {"pow",        2, Takes::reals,             Gives::same,     costly};
+    case Opcode::atan2:       return {"atan2",      2, Takes::reals,             Gives::same,     costly};
     case Opcode::remainder:   return {"remainder",  2, Takes::numbers,           Gives::same,     costly};
     case Opcode::minimum:     return {"minimum",    2, Takes::any,               Gives::same,     cheap};
     case Opcode::maximum:     return {"maximum",    2, Takes::any,               Gives::same,     cheap};

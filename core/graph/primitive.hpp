@@ -41,7 +41,10 @@ struct Random {
   std::uint64_t key;
 };
 /// Its input's value, where the tape ends.
-struct Leaf {};
+struct Leaf {
+  /// If so, any evaluation that passes through it stores it, as it does a tracked leaf.
+  bool is_kept = false;
+};
 /// Elementwise, over inputs of its own shape.
 struct Map {
   Opcode opcode;

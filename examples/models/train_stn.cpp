@@ -12,6 +12,7 @@
 #include <CLI/CLI.hpp>
 #include <weft/weft.hpp>
 
+#include "fashion_mnist.hpp"
 #include "stn.hpp"
 #include "support/montage.hpp"
 #include "support/progress.hpp"
@@ -28,7 +29,7 @@ constexpr double max_turn = std::numbers::pi / 4;
 constexpr double max_shift_pixels = 3.5;
 
 struct Settings {
-  std::string data = "/usr/share/datasets/fashion-mnist";
+  std::string data = example::fashion_mnist_folder;
   std::string checkpoint = "stn.safetensors";
   std::string picture = "stn.png";
   int epochs = 3;
@@ -36,18 +37,6 @@ struct Settings {
   int seed = 0;
   bool no_transformer = false;
 };
-
-/// The first `count` pictures, as bytes, and their labels.
-Tensors load_split(const fs::path& folder, const std::string& split, int count) {
-  const fs::path images = folder / (split + "-images-idx3-ubyte.gz");
-  if (!fs::exists(images)) {
-    throw std::runtime_error("no " + images.string() + "; install dataset-fashion-mnist, or give --data");
-  }
-  Tensors data = {slice(io::load_idx(images), 0, 0, count),
-                  slice(io::load_idx(folder / (split + "-labels-idx1-ubyte.gz")), 0, 0, count)};
-  eval(data);
-  return data;
-}
 
 /// Bytes [N, 28, 28] -> [N, 1, 28, 28] from 0 to 1, each picture turned and shifted by a draw of its own.
 Tensor distort(const Tensor& bytes) {
@@ -141,8 +130,8 @@ class Trainer {
 };
 
 int run(const Settings& settings) {
-  const Tensors train = load_split(settings.data, "train", settings.images);
-  const Tensors test = load_split(settings.data, "t10k", settings.images);
+  const Tensors train = example::load_fashion_mnist(settings.data, "train", settings.images);
+  const Tensors test = example::load_fashion_mnist(settings.data, "t10k", settings.images);
   manual_seed(settings.seed);
   const Tensor test_images = distort(test[0]);
   eval({test_images});

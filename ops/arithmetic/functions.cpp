@@ -1,7 +1,7 @@
 // Elementwise functions of one tensor.
 #include <numbers>
 
-#include "ops/primitives.hpp"
+#include "ops/formula.hpp"
 
 namespace weft {
 
@@ -9,14 +9,17 @@ using namespace detail;
 
 namespace {
 
-Tensor as_floating(std::string_view op, const Tensor& x) { return as_dtype(x, floating(type_of(op, x).dtype)); }
-
 Tensor of_reals(Opcode opcode, const Tensor& x) {
   return map(name_of(opcode), opcode, {as_floating(name_of(opcode), x)});
 }
 
 Tensor rounded(Opcode opcode, const Tensor& x) {
   return is_floating(type_of(name_of(opcode), x).dtype) ? of_reals(opcode, x) : x;
+}
+
+// (1 + tanh(u)) / 2 is sigmoid(2u), which keeps the left tail.
+Tensor approximate_gelu(const Tensor& x) {
+  return x * sigmoid((1 + 0.044715 * x * x) * x * (2 * std::numbers::sqrt2 * std::numbers::inv_sqrtpi));
 }
 
 }  // namespace
@@ -33,10 +36,21 @@ Tensor round(const Tensor& x) { return rounded(Opcode::round, x); }
 Tensor sqrt(const Tensor& x) { return of_reals(Opcode::sqrt, x); }
 Tensor exp(const Tensor& x) { return of_reals(Opcode::exp, x); }
 Tensor log(const Tensor& x) { return of_reals(Opcode::log, x); }
+Tensor expm1(const Tensor& x) { return of_reals(Opcode::expm1, x); }
+Tensor log1p(const Tensor& x) { return of_reals(Opcode::log1p, x); }
+Tensor erf(const Tensor& x) { return of_reals(Opcode::erf, x); }
 Tensor sin(const Tensor& x) { return of_reals(Opcode::sin, x); }
 Tensor cos(const Tensor& x) { return of_reals(Opcode::cos, x); }
 Tensor tanh(const Tensor& x) { return of_reals(Opcode::tanh, x); }
 Tensor sigmoid(const Tensor& x) { return of_reals(Opcode::sigmoid, x); }
+
+Tensor rsqrt(const Tensor& x) { return 1 / sqrt(as_floating("rsqrt", x)); }
+
+Tensor sign(const Tensor& x) {
+  const DType dtype = type_of("sign", x).dtype;
+  const Tensor is_positive = as_dtype(x > 0, dtype);
+  return is_unsigned(dtype) ? is_positive : is_positive - as_dtype(x < 0, dtype);
+}
 
 Tensor square(const Tensor& x) {
   return type_of("square", x).dtype == DType::boolean ? x : map("square", Opcode::multiply, {x, x});
@@ -60,9 +74,21 @@ Tensor gelu(const Tensor& x) {
   return real * 0.5 * of_reals(Opcode::erfc, real * (-std::numbers::sqrt2 / 2));
 }
 
+Tensor gelu_tanh(const Tensor& x) { return elementwise_formula<approximate_gelu>("gelu_tanh", x); }
+
+Tensor silu(const Tensor& x) {
+  const Tensor real = as_floating("silu", x);
+  return real * sigmoid(real);
+}
+
+Tensor elu(const Tensor& x, double alpha) {
+  const Tensor real = as_floating("elu", x);
+  return where(real > 0, real, expm1(real) * alpha);
+}
+
 Tensor softplus(const Tensor& x) {
   const Tensor real = as_floating("softplus", x);
-  return where(real > 20, real, of_reals(Opcode::log1p, exp(real)));
+  return where(real > 20, real, log1p(exp(real)));
 }
 
 }  // namespace weft

@@ -23,13 +23,13 @@ DType numeric_dtype(std::string_view op, Operands operands) {
 Tensor integer_power(Tensor base, const Tensor& exponent, int bits) {
   const Tensor wide = cast(exponent, DType::i64);
   const Tensor is_lost = (wide < 0) & not_equal(abs(base), 1);
-  Tensor power = constant(1, base.dtype());
+  Tensor result = constant(1, base.dtype());
   for (int bit = 0; bit < bits; ++bit) {
     const Tensor low_bits = bit < 62 ? remainder(wide, std::int64_t{2} << bit) : wide;
-    power = where(low_bits >= (std::int64_t{1} << bit), power * base, power);
+    result = where(low_bits >= (std::int64_t{1} << bit), result * base, result);
     base = base * base;
   }
-  return where(is_lost, 0, power);
+  return where(is_lost, 0, result);
 }
 
 }  // namespace
@@ -74,8 +74,13 @@ Tensor maximum(const Operand& a, const Operand& b) {
   return apply("maximum", Opcode::maximum, {&a, &b}, common_dtype("maximum", {&a, &b}));
 }
 
-Tensor pow(const Tensor& x, const Operand& exponent) {
-  const Operand base = x;
+Tensor atan2(const Operand& y, const Operand& x) {
+  return apply("atan2", Opcode::atan2, {&y, &x}, floating(common_dtype("atan2", {&y, &x})));
+}
+
+Tensor pow(const Tensor& x, const Operand& exponent) { return power(x, exponent); }
+
+Tensor detail::power(const Operand& base, const Operand& exponent) {
   const DType dtype = numeric_dtype("pow", {&base, &exponent});
   const Tensors operands = converted("pow", {&base, &exponent}, dtype);
   if (OperandAccess::is_tensor(exponent)) {

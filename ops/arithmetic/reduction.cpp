@@ -1,10 +1,9 @@
 #include <weft/reduction.hpp>
 
-#include <utility>
-
 #include <weft/arrange.hpp>
 #include <weft/creation.hpp>
 
+#include "ops/arithmetic/reduced.hpp"
 #include "ops/formula.hpp"
 
 namespace weft {
@@ -12,25 +11,6 @@ namespace weft {
 using namespace detail;
 
 namespace {
-
-Axes all_axes(std::string_view op, const Tensor& x) {
-  Axes axes = type_of(op, x).shape;
-  for (int axis = 0; axis < rank_of(axes); ++axis) ShapeAccess::at(axes, axis) = axis;
-  return axes;
-}
-
-struct Reduced {
-  Reduced(std::string_view op, const Tensor& x, const Axes& axes, bool keep_axes) : kept(type_of(op, x).shape) {
-    const unsigned set = checked_axes(op, axes, rank_of(kept));
-    for (int axis = 0; axis < rank_of(kept); ++axis) {
-      const bool is_reduced = (set >> axis & 1) != 0;
-      if (is_reduced) count *= std::exchange(ShapeAccess::at(kept, axis), 1);
-      if (!is_reduced || keep_axes) result = appended(result, kept[axis]);
-    }
-  }
-  Shape kept, result;
-  std::int64_t count = 1;
-};
 
 void check_elements(std::string_view op, const Reduced& reduced, const Tensor& x, const Axes& axes) {
   if (reduced.count == 0) fail(op, "expected elements along the axes {}, got shape {}", axes, x.shape());
@@ -42,14 +22,28 @@ Tensor extreme(std::string_view op, Reduction reduction, const Tensor& x, const 
   return distinct_from(x, reshaped(reduce(reduction, x, reduced.kept), reduced.result));
 }
 
-Tensor first_maximum(const Tensor& x, const Shape& kept) {
+template <Reduction Extreme>
+Tensor first_extreme(const Tensor& x, const Shape& kept) {
   const Shape shape = x.shape();
   Shape along = shape;
   for (int axis = 0; axis < rank_of(shape); ++axis) {
     if (kept[axis] == shape[axis]) ShapeAccess::at(along, axis) = 1;
   }
-  const Tensor wins = equal(x, reduce(Reduction::max, x, kept)) | is_nan(x);
+  const Tensor wins = equal(x, reduce(Extreme, x, kept)) | is_nan(x);
   return reduce(Reduction::min, where(wins, reshaped(arange(numel(along)), along), numel(along)), kept);
+}
+
+Tensor position_of(const char* op, AxisFormula::Body body, const Tensor& x, int axis) {
+  const Reduced reduced(op, x, axis, false);
+  check_elements(op, reduced, x, axis);
+  return reshaped(call(std::make_shared<AxisFormula>(op, body, reduced.kept), {x}, {reduced.kept, DType::i64}),
+                  reduced.result);
+}
+
+Tensor truth(std::string_view op, Reduction reduction, const Tensor& x, const Axes& axes, bool keep_axes) {
+  const Reduced reduced(op, x, axes, keep_axes);
+  if (reduced.count == 0) return constant(reduction == Reduction::min ? 1 : 0, DType::boolean, reduced.result);
+  return reshaped(reduce(reduction, as_dtype(x, DType::boolean), reduced.kept), reduced.result);
 }
 
 // Shifting by the maximum changes no result, so the shift needs no gradient.
@@ -64,7 +58,7 @@ Tensor log_probabilities(const Tensor& logits, const Shape& kept) {
   const Tensor shifted = logits - reduce(Reduction::max, logits, kept);
   const Tensor is_top = as_dtype(equal(shifted, constant(0, logits.dtype())), logits.dtype());
   const Tensor ties = sum_to(is_top, kept) - constant(1, logits.dtype());
-  return shifted - map("log_softmax", Opcode::log1p, {sum_to(exp(shifted) - is_top, kept) + ties});
+  return shifted - log1p(sum_to(exp(shifted) - is_top, kept) + ties);
 }
 
 Tensor over_classes(const char* op, AxisFormula::Body body, const Tensor& x, int axis) {
@@ -101,12 +95,16 @@ Tensor max(const Tensor& x, const Axes& axes, bool keep_axes) {
   return extreme("max", Reduction::max, x, axes, keep_axes);
 }
 
-Tensor argmax(const Tensor& x, int axis) {
-  constexpr auto op = "argmax";
-  const Reduced reduced(op, x, axis, false);
-  check_elements(op, reduced, x, axis);
-  return reshaped(call(std::make_shared<AxisFormula>(op, first_maximum, reduced.kept), {x}, {reduced.kept, DType::i64}),
-                  reduced.result);
+Tensor argmax(const Tensor& x, int axis) { return position_of("argmax", first_extreme<Reduction::max>, x, axis); }
+Tensor argmin(const Tensor& x, int axis) { return position_of("argmin", first_extreme<Reduction::min>, x, axis); }
+
+Tensor any(const Tensor& x) { return any(x, all_axes("any", x)); }
+Tensor all(const Tensor& x) { return all(x, all_axes("all", x)); }
+Tensor any(const Tensor& x, const Axes& axes, bool keep_axes) {
+  return truth("any", Reduction::max, x, axes, keep_axes);
+}
+Tensor all(const Tensor& x, const Axes& axes, bool keep_axes) {
+  return truth("all", Reduction::min, x, axes, keep_axes);
 }
 
 Tensor softmax(const Tensor& x, int axis) { return over_classes("softmax", probabilities, x, axis); }

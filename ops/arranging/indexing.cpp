@@ -15,6 +15,7 @@ std::string out_of_range(std::int64_t index, std::int64_t size) {
 constexpr IndexCheck gather_check = {"gather", out_of_range};
 constexpr IndexCheck scatter_add_check = {"scatter_add", out_of_range};
 constexpr IndexCheck index_select_check = {"index_select", out_of_range};
+constexpr IndexCheck one_hot_check = {"one_hot", bad_label};
 
 Tensor checked_index(std::string_view op, const Tensor& index, std::int64_t axis_size) {
   const TensorType& type = type_of(op, index);
@@ -44,6 +45,26 @@ Tensor covered(std::string_view op, const Tensor& x, int axis, const Shape& inde
 Tensor detail::take_positions(const Tensor& x, int axis, const Tensor& list, const IndexCheck* check) {
   const Tensor spread = reshape(list, with_size(filled(x.rank(), 1), axis, list.numel()));
   return take(x, axis, broadcast_to(spread, with_size(x.shape(), axis, list.numel())), check);
+}
+
+Tensor detail::label_indices(std::string_view op, const Tensor& labels, std::int64_t classes) {
+  const Tensor wide = as_dtype(checked_index(op, labels, classes), DType::i64);
+  return where(wide < 0, wide - classes, wide);
+}
+
+std::string detail::bad_label(std::int64_t index, std::int64_t classes) {
+  return fmt::format("expected a label from 0 to {}, got {}", classes - 1, index < 0 ? index + classes : index);
+}
+
+Tensor one_hot(const Tensor& labels, std::int64_t classes) {
+  constexpr auto op = "one_hot";
+  const Shape& shape = type_of(op, labels).shape;
+  if (classes < 1) fail(op, "expected at least one class, got {}", classes);
+  check_room_for_axis(op, shape);
+  check_shape(op, appended(shape, classes));
+  const Tensor list = label_indices(op, reshaped(labels, numel(shape)), classes);
+  const Tensor checked = take(arange(classes), 0, list, &one_hot_check);
+  return as_dtype(equal(reshaped(checked, appended(shape, 1)), arange(classes)), DType::i64);
 }
 
 Tensor gather(const Tensor& x, int axis, const Tensor& index) {

@@ -55,7 +55,7 @@ Tensor concat(const Tensors& parts, int axis) {
 
 Tensor stack(const Tensors& parts, int axis) {
   const Shape& first = first_shape("stack", parts);
-  if (rank_of(first) == max_rank) fail("stack", "expected fewer than {} axes, got shape {}", max_rank, first);
+  check_room_for_axis("stack", first);
   axis = checked_axis("stack", axis, rank_of(first) + 1);
   Tensors layers;
   for (const Tensor& piece : parts) {

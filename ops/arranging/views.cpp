@@ -53,7 +53,7 @@ Tensor squeeze(const Tensor& x, int axis) {
 
 Tensor unsqueeze(const Tensor& x, int axis) {
   const Shape& shape = type_of("unsqueeze", x).shape;
-  if (rank_of(shape) == max_rank) fail("unsqueeze", "expected fewer than {} axes, got shape {}", max_rank, shape);
+  check_room_for_axis("unsqueeze", shape);
   return reshaped(x, inserted(shape, checked_axis("unsqueeze", axis, rank_of(shape) + 1), 1));
 }
 
@@ -125,6 +125,37 @@ Tensor diff(const Tensor& x, int axis) {
   const Tensor later = slice(x, axis, 1);
   const Tensor earlier = slice(x, axis, 0, -1);
   return x.dtype() == DType::boolean ? not_equal(later, earlier) : later - earlier;
+}
+
+Tensors split(const Tensor& x, std::int64_t size, int axis) {
+  axis = checked_axis("split", axis, rank_of(type_of("split", x).shape));
+  if (size < 1) fail("split", "expected a positive size, got {}", size);
+  size = std::min(size, x.size(axis));
+  Tensors pieces = {slice(x, axis, 0, size)};
+  for (std::int64_t start = size; start < x.size(axis); start += size)
+    pieces.push_back(slice(x, axis, start, start + size));
+  return pieces;
+}
+
+Tensors split(const Tensor& x, const std::vector<std::int64_t>& sizes, int axis) {
+  axis = checked_axis("split", axis, rank_of(type_of("split", x).shape));
+  Tensors pieces;
+  std::int64_t start = 0;
+  for (const std::int64_t size : sizes) {
+    if (size < 0 || size > x.size(axis) - start) break;
+    pieces.push_back(slice(x, axis, start, start + size));
+    start += size;
+  }
+  if (pieces.size() != sizes.size() || start != x.size(axis)) {
+    fail("split", "expected sizes of at least 0 that add up to {}, got {}", x.size(axis), sizes);
+  }
+  return pieces;
+}
+
+Tensors chunk(const Tensor& x, std::int64_t count, int axis) {
+  axis = checked_axis("chunk", axis, rank_of(type_of("chunk", x).shape));
+  if (count < 1) fail("chunk", "expected a positive count, got {}", count);
+  return split(x, std::max<std::int64_t>(x.size(axis) - 1, 0) / count + 1, axis);
 }
 
 }  // namespace weft

@@ -58,6 +58,21 @@ Tensor full(const Shape& shape, double value, DType dtype) {
   return scalar(to_word(value, dtype), type);
 }
 
+Tensor zeros_like(const Tensor& x) {
+  const auto& [shape, dtype] = type_of("zeros_like", x);
+  return constant(0, dtype, shape);
+}
+
+Tensor ones_like(const Tensor& x) {
+  const auto& [shape, dtype] = type_of("ones_like", x);
+  return constant(1, dtype, shape);
+}
+
+Tensor full_like(const Tensor& x, double value) {
+  const auto& [shape, dtype] = type_of("full_like", x);
+  return full(shape, value, dtype);
+}
+
 Tensor arange(std::int64_t count, DType dtype) {
   const TensorType type = checked_type("arange", count, dtype);
   if (dtype == DType::boolean) fail("arange", "expected a numeric dtype, got boolean");
@@ -76,6 +91,21 @@ Tensor linspace(double first, double last, std::int64_t count, DType dtype) {
   return tabulate(type, [&](std::int64_t i) {
     return 2 * i < count ? first + step * static_cast<double>(i) : last - step * static_cast<double>(count - 1 - i);
   });
+}
+
+Tensors meshgrid(const Tensors& vectors) {
+  constexpr auto op = "meshgrid";
+  check_range(op, "a number of vectors", static_cast<double>(vectors.size()), 1, max_rank);
+  Shape shape;
+  for (const Tensor& vector : vectors) {
+    if (type_of(op, vector).shape.size() > 1) fail(op, "expected vectors, got shape {}", vector.shape());
+    shape = appended(shape, vector.numel());
+  }
+  check_shape(op, shape);
+  Tensors grids;
+  for (int axis = 0; axis < rank_of(shape); ++axis)
+    grids.push_back(expand(reshaped(vectors[axis], with_size(filled(rank_of(shape), 1), axis, shape[axis])), shape));
+  return grids;
 }
 
 }  // namespace weft

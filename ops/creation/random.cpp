@@ -4,7 +4,7 @@
 
 #include <weft/creation.hpp>
 
-#include "ops/primitives.hpp"
+#include "ops/arithmetic/operand.hpp"
 
 namespace weft {
 
@@ -29,16 +29,59 @@ Tensor uniform(std::string_view op, const Shape& shape, DType dtype) {
   return make_node(prim::Random{next_key()}, type);
 }
 
+// Box and Muller's transform; 1 - u is never 0.
+Tensor normal(std::string_view op, const Shape& shape, DType dtype) {
+  const Tensor radius = sqrt(-2 * log(1 - uniform(op, shape, dtype)));
+  return radius * cos(2 * std::numbers::pi * uniform(op, shape, dtype));
+}
+
 }  // namespace
 
-void manual_seed(std::uint64_t seed) { generator = {random_bits(seed, 0), 0}; }
+void manual_seed(std::uint64_t seed) { manual_seed(seed, 0); }
+void manual_seed(std::uint64_t seed, std::uint64_t stream) { generator = {random_bits(seed, stream), 0}; }
+
+Tensor random_state() {
+  return from_data(std::vector{static_cast<std::int64_t>(generator.seed), static_cast<std::int64_t>(generator.draws)},
+                   2);
+}
+
+void set_random_state(const Tensor& state) {
+  constexpr auto op = "set_random_state";
+  const TensorType& type = type_of(op, state);
+  if (type != TensorType{2, DType::i64}) fail(op, "expected the i64[2] of random_state, got {}", type);
+  const std::span words = state.data<std::int64_t>();
+  generator = {static_cast<std::uint64_t>(words[0]), static_cast<std::uint64_t>(words[1])};
+}
 
 Tensor rand(const Shape& shape, DType dtype) { return uniform("rand", shape, dtype); }
 
-// Box and Muller's transform; 1 - u is never 0.
-Tensor randn(const Shape& shape, DType dtype) {
-  const Tensor radius = sqrt(-2 * log(1 - uniform("randn", shape, dtype)));
-  return radius * cos(2 * std::numbers::pi * uniform("randn", shape, dtype));
+Tensor randn(const Shape& shape, DType dtype) { return normal("randn", shape, dtype); }
+
+Tensor rand_like(const Tensor& x) {
+  const auto& [shape, dtype] = type_of("rand_like", x);
+  return uniform("rand_like", shape, dtype);
+}
+
+Tensor randn_like(const Tensor& x) {
+  const auto& [shape, dtype] = type_of("randn_like", x);
+  return normal("randn_like", shape, dtype);
+}
+
+Tensor randint(std::int64_t low, std::int64_t high, const Shape& shape, DType dtype) {
+  constexpr auto op = "randint";
+  checked_type(op, shape, dtype);
+  std::int64_t count = 0;
+  if (low >= high || __builtin_sub_overflow(high, low, &count)) {
+    fail(op, "expected low below high, and less than 2^63 apart, got {} and {}", low, high);
+  }
+  if (!fits(low, dtype) || !fits(high - 1, dtype))
+    fail(op, "expected a range that fits {}, got {} to {}", dtype, low, high - 1);
+  // From f32 draws, which every GPU has. The remainder of 63 bits is as good as uniform for any usual count.
+  constexpr std::int64_t digit = 1 << 21;
+  const auto draw = [&] { return as_dtype(uniform(op, shape, DType::f32) * digit, DType::i64); };
+  Tensor bits = draw();
+  for (int i = 1; i < 3; ++i) bits = bits * digit + draw();
+  return as_dtype(remainder(bits, count) + low, dtype);
 }
 
 Tensor randperm(std::int64_t count) {

@@ -1,6 +1,4 @@
 // layer_norm and dropout, which <weft/losses.hpp> declares too.
-#include <cmath>
-
 #include <weft/arrange.hpp>
 #include <weft/creation.hpp>
 #include <weft/losses.hpp>
@@ -26,7 +24,7 @@ Tensor layer_norm(const Tensor& x, double epsilon) {
   constexpr auto op = "layer_norm";
   const TensorType& type = type_of(op, x);
   if (type.shape.empty()) fail(op, "expected at least one axis, got a scalar");
-  if (!std::isfinite(epsilon) || epsilon < 0) fail(op, "expected a finite epsilon of at least 0, got {}", epsilon);
+  check_amount(op, "epsilon", epsilon);
   const DType dtype = floating(type.dtype);
   return call(formula<normalized>(op), {as_dtype(x, dtype), argument(epsilon, dtype)}, {type.shape, dtype});
 }

@@ -30,6 +30,7 @@ struct SampleDefinition final : Definition {
   std::string name() const override;
   Tensor decompose(const Tensors& inputs) const override;
   void add_options(Key& key) const override;
+  bool is_per_sample() const override { return true; }
 
   PositionSource source;
   SampleOptions options;  ///< For a flow, `coords` is pixel.
@@ -43,6 +44,7 @@ struct AffineGridDefinition final : Definition {
   std::string name() const override { return "affine_grid"; }
   Tensor decompose(const Tensors& inputs) const override;
   void add_options(Key& key) const override { key.add(options.align_corners, options.coords, size); }
+  bool is_per_sample() const override { return true; }
 
   AffineGridOptions options;
   Shape size;

@@ -16,6 +16,7 @@ struct ExtractPatches final : Definition {
   Tensor decompose(const Tensors& inputs) const override;
   void add_options(Key& key) const override;
   bool is_linear() const override { return true; }
+  bool is_per_sample() const override { return true; }
 
   Windows windows;
   Layout layout;
@@ -29,6 +30,7 @@ struct Fold final : Definition {
   Tensor decompose(const Tensors& inputs) const override;
   void add_options(Key& key) const override;
   bool is_linear() const override { return true; }
+  bool is_per_sample() const override { return true; }
 
   Windows windows;
   Layout layout;
@@ -48,6 +50,20 @@ struct Convolution final : Definition {
   bool allows_winograd;
 };
 
+/// Inputs (image [N, F, *count], weight) -> [N, C, *size], in f32 or f64: the image's gradient of a Convolution.
+struct TransposedConvolution final : Definition {
+  TransposedConvolution(const Windows& windows, std::int64_t groups, bool allows_winograd)
+      : windows(windows), groups(groups), allows_winograd(allows_winograd) {}
+
+  std::string name() const override { return "conv_transpose"; }
+  Tensor decompose(const Tensors& inputs) const override;
+  void add_options(Key& key) const override;
+
+  Windows windows;
+  std::int64_t groups;
+  bool allows_winograd;
+};
+
 /// [N, C, *size] -> [N, C, *count] in any dtype: each window's first NaN, or else its first maximum. There is no
 /// dilation, padding never wins, and every window holds a pixel.
 struct MaxPool final : Definition {
@@ -56,6 +72,7 @@ struct MaxPool final : Definition {
   std::string name() const override { return "max_pool"; }
   Tensor decompose(const Tensors& inputs) const override;
   void add_options(Key& key) const override { windows.add_to(key); }
+  bool is_per_sample() const override { return true; }
 
   Windows windows;
 };

@@ -58,4 +58,19 @@ Tensor avg_pool(const Tensor& image, const Shape& window, const PoolOptions& opt
   return filter_axes({Separable::Op::avg_pool, Layout::channels_first, std::move(axes)}, image);
 }
 
+Tensor adaptive_avg_pool(const Tensor& image, const Shape& size) {
+  constexpr auto op = "adaptive_avg_pool";
+  const ImageShape shape = checked_image(op, image);
+  const Shape to = per_axis(op, "size", size, rank_of(shape.size), 1);
+  check_shape(op, joined({shape.batch, shape.channels}, to));
+  // Equal windows have faster kernels.
+  const bool divides = std::ranges::equal(shape.size, to, [](std::int64_t n, std::int64_t m) { return n % m == 0; });
+  std::vector<AxisFilter> axes;
+  for (int i = 0; i < rank_of(to); ++i) {
+    AxisFilter& axis = axes.emplace_back(AxisFilter{shape.size[i], to[i], AdaptiveMean{}});
+    if (divides) axis.rule = SlidingMean{axis.inputs / axis.outputs, axis.inputs / axis.outputs, 0, Padding::zeros};
+  }
+  return filter_axes({Separable::Op::adaptive_avg_pool, Layout::channels_first, std::move(axes)}, image);
+}
+
 }  // namespace weft

@@ -118,6 +118,7 @@ std::string Separable::name() const {
   switch (op) {
     case Op::resize: return "resize";
     case Op::avg_pool: return "avg_pool";
+    case Op::adaptive_avg_pool: return "adaptive_avg_pool";
     case Op::box_filter: return "box_filter";
     case Op::gaussian_blur: break;
   }
@@ -132,11 +133,12 @@ bool Separable::only_picks() const {
 void Separable::add_options(Key& key) const {
   key.add(op, layout);
   for (const AxisFilter& axis : axes) {
-    key.add(axis.inputs, axis.outputs);
+    key.add(axis.inputs, axis.outputs, axis.rule.index());
     std::visit(Overloaded{[&](const Interpolation& rule) { key.add(rule.mode, rule.align, rule.antialias); },
                           [&](const SlidingMean& rule) {
                             key.add(rule.window, rule.stride, rule.before, rule.padding, rule.sigma);
-                          }},
+                          },
+                          [](AdaptiveMean) {}},
                axis.rule);
   }
 }

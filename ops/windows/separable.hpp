@@ -1,4 +1,4 @@
-// The one definition behind resize, avg_pool, box_filter and gaussian_blur.
+// The one definition behind resize, the average pools, box_filter and gaussian_blur.
 #pragma once
 
 #include <string>
@@ -16,7 +16,7 @@ inline constexpr double widest_blur = 8e6;
 /// Applies taps_of(axes[i]) along each spatial axis of its one input, in any order. The result has the input's
 /// dtype, which is floating unless only_picks().
 struct Separable final : Definition {
-  enum class Op : std::uint8_t { resize, avg_pool, box_filter, gaussian_blur };
+  enum class Op : std::uint8_t { resize, avg_pool, adaptive_avg_pool, box_filter, gaussian_blur };
 
   Separable(Op op, Layout layout, std::vector<AxisFilter> axes) : op(op), layout(layout), axes(std::move(axes)) {}
 
@@ -24,6 +24,7 @@ struct Separable final : Definition {
   Tensor decompose(const Tensors& inputs) const override;
   void add_options(Key& key) const override;
   bool is_linear() const override { return true; }
+  bool is_per_sample() const override { return true; }
 
   /// Nearest resizing: every output is a copy of one input.
   bool only_picks() const;

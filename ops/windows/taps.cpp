@@ -75,6 +75,11 @@ void add_interpolated_taps(const Interpolation& rule, std::int64_t i, std::int64
   }
 }
 
+void add_adaptive_taps(Wide i, Wide n, Wide m, Row& row) {
+  const std::int64_t first = split(i * n, m).cell, last = split((i + 1) * n + m - 1, m).cell;
+  for (std::int64_t j = first; j < last; ++j) row.push_back({j, 1 / static_cast<double>(last - first)});
+}
+
 std::int64_t wrapped(std::int64_t index, std::int64_t period) { return (index % period + period) % period; }
 std::int64_t reflection_period(std::int64_t n) { return std::max<std::int64_t>(2 * (n - 1), 1); }
 
@@ -151,6 +156,7 @@ bool AxisFilter::is_identity() const {
 
 std::int64_t AxisFilter::most_taps() const {
   if (const auto* mean = std::get_if<SlidingMean>(&rule)) return std::min(mean->window, inputs);
+  if (std::holds_alternative<AdaptiveMean>(rule)) return std::min(inputs / outputs + 2, inputs);
   const auto& interpolation = std::get<Interpolation>(rule);
   if (interpolation.mode == Mode::nearest) return 1;
   const std::int64_t width = 2 * kernel_radius(interpolation.mode);
@@ -174,6 +180,8 @@ TapTable taps_of(const AxisFilter& filter) {
     row.clear();
     if (filter.is_identity()) {
       row.push_back({i, 1});
+    } else if (std::holds_alternative<AdaptiveMean>(filter.rule)) {
+      add_adaptive_taps(i, n, m, row);
     } else if (mean == nullptr) {
       add_interpolated_taps(std::get<Interpolation>(filter.rule), i, n, m, row);
     } else {

@@ -22,10 +22,13 @@ struct SlidingMean {
   double sigma = 0;  ///< Of Gaussian weights around the window's middle; 0 makes them equal.
 };
 
+/// Output i of m is the mean of the inputs that its share of the axis touches.
+struct AdaptiveMean {};
+
 /// A map from `inputs` values to `outputs` values.
 struct AxisFilter {
   std::int64_t inputs, outputs;
-  std::variant<Interpolation, SlidingMean> rule;
+  std::variant<Interpolation, SlidingMean, AdaptiveMean> rule;
 
   /// Such an axis needs no pass.
   bool is_identity() const;

@@ -4,6 +4,15 @@ endif()
 find_package(nlohmann_json REQUIRED)
 weft_add_tests(examples weft::io nlohmann_json::nlohmann_json)
 add_dependencies(weft_test_examples weft-align weft-compare weft-demo known_warp custom_op draw_modes gradient_check
-                 lazy_graphs composite_sampler)
+                 lazy_graphs composite_sampler classify_photo train_unet train_gpt)
 target_compile_definitions(weft_test_examples PRIVATE WEFT_EXAMPLE_PROGRAMS="$<TARGET_FILE_DIR:weft-align>"
                                                       WEFT_EXAMPLE_IMAGES="${weft_SOURCE_DIR}/examples/images")
+target_include_directories(weft_test_examples PRIVATE ${PROJECT_SOURCE_DIR}/examples/models)
+
+add_executable(weft_compare_logits published/compare_logits.cpp)
+weft_target(weft_compare_logits)
+target_link_libraries(weft_compare_logits PRIVATE weft::weft weft::io)
+set(published "examples:the published ResNet-18 gives PyTorch's logits")
+add_test(NAME ${published} COMMAND bash ${CMAKE_CURRENT_SOURCE_DIR}/published/resnet18.sh $<TARGET_FILE:classify_photo>
+                                   $<TARGET_FILE:weft_compare_logits> ${PROJECT_SOURCE_DIR})
+set_tests_properties(${published} PROPERTIES SKIP_RETURN_CODE 77 ENVIRONMENT WEFT_VERIFY=on)

@@ -1,5 +1,6 @@
 // The oracle's cases and the random graphs: a fixed sample, or all of them.
 #include <map>
+#include <set>
 
 #include "gpu/devices.hpp"
 #include "oracle/runner/check.hpp"
@@ -13,7 +14,7 @@ void check_cases(Impl impl, int step) {
   on_each_device([&](Backend) {
     std::map<std::string, int> seen;
     for (const cases::Case& row : oracle_cases()) {
-      const bool is_resampling = row.has_two_forms() && row.op != "conv";
+      const bool is_resampling = row.has_two_forms() && !row.op.starts_with("conv");
       if (is_resampling == (impl == Impl::automatic)) continue;
       if (runs_in_full()) {
         // Second derivatives are composed in either form, and f64 changes only a type's name in composed kernels.
@@ -29,6 +30,15 @@ void check_cases(Impl impl, int step) {
 TEST_CASE("the oracle's resampling cases, fused") { check_cases(Impl::fused, 19); }
 TEST_CASE("the oracle's resampling cases, composed") { check_cases(Impl::composed, 97); }
 TEST_CASE("the oracle's other cases") { check_cases(Impl::automatic, 6); }
+
+TEST_CASE("scans, sorts, elimination, transposed convolution and the newer opcodes") {
+  on_each_device([](Backend) {
+    std::set<std::string> left = {"cumprod", "sort", "det", "conv_transpose", "atan2", "erf", "expm1"};
+    for (const cases::Case& row : oracle_cases()) {
+      if (row.arrays.at("in0").numel() > 12 && left.erase(row.op) > 0) check_case(row, DType::f32, Impl::automatic, 1);
+    }
+  });
+}
 
 TEST_CASE("random graphs agree with the reference") {
   on_each_device([](Backend backend) { check_random_graphs(backend, 0, runs_in_full() ? 64 : 4); });

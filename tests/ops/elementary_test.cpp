@@ -72,6 +72,18 @@ void check_functions() {
     check_errors(sin(input), x, x, [](auto a, auto) { return std::sin(a); }, 3);
     check_errors(cos(input), x, x, [](auto a, auto) { return std::cos(a); }, 3);
     check_errors(tanh(input), x, x, [](auto a, auto) { return std::tanh(a); }, 4);
+    check_errors(expm1(input), x, x, [](auto a, auto) { return std::expm1(a); }, 4);
+    check_errors(log1p(input), x, x, [](auto a, auto) { return std::log1p(a); }, 4);
+    check_errors(erf(input), x, x, [](auto a, auto) { return std::erf(a); }, 6);
+    check_errors(atan(input), x, x, [](auto a, auto) { return std::atan(a); }, 4);
+    check_errors(tan(input), x, x, [](auto a, auto) { return std::tan(a); }, 6);
+    check_errors(asin(input), x, x, [](auto a, auto) { return std::asin(a); }, 6);
+    check_errors(acos(input), x, x, [](auto a, auto) { return std::acos(a); }, 6);
+    check_errors(sinh(input), x, x, [](auto a, auto) { return std::sinh(a); }, 8);
+    check_errors(cosh(input), x, x, [](auto a, auto) { return std::cosh(a); }, 8);
+    check_errors(asinh(input), x, x, [](auto a, auto) { return std::asinh(a); }, 6);
+    check_errors(acosh(input), x, x, [](auto a, auto) { return std::acosh(a); }, 6);
+    check_errors(atanh(input), x, x, [](auto a, auto) { return std::atanh(a); }, 6);
   }
 }
 
@@ -89,6 +101,7 @@ void check_powers_and_remainders() {
   };
   const auto check_pairs = [&](const std::vector<T>& x, const std::vector<T>& y) {
     check_errors(pow(as_tensor(x), as_tensor(y)), x, y, power, 4);
+    check_errors(atan2(as_tensor(x), as_tensor(y)), x, y, [](auto a, auto b) { return std::atan2(a, b); }, 5);
     check_errors(remainder(as_tensor(x), as_tensor(y)), x, y, modulo, 1);
   };
   std::vector<T> left, right;
@@ -108,7 +121,7 @@ void check_powers_and_remainders() {
   }
 }
 
-TEST_CASE("pow and remainder agree with the C library, special cases included") {
+TEST_CASE("pow, atan2 and remainder agree with the C library, special cases included") {
   check_powers_and_remainders<float>();
   check_powers_and_remainders<double>();
 }

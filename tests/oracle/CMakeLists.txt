@@ -1,5 +1,6 @@
 # Reads rows and calls their ops; the benchmark shares it.
-add_library(weft_cases STATIC runner/cases.cpp)
+add_library(weft_cases STATIC runner/cases.cpp runner/model_ops.cpp)
+set_source_files_properties(runner/model_ops.cpp PROPERTIES COMPILE_OPTIONS -O0)
 weft_target(weft_cases)
 target_include_directories(weft_cases PUBLIC ${PROJECT_SOURCE_DIR}/tests)
 target_link_libraries(weft_cases PUBLIC weft::weft weft::io)

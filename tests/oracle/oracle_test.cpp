@@ -18,6 +18,7 @@ TEST_CASE("every case, composed on reference") { check_every_case(Backend::refer
 TEST_CASE("no row of the shipped tables is dropped") {
   CHECK(cases::read_cases(WEFT_TEST_DATA "/oracle/pytorch").size() == 386);
   CHECK(cases::read_cases(WEFT_TEST_DATA "/oracle/tensorflow").size() == 61);
+  CHECK(cases::read_cases(WEFT_TEST_DATA "/oracle/ops").size() == 138);
 }
 
 }  // namespace

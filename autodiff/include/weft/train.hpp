@@ -4,7 +4,9 @@
 
 #include <concepts>
 #include <cstdint>
+#include <functional>
 #include <memory>
+#include <optional>
 #include <vector>
 
 #include <weft/autodiff.hpp>
@@ -16,9 +18,10 @@ namespace weft {
 namespace detail {
 struct ParameterAccess;
 struct OptimizerState;
+struct MovingAverageState;
 }  // namespace detail
 
-/// The only mutable thing. Copies share one slot; an expression takes the value of that moment.
+/// A tensor to train. Copies share one slot; an expression takes the value of that moment.
 class Parameter {
  public:
   /// A new slot. The floating tensor fixes its shape and dtype.
@@ -28,7 +31,7 @@ class Parameter {
   /// Points this handle at another slot. To change the value, use assign.
   Parameter& operator=(const Parameter&) = default;
 
-  /// Tracked; the same leaf until the next assign.
+  /// Tracked, unless it is frozen; the same leaf until the next assign.
   operator Tensor() const;
   /// The size of every axis.
   Shape shape() const;
@@ -38,6 +41,10 @@ class Parameter {
   Tensor value() const;
   /// Replaces the value with one of the same shape, converted to this dtype.
   void assign(const Tensor& value);
+  /// Expressions written from now on take a frozen parameter off the tape, and optimisers leave it alone.
+  void set_frozen(bool is_frozen);
+  /// False until set_frozen(true).
+  bool is_frozen() const;
 
  private:
   friend struct detail::ParameterAccess;
@@ -47,13 +54,33 @@ class Parameter {
 /// A list of parameters.
 using Parameters = std::vector<Parameter>;
 
-/// Gradients with respect to the parameters' current values. A template, so that grad(loss, {p}) stays unambiguous.
-template <std::same_as<Parameters> P>
-Tensors grad(const Tensor& scalar, const P& parameters) {
-  return grad(scalar, Tensors(parameters.begin(), parameters.end()));
+namespace detail {
+Tensors leaves_of(const Parameters& parameters);
 }
 
-/// The common face of Sgd and Adam; users do not derive from it. A call that throws changes nothing.
+/// Gradients with respect to the parameters' current values; a frozen one gets zeros.
+/// A template, so that grad(loss, {p}) stays unambiguous.
+template <std::same_as<Parameters> P>
+Tensors grad(const Tensor& scalar, const P& parameters) {
+  return grad(scalar, detail::leaves_of(parameters));
+}
+
+/// A factor on every learning rate, by the number of steps that have been taken.
+using RateSchedule = std::function<double(std::int64_t step)>;
+/// 1 / steps, 2 / steps, ..., 1. After that `then`, from its own step 0, or else 1.
+RateSchedule warmup_schedule(std::int64_t steps, RateSchedule then = {});
+/// Falls from 1 to `last` along half a cosine, and stays there.
+RateSchedule cosine_schedule(std::int64_t steps, double last = 0);
+/// Starts at 1, and is multiplied by `gamma` after every `period` steps.
+RateSchedule step_schedule(std::int64_t period, double gamma = 0.1);
+
+/// What a group of parameters has of its own. What is left out follows the optimiser's.
+struct GroupOptions {
+  std::optional<double> learning_rate = {};  ///< If set, set_learning_rate(rate) leaves it alone.
+  std::optional<double> weight_decay = {};   ///< Of the optimiser's kind.
+};
+
+/// The common face of Sgd, Adam and RMSprop; users do not derive from it. A call that throws changes nothing.
 class Optimizer {
  public:
   /// Copies share their state.
@@ -67,9 +94,32 @@ class Optimizer {
   void step(const Tensor& loss, const Tensors& also = {});
   /// For gradients that the caller clipped or smoothed: one for each parameter, in order.
   void apply(const Tensors& gradients);
-  /// Holds from the next step on, and builds no new plan.
+  /// Adds the loss's gradients to a stored total, and lets go of its graph. Evaluates `loss` and `also` too.
+  /// The next step or apply adds the total to its own gradients, and clears it.
+  void accumulate(const Tensor& loss, const Tensors& also = {});
+  /// A step on the accumulated gradients alone.
+  void step();
+  /// Hands over the accumulated gradients, one for each parameter, and clears them: to clip and then apply them.
+  Tensors take_gradients();
+
+  /// Trains more parameters, and returns their group's number. Those of the constructor are group 0.
+  int add_group(const Parameters& parameters, const GroupOptions& options = {});
+  /// All that it trains, group after group.
+  Parameters parameters() const;
+  /// For every group without a rate of its own. Holds from the next step on, and builds no new plan.
   void set_learning_rate(double rate);
-  /// The count of steps, the learning rate and each parameter's moments.
+  /// Gives one group a rate of its own.
+  void set_group_learning_rate(int group, double rate);
+  /// Scales every group's rate from now on. An empty schedule takes it away.
+  void set_schedule(RateSchedule schedule);
+  /// The rate that the next step will give a group, with the schedule's factor.
+  double learning_rate(int group = 0) const;
+  /// How many steps were taken.
+  std::int64_t steps() const;
+  /// How many more were not, since this optimiser was made, because of skip_non_finite.
+  std::int64_t skipped_steps() const;
+
+  /// The count of steps, the learning rates and each parameter's moments.
   NamedTensors state() const;
   /// All or nothing; names what is missing, extra or misshapen.
   void load_state(const NamedTensors& state);
@@ -77,6 +127,7 @@ class Optimizer {
  private:
   friend struct Sgd;
   friend struct Adam;
+  friend struct RMSprop;
   explicit Optimizer(std::shared_ptr<detail::OptimizerState> state);
 
   std::shared_ptr<detail::OptimizerState> state_;
@@ -84,17 +135,30 @@ class Optimizer {
 
 /// Options of Sgd.
 struct SgdOptions {
-  double learning_rate = 0.01;  ///< What the gradient is scaled by.
-  double momentum = 0;          ///< The share of the last update that carries over.
-  double weight_decay = 0;      ///< Times the parameter, it is added to the gradient.
+  double learning_rate = 0.01;   ///< What the gradient is scaled by.
+  double momentum = 0;           ///< The share of the last update that carries over.
+  double weight_decay = 0;       ///< Times the parameter, it is added to the gradient.
+  bool nesterov = false;         ///< Steps from where the momentum leads. Needs momentum.
+  bool skip_non_finite = false;  ///< A step whose gradients hold NaN or infinity changes nothing.
 };
 /// Options of Adam.
 struct AdamOptions {
-  double learning_rate = 1e-3;  ///< About the length of a step.
-  double beta1 = 0.9;           ///< The decay of the gradient's running mean.
-  double beta2 = 0.999;         ///< The decay of its running mean square.
-  double epsilon = 1e-8;        ///< Added to the root of that.
-  double weight_decay = 0;      ///< Decoupled, as in AdamW.
+  double learning_rate = 1e-3;   ///< About the length of a step.
+  double beta1 = 0.9;            ///< The decay of the gradient's running mean.
+  double beta2 = 0.999;          ///< The decay of its running mean square.
+  double epsilon = 1e-8;         ///< Added to the root of that.
+  double weight_decay = 0;       ///< Decoupled, as in AdamW.
+  bool skip_non_finite = false;  ///< A step whose gradients hold NaN or infinity changes nothing.
+};
+/// Options of RMSprop.
+struct RMSpropOptions {
+  double learning_rate = 0.01;   ///< About the length of a step.
+  double alpha = 0.99;           ///< The decay of the gradient's running mean square.
+  double epsilon = 1e-8;         ///< Added to the root of that.
+  double weight_decay = 0;       ///< Times the parameter, it is added to the gradient.
+  double momentum = 0;           ///< The share of the last update that carries over.
+  bool centered = false;         ///< Divides by the gradient's running deviation instead.
+  bool skip_non_finite = false;  ///< A step whose gradients hold NaN or infinity changes nothing.
 };
 /// Stochastic gradient descent, with momentum if asked for.
 struct Sgd : Optimizer {
@@ -105,6 +169,37 @@ struct Sgd : Optimizer {
 struct Adam : Optimizer {
   /// Takes at least one parameter, and none twice.
   explicit Adam(Parameters parameters, const AdamOptions& options = {});
+};
+/// Divides each gradient by the root of its running mean square.
+struct RMSprop : Optimizer {
+  /// Takes at least one parameter, and none twice.
+  explicit RMSprop(Parameters parameters, const RMSpropOptions& options = {});
+};
+
+/// An exponential moving average of some parameters' values. Copies share their state.
+class MovingAverage {
+ public:
+  /// `decay` is the share of the average that each update keeps, from 0 to 1.
+  explicit MovingAverage(Parameters parameters, double decay = 0.999);
+  /// Shares the state. Moving does the same.
+  MovingAverage(const MovingAverage&) = default;
+  /// Shares the other's state from now on.
+  MovingAverage& operator=(const MovingAverage&) = default;
+
+  /// Takes in the current values; call it after each step. The first update copies them.
+  void update();
+  /// The averages, one for each parameter.
+  Tensors values() const;
+  /// Gives the parameters their averages, to evaluate or save the model. The next call gives them their own values
+  /// back.
+  void swap();
+  /// The count of updates, and the averages.
+  NamedTensors state() const;
+  /// All or nothing; names what is missing, extra or misshapen.
+  void load_state(const NamedTensors& state);
+
+ private:
+  std::shared_ptr<detail::MovingAverageState> state_;
 };
 
 /// Scales all gradients by one factor, so that together their Euclidean norm is at most `max_norm`.

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <weft/arrange.hpp>
+#include <weft/attention.hpp>
 #include <weft/autodiff.hpp>
 #include <weft/backend.hpp>
 #include <weft/compare.hpp>
@@ -10,8 +11,12 @@
 #include <weft/elementwise.hpp>
 #include <weft/filters.hpp>
 #include <weft/gradcheck.hpp>
+#include <weft/init.hpp>
 #include <weft/io.hpp>
+#include <weft/lbfgs.hpp>
+#include <weft/linalg.hpp>
 #include <weft/losses.hpp>
+#include <weft/module.hpp>
 #include <weft/nn.hpp>
 #include <weft/patches.hpp>
 #include <weft/reduction.hpp>
@@ -19,3 +24,4 @@
 #include <weft/sampling.hpp>
 #include <weft/tensor.hpp>
 #include <weft/train.hpp>
+#include <weft/transforms.hpp>

@@ -244,4 +244,34 @@ template <class T>
   }
 }
 
+template <class T>
+[[gnu::always_inline]] inline xsimd::batch<T> with_sign_of(xsimd::batch<T> x, xsimd::batch<T> signed_value) {
+  return xsimd::abs(x) | (signed_value & xsimd::batch<T>(-T{0}));
+}
+
+template <class T>
+[[gnu::always_inline]] inline xsimd::batch<T> error_function(xsimd::batch<T> x) {
+  return with_sign_of(within(T{7}, x, [](auto tame) { return xsimd::erf(tame); }), x);
+}
+
+template <class T>
+[[gnu::always_inline]] inline xsimd::batch<T> exponential_minus_one(xsimd::batch<T> x) {
+  const auto near_zero = within(T{1}, x, [](auto tame) { return xsimd::expm1(tame); });
+  return xsimd::select(xsimd::abs(x) < xsimd::batch<T>(1), with_sign_of(near_zero, x), exponential(x) - T{1});
+}
+
+/// atan2, which in xsimd knows neither zeros nor infinities. The angle is found in the first octant, and mirrored.
+template <class T>
+[[gnu::always_inline]] inline xsimd::batch<T> angle_of(xsimd::batch<T> y, xsimd::batch<T> x) {
+  using Batch = xsimd::batch<T>;
+  constexpr auto half_turn = static_cast<T>(3.141592653589793);
+  const Batch rise = xsimd::abs(y), run = xsimd::abs(x), zero(0), one(1);
+  const auto is_steep = rise > run;
+  const Batch ratio = xsimd::select(is_steep, run, rise) / xsimd::select(is_steep, rise, run);
+  Batch angle = xsimd::atan(xsimd::select(rise == run, xsimd::select(run == zero, zero, one), ratio));
+  angle = xsimd::select(is_steep, Batch(half_turn / 2) - angle, angle);
+  angle = xsimd::select(with_sign_of(one, x) < zero, Batch(half_turn) - angle, angle);
+  return with_sign_of(angle, y);
+}
+
 }  // namespace weft::cpu::WEFT_ISA

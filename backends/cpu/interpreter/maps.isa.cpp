@@ -248,6 +248,9 @@ MapLoop find_for(Opcode opcode, DType result) {
     case Opcode::cos: return real_vectors<T>([](auto x) { return sine<1>(x); });
     case Opcode::tanh: return real_vectors<T>([](auto x) { return hyperbolic_tangent(x); });
     case Opcode::sigmoid: return real_vectors<T>([](auto x) { return logistic(x); });
+    case Opcode::expm1: return real_vectors<T>([](auto x) { return exponential_minus_one(x); });
+    case Opcode::atan2: return real_vectors<T>([](auto y, auto x) { return angle_of(y, x); });
+    case Opcode::erf: return real_vectors<T>([](auto x) { return error_function(x); });
     case Opcode::erfc: return real_vectors<T>([](auto x) { return complementary_error_function(x); });
     case Opcode::add: return arithmetic<T>([](auto x, auto y) { return x + y; });
     case Opcode::subtract: return arithmetic<T>([](auto x, auto y) { return x - y; });

@@ -100,6 +100,9 @@ int lower_map(Builder& builder, Opcode opcode, DType operand, DType result, std:
     case Opcode::cos:
     case Opcode::tanh:
     case Opcode::sigmoid:
+    case Opcode::expm1:
+    case Opcode::atan2:
+    case Opcode::erf:
     case Opcode::erfc:
     case Opcode::pow:
     case Opcode::remainder: break;

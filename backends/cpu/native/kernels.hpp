@@ -9,14 +9,18 @@ namespace weft::cpu {
 /// grid_sample, affine_sample and flow_sample.
 plan::Launch prepare_sample(const plan::NativeRequest& request);
 plan::Launch prepare_affine_grid(const plan::NativeRequest& request);
-/// resize, avg_pool and the blurs.
+/// resize, the average pools and the blurs.
 plan::Launch prepare_separable(const plan::NativeRequest& request);
 plan::Launch prepare_extract_patches(const plan::NativeRequest& request);
 plan::Launch prepare_fold(const plan::NativeRequest& request);
 plan::Launch prepare_conv(const plan::NativeRequest& request);
 ProductLaunch prepare_forward_conv(const plan::NativeRequest& request);
+plan::Launch prepare_conv_transpose(const plan::NativeRequest& request);
 plan::Launch prepare_max_pool(const plan::NativeRequest& request);
 /// Integers and booleans are left to the decomposition.
 bool accepts_max_pool(const plan::NativeRequest& request);
+/// cumsum and cumprod.
+plan::Launch prepare_scan(const plan::NativeRequest& request);
+plan::Launch prepare_ordering(const plan::NativeRequest& request);
 
 }  // namespace weft::cpu

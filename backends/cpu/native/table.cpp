@@ -4,6 +4,7 @@
 
 #include "backends/cpu/native/kernels.hpp"
 #include "ops/sampling/samplers.hpp"
+#include "ops/sequences/definitions.hpp"
 #include "ops/windows/definitions.hpp"
 #include "ops/windows/separable.hpp"
 
@@ -18,6 +19,9 @@ const NativeKernel* find_native(const plan::NativeRequest& request) {
       {typeid(detail::Fold), prepare_fold},
       {typeid(detail::Convolution), prepare_conv},
       {typeid(detail::MaxPool), prepare_max_pool, accepts_max_pool},
+      {typeid(detail::TransposedConvolution), prepare_conv_transpose},
+      {typeid(detail::Scan), prepare_scan},
+      {typeid(detail::Ordering), prepare_ordering},
   };
   const detail::Definition& definition = *request.definition;
   for (const NativeKernel& kernel : table) {

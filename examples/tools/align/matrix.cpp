@@ -8,13 +8,10 @@
 namespace align {
 namespace {
 
-double cofactor(const Matrix& matrix, int row, int column) {
-  const auto rest = [&](int i, int j) { return matrix.at[i + (i >= row ? 1 : 0)][j + (j >= column ? 1 : 0)]; };
-  double sum = 0;
-  for (int j = 0; j < 3; ++j) {
-    sum += rest(0, j) * (rest(1, (j + 1) % 3) * rest(2, (j + 2) % 3) - rest(1, (j + 2) % 3) * rest(2, (j + 1) % 3));
-  }
-  return (row + column) % 2 == 0 ? sum : -sum;
+// On the cpu whatever the backend: not every device has f64, and none is worth a trip for 16 numbers.
+double determinant_of(const Matrix& matrix, std::int64_t size) {
+  const weft::BackendScope on_host(weft::Backend::cpu);
+  return weft::det(slice(slice(to_tensor({matrix}, 3, weft::DType::f64), 1, 0, size), 2, 0, size)).item();
 }
 
 // The rows, and columns, that a map of `dims` dimensions uses.
@@ -29,13 +26,9 @@ Point Matrix::operator()(const Point& point) const {
 
 double Matrix::stretch(int axis) const { return std::hypot(at[0][axis], at[1][axis], at[2][axis]); }
 
-double Matrix::scale(int dims) const { return std::pow(std::abs(cofactor(*this, 3, 3)), 1.0 / dims); }
+double Matrix::scale(int dims) const { return std::pow(std::abs(determinant_of(*this, 3)), 1.0 / dims); }
 
-double Matrix::determinant() const {
-  double sum = 0;
-  for (int j = 0; j < 4; ++j) sum += at[0][j] * cofactor(*this, 0, j);
-  return sum;
-}
+double Matrix::determinant() const { return determinant_of(*this, 4); }
 
 bool Matrix::is_affine() const { return at[3] == Matrix().at[3]; }
 
@@ -52,12 +45,10 @@ Matrix operator*(const Matrix& second, const Matrix& first) {
 }
 
 Matrix inverse(const Matrix& matrix) {
-  const double determinant = matrix.determinant();
-  Matrix result;
+  const weft::BackendScope on_host(weft::Backend::cpu);
+  Matrix result = to_matrices(weft::inverse(to_tensor({matrix}, 3, weft::DType::f64)))[0];
   // The last row of an affine map stays exact.
-  for (int i = 0; i < (matrix.is_affine() ? 3 : 4); ++i) {
-    for (int j = 0; j < 4; ++j) result.at[i][j] = cofactor(matrix, j, i) / determinant;
-  }
+  if (matrix.is_affine()) result.at[3] = matrix.at[3];
   return result;
 }
 

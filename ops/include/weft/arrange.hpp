@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <limits>
+#include <vector>
 
 #include <weft/tensor.hpp>
 
@@ -57,5 +58,21 @@ Tensor gather(const Tensor& x, int axis, const Tensor& index);
 Tensor scatter_add(const Tensor& base, int axis, const Tensor& index, const Tensor& values);
 /// The positions of one axis that a list of indices names. Negative indices count from the end.
 Tensor index_select(const Tensor& x, int axis, const Tensor& index);
+
+/// Pieces of `size` positions along an axis; the last may be shorter.
+Tensors split(const Tensor& x, std::int64_t size, int axis = 0);
+/// Pieces of these sizes, which must add up to the axis's.
+Tensors split(const Tensor& x, const std::vector<std::int64_t>& sizes, int axis = 0);
+/// At most `count` pieces of equal size; the last may be shorter.
+Tensors chunk(const Tensor& x, std::int64_t count, int axis = 0);
+/// Moves the elements by a shift for each of the axes; what leaves at one end enters at the other.
+/// Without axes, one shift moves them in row-major order.
+Tensor roll(const Tensor& x, const Shape& shifts, const Axes& axes = {});
+/// Copies of x side by side, with a count for each axis. Further counts, in front, add axes.
+Tensor repeat(const Tensor& x, const Shape& counts);
+/// The last two axes' lower triangle, with zeros above a diagonal. Diagonal 1 is the one above the main one.
+Tensor tril(const Tensor& x, std::int64_t diagonal = 0);
+/// Their upper triangle, with zeros below a diagonal.
+Tensor triu(const Tensor& x, std::int64_t diagonal = 0);
 
 }  // namespace weft

@@ -40,19 +40,41 @@ Tensor zeros(const Shape& shape, DType dtype = DType::f32);
 Tensor ones(const Shape& shape, DType dtype = DType::f32);
 /// One value everywhere.
 Tensor full(const Shape& shape, double value, DType dtype = DType::f32);
+/// Zeros of x's shape and dtype.
+Tensor zeros_like(const Tensor& x);
+/// Ones of x's shape and dtype.
+Tensor ones_like(const Tensor& x);
+/// One value everywhere, in x's shape and dtype.
+Tensor full_like(const Tensor& x, double value);
 /// Ones on the diagonal, zeros elsewhere.
 Tensor eye(std::int64_t rows, std::int64_t columns, DType dtype = DType::f32);
 /// 0, 1, ..., count - 1.
 Tensor arange(std::int64_t count, DType dtype = DType::i64);
 /// Evenly spaced values, both ends included.
 Tensor linspace(double first, double last, std::int64_t count, DType dtype = DType::f32);
+/// Integer labels [...] -> i64 [..., classes]. One outside 0 to classes - 1 throws when evaluated.
+Tensor one_hot(const Tensor& labels, std::int64_t classes);
+/// Grid i holds vector i along its axis i, and has every vector's length as an axis: PyTorch's "ij" indexing.
+Tensors meshgrid(const Tensors& vectors);
 
 /// Seeds this thread's generator. A draw's values are fixed when it is made, however often it is computed.
 void manual_seed(std::uint64_t seed);
+/// Seeds it with one of a seed's independent streams: give each worker thread its number. Stream 0 is the seed's own.
+void manual_seed(std::uint64_t seed, std::uint64_t stream);
+/// Where this thread's generator stands, as an i64 [2] that can go in a checkpoint.
+Tensor random_state();
+/// Makes this thread's generator go on from there.
+void set_random_state(const Tensor& state);
 /// Uniform on [0, 1).
 Tensor rand(const Shape& shape, DType dtype = DType::f32);
 /// Standard normal.
 Tensor randn(const Shape& shape, DType dtype = DType::f32);
+/// rand in x's shape and dtype.
+Tensor rand_like(const Tensor& x);
+/// randn in x's shape and dtype.
+Tensor randn_like(const Tensor& x);
+/// Whole numbers, uniform from `low` to `high` - 1.
+Tensor randint(std::int64_t low, std::int64_t high, const Shape& shape, DType dtype = DType::i64);
 /// 0, ..., count - 1 in random order, as i64.
 Tensor randperm(std::int64_t count);
 

@@ -5,6 +5,8 @@
 #include <sstream>
 #include <string_view>
 
+#include "oracle/runner/model_ops.hpp"
+
 namespace weft::cases {
 namespace {
 
@@ -14,12 +16,6 @@ std::vector<std::string> split(const std::string& text, char separator) {
   for (std::string part; std::getline(stream, part, separator);) parts.push_back(part);
   return parts;
 }
-
-double number(const Case& row, const std::string& key, double fallback = 0) {
-  return row.options.contains(key) ? std::stod(row.options.at(key)) : fallback;
-}
-
-bool flag(const Case& row, const std::string& key) { return number(row, key) != 0; }
 
 /// `names` are in the enum's order.
 template <class Enum>
@@ -50,7 +46,7 @@ Function window_op(const Case& row, Impl impl) {
   const PatchOptions steps{.stride = row.list("stride", 1),
                            .dilation = row.list("dilation", 1),
                            .padding = row.list("padding", 0),
-                           .same = flag(row, "same"),
+                           .same = row.flag("same"),
                            .layout = layout(row),
                            .impl = impl};
   if (row.op == "extract_patches") return [=](const Tensors& x) { return extract_patches(x[0], window, steps); };
@@ -60,7 +56,7 @@ Function window_op(const Case& row, Impl impl) {
                               .dilation = steps.dilation,
                               .padding = steps.padding,
                               .same = steps.same,
-                              .groups = static_cast<int>(number(row, "groups", 1)),
+                              .groups = static_cast<int>(row.number("groups", 1)),
                               .impl = impl};
     return [=](const Tensors& x) { return conv(x[0], x[1], options); };
   }
@@ -80,6 +76,10 @@ Tensors Case::numbered(const std::string& role) const {
   return found;
 }
 
+double Case::number(const std::string& key, double fallback) const {
+  return options.contains(key) ? std::stod(options.at(key)) : fallback;
+}
+
 Shape Case::list(const std::string& key, const Shape& fallback) const {
   if (!options.contains(key)) return fallback;
   std::vector<std::int64_t> values;
@@ -93,7 +93,9 @@ void Case::set_list(const std::string& key, const Shape& values) {
   options[key] = text;
 }
 
-bool Case::has_two_forms() const { return op != "max_pool" && op != "avg_pool" && op != "step"; }
+bool Case::has_two_forms() const {
+  return op == "conv_transpose" || (op != "max_pool" && op != "avg_pool" && op != "step" && !is_model_op(op));
+}
 
 std::vector<Case> read_cases(const std::filesystem::path& stem) {
   const std::string table = stem.string() + ".tsv";
@@ -122,23 +124,24 @@ std::vector<Case> read_cases(const std::filesystem::path& stem) {
 SampleOptions sample_options(const Case& row) {
   return {.mode = mode(row),
           .padding = choice(row, "padding", {"zeros", "border", "reflection", "circular"}, Padding::zeros),
-          .fill = number(row, "fill"),
-          .align_corners = flag(row, "align_corners"),
+          .fill = row.number("fill"),
+          .align_corners = row.flag("align_corners"),
           .coords = coords(row),
           .layout = layout(row)};
 }
 
 Function operation(const Case& row, Impl impl) {
+  if (is_model_op(row.op)) return model_op(row, impl);
   if (row.op == "grid_sample" || row.op == "flow_sample" || row.op == "affine_sample") return sampler(row, impl);
   if (row.op == "affine_grid") {
-    const AffineGridOptions options{.align_corners = flag(row, "align_corners"), .coords = coords(row), .impl = impl};
+    const AffineGridOptions options{.align_corners = row.flag("align_corners"), .coords = coords(row), .impl = impl};
     return [=, size = row.list("size")](const Tensors& x) { return affine_grid(x[0], size, options); };
   }
   if (row.op == "resize") {
     const ResizeOptions options{
         .mode = mode(row),
         .align = choice(row, "align", {"half_pixel", "corners", "asymmetric"}, Align::half_pixel),
-        .antialias = flag(row, "antialias"),
+        .antialias = row.flag("antialias"),
         .layout = layout(row),
         .impl = impl};
     return [=, size = row.list("size")](const Tensors& x) { return resize(x[0], size, options); };

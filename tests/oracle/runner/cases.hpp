@@ -18,6 +18,8 @@ struct Case {
 
   /// The arrays `role`0, `role`1, ..., as far as they go.
   Tensors numbered(const std::string& role) const;
+  double number(const std::string& key, double fallback = 0) const;
+  bool flag(const std::string& key) const { return number(key) != 0; }
   /// An option that is a list of integers.
   Shape list(const std::string& key, const Shape& fallback = {}) const;
   void set_list(const std::string& key, const Shape& values);

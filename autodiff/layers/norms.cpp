@@ -1,0 +1,169 @@
+#include <limits>
+
+#include <weft/creation.hpp>
+#include <weft/losses.hpp>
+#include <weft/reduction.hpp>
+
+#include "autodiff/layers/buffer.hpp"
+#include "autodiff/layers/parts.hpp"
+#include "ops/formula.hpp"
+
+namespace weft::nn {
+namespace {
+
+using namespace detail;
+
+Tensor filled_vector(std::string_view op, std::int64_t size, double value, DType dtype) {
+  const TensorType type = parameter_type(op, size, dtype);
+  return constant(value, type.dtype, type.shape);
+}
+Parameter first_scale(std::string_view op, std::int64_t size, DType dtype) {
+  return Parameter(filled_vector(op, size, 1, dtype));
+}
+Parameter first_shift(std::int64_t size, DType dtype) { return Parameter(zeros(size, dtype)); }
+
+double checked_epsilon(std::string_view op, std::int64_t size, double epsilon) {
+  check_shape(op, size);
+  check_amount(op, "epsilon", epsilon);
+  return epsilon;
+}
+
+Tensor scaled_and_shifted(Tensor x, const Tensor& weight, const Tensor& bias, bool is_per_channel) {
+  if (!is_left_out(weight)) x *= is_per_channel ? per_channel(weight, x.rank()) : weight;
+  if (!is_left_out(bias)) x += is_per_channel ? per_channel(bias, x.rank()) : bias;
+  return x;
+}
+
+const Shape& channels_shape(std::string_view op, const Tensor& x, std::int64_t channels) {
+  const Shape& shape = type_of(op, x).shape;
+  if (shape.size() < 2 || shape[1] != channels) fail(op, "expected [N, {}, ...], got shape {}", channels, shape);
+  return shape;
+}
+
+Tensor normalized_in_groups(const Tensor& x, std::int64_t groups, double epsilon) {
+  const Shape shape = x.shape();
+  const std::int64_t each = groups > 0 ? numel(part(shape, 1)) / groups : 0;
+  return reshape(layer_norm(reshape(x, {shape[0], groups, each}), epsilon), shape);
+}
+
+Tensor over_root_mean_square(const Tensors& in) { return in[0] / sqrt(mean(square(in[0]), -1, true) + in[1]); }
+
+// BatchNorm's formulas each find the batch's statistics, and the planner computes those once.
+Shape channel_shape(const Tensor& x) { return with_size(filled(x.rank(), 1), 1, x.size(1)); }
+Tensor batch_mean(const Tensor& x) { return reduce(Reduction::mean, x, channel_shape(x)); }
+Tensor batch_variance(const Tensor& x) { return batch_mean(square(x - batch_mean(x))); }
+
+/// Inputs (x, epsilon, and the buffers' updates, which are there only to be evaluated with it).
+Tensor by_batch_statistics(const Tensors& in) {
+  return (in[0] - batch_mean(in[0])) / sqrt(batch_variance(in[0]) + in[1]);
+}
+/// Inputs (x, epsilon, mean, variance).
+Tensor by_running_statistics(const Tensors& in) {
+  return (in[0] - per_channel(in[2], in[0].rank())) / sqrt(per_channel(in[3], in[0].rank()) + in[1]);
+}
+
+Tensor unbiased_variance(const Tensor& x) {
+  const auto count = static_cast<double>(numel(removed(x.shape(), 1)));
+  return batch_variance(x) * (count / (count - 1));
+}
+
+/// Inputs (x, the running statistic, momentum). One batch that overflows must not spoil it for good.
+template <Tensor (*Statistic)(const Tensor&)>
+Tensor running(const Tensors& in) {
+  const Tensor fresh = reshape(Statistic(in[0]), in[1].shape());
+  return where(is_finite(fresh), in[1] + (fresh - in[1]) * in[2], in[1]);
+}
+
+}  // namespace
+
+LayerNorm::LayerNorm(std::int64_t features, const NormOptions& options)
+    : weight(options.affine ? add("weight", first_scale("LayerNorm", features, options.dtype)) : left_out()),
+      bias(options.affine && options.bias ? add("bias", first_shift(features, options.dtype)) : left_out()),
+      features_(features),
+      epsilon_(checked_epsilon("LayerNorm", features, options.epsilon)) {}
+
+Tensor LayerNorm::operator()(const Tensor& x) const {
+  features_type("LayerNorm", x, is_left_out(weight) ? features_ : weight.shape()[0]);
+  return scaled_and_shifted(layer_norm(x, epsilon_), weight, bias, false);
+}
+
+GroupNorm::GroupNorm(std::int64_t groups, std::int64_t channels, const NormOptions& options)
+    : weight(options.affine ? add("weight", first_scale("GroupNorm", channels, options.dtype)) : left_out()),
+      bias(options.affine && options.bias ? add("bias", first_shift(channels, options.dtype)) : left_out()),
+      groups_(groups),
+      channels_(channels),
+      epsilon_(checked_epsilon("GroupNorm", channels, options.epsilon)) {
+  if (groups < 1 || channels % groups != 0)
+    fail("GroupNorm", "expected positive groups that divide the {} channels, got {}", channels, groups);
+}
+
+Tensor GroupNorm::operator()(const Tensor& x) const {
+  channels_shape("GroupNorm", x, channels_);
+  return scaled_and_shifted(normalized_in_groups(x, groups_, epsilon_), weight, bias, true);
+}
+
+InstanceNorm::InstanceNorm(std::int64_t channels, const InstanceNormOptions& options)
+    : weight(options.affine ? add("weight", first_scale("InstanceNorm", channels, options.dtype)) : left_out()),
+      bias(options.affine ? add("bias", first_shift(channels, options.dtype)) : left_out()),
+      channels_(channels),
+      epsilon_(checked_epsilon("InstanceNorm", channels, options.epsilon)) {}
+
+Tensor InstanceNorm::operator()(const Tensor& x) const {
+  const Shape& shape = channels_shape("InstanceNorm", x, channels_);
+  if (numel(part(shape, 2)) == 1)
+    fail("InstanceNorm", "expected more than one value in each channel, got shape {}", shape);
+  return scaled_and_shifted(normalized_in_groups(x, channels_, epsilon_), weight, bias, true);
+}
+
+RMSNorm::RMSNorm(std::int64_t features, const RMSNormOptions& options)
+    : weight(options.affine ? add("weight", first_scale("RMSNorm", features, options.dtype)) : left_out()),
+      features_(features),
+      epsilon_(options.epsilon) {
+  checked_epsilon("RMSNorm", features, epsilon_.value_or(0));
+}
+
+Tensor RMSNorm::operator()(const Tensor& x) const {
+  constexpr auto op = "RMSNorm";
+  const DType dtype = floating(features_type(op, x, features_).dtype);
+  const double epsilon =
+      epsilon_.value_or(visit_floating(dtype, []<class T>(T) -> double { return std::numeric_limits<T>::epsilon(); }));
+  const Tensor normalized =
+      call(formula<over_root_mean_square>(op), {as_dtype(x, dtype), argument(epsilon, dtype)}, {x.shape(), dtype});
+  return is_left_out(weight) ? normalized : normalized * weight;
+}
+
+BatchNorm::BatchNorm(std::int64_t features, const BatchNormOptions& options)
+    : weight(options.affine ? add("weight", first_scale("BatchNorm", features, options.dtype)) : left_out()),
+      bias(options.affine ? add("bias", first_shift(features, options.dtype)) : left_out()),
+      running_mean(add("running_mean", Buffer(filled_vector("BatchNorm", features, 0, options.dtype)))),
+      running_var(add("running_var", Buffer(ones(features, options.dtype)))),
+      num_batches_tracked(add("num_batches_tracked", Buffer(zeros({}, DType::i64)))),
+      epsilon_(checked_epsilon("BatchNorm", features, options.epsilon)),
+      momentum_(options.momentum) {
+  check_range("BatchNorm", "a momentum", options.momentum, 0, 1);
+}
+
+Tensor BatchNorm::operator()(const Tensor& x) const {
+  constexpr auto op = "BatchNorm";
+  const Shape& shape = channels_shape(op, x, numel(running_mean.shape()));
+  const DType dtype = promote(x.dtype(), running_mean.dtype());
+  const Tensor real = as_dtype(x, dtype), epsilon = argument(epsilon_, dtype);
+  const Tensor old_mean = as_dtype(running_mean, dtype), old_variance = as_dtype(running_var, dtype);
+  if (!is_training()) {
+    return scaled_and_shifted(
+        call(formula<by_running_statistics>(op), {real, epsilon, old_mean, old_variance}, {shape, dtype}), weight, bias,
+        true);
+  }
+  if (numel(removed(shape, 1)) < 2) {
+    fail(op, "expected more than one value for each channel in training mode, got shape {}; see set_training", shape);
+  }
+  const auto updated = [&](const Buffer& buffer, const DefinitionPtr& rule, const Tensor& old) {
+    return BufferAccess::update(buffer, call(rule, {real, old, argument(momentum_, dtype)}, type_of(old)));
+  };
+  const Tensors inputs = {real, epsilon, updated(running_mean, formula<running<batch_mean>>(op), old_mean),
+                          updated(running_var, formula<running<unbiased_variance>>(op), old_variance),
+                          BufferAccess::update(num_batches_tracked, num_batches_tracked + 1)};
+  return scaled_and_shifted(call(formula<by_batch_statistics>(op), inputs, {shape, dtype}), weight, bias, true);
+}
+
+}  // namespace weft::nn

@@ -1,0 +1,204 @@
+// Each iteration decides on numbers that it has just computed, so the vectors are on the host, in f64, with all
+// parameters end to end. Only the loss and its gradient are a graph, and so one plan.
+#include <weft/lbfgs.hpp>
+
+#include <cmath>
+#include <numeric>
+#include <utility>
+
+#include <weft/creation.hpp>
+
+#include "autodiff/training/line_search.hpp"
+#include "autodiff/training/parameter.hpp"
+#include "autodiff/training/secants.hpp"
+#include "ops/primitives.hpp"
+
+namespace weft {
+
+using namespace detail;
+using namespace detail::lbfgs;
+
+namespace {
+
+constexpr auto lbfgs_op = "LBFGS";
+
+Vector end_to_end(const Tensors& tensors) {
+  Vector all;
+  for (const Tensor& tensor : tensors) {
+    const Vector own = tensor.to_vector<double>();
+    all.insert(all.end(), own.begin(), own.end());
+  }
+  return all;
+}
+
+/// The loss as a function of the parameters' values.
+class Objective {
+ public:
+  struct Sample {
+    Tensor loss;
+    Vector gradient;
+
+    bool is_finite() const { return std::isfinite(loss.item()) && std::isfinite(dot(gradient, gradient)); }
+  };
+
+  Objective(Parameters parameters, const std::function<Tensor()>& loss)
+      : parameters_(std::move(parameters)), loss_(loss) {}
+
+  std::int64_t evaluations() const { return evaluations_; }
+  Vector position() const { return end_to_end(leaves_of(parameters_)); }
+
+  void move_to(const Vector& position) {
+    std::span rest(position);
+    for (Parameter& parameter : parameters_) {
+      const auto count = static_cast<std::size_t>(numel(parameter.shape()));
+      const std::span own = std::exchange(rest, rest.subspan(count)).first(count);
+      if (parameter.is_frozen()) continue;
+      visit_floating(parameter.dtype(), [&]<class T>(T) {
+        parameter.assign(from_data(std::vector<T>(own.begin(), own.end()), parameter.shape()));
+      });
+    }
+  }
+
+  Sample sample() {
+    const Tensor loss = loss_();
+    Tensors outputs = gradients_of(lbfgs_op, loss, parameters_);
+    outputs.push_back(loss);
+    eval(outputs);
+    outputs.pop_back();
+    ++evaluations_;
+    return {detach(loss), end_to_end(outputs)};
+  }
+
+  Sample finite_sample() {
+    Sample found = sample();
+    if (found.is_finite()) return found;
+    fail(lbfgs_op, "expected a finite loss and gradient, got a loss of {} at evaluation {}{}", found.loss.item(),
+         evaluations_, evaluations_ > 1 ? "; try line_search" : "");
+  }
+
+ private:
+  Parameters parameters_;
+  const std::function<Tensor()>& loss_;
+  std::int64_t evaluations_ = 0;
+};
+
+/// Moves along the direction, and returns how far. `here` follows.
+double move_by_search(Objective& objective, Objective::Sample& here, const Vector& direction, double length,
+                      double tolerance) {
+  const Vector origin = objective.position();
+  std::pair<double, Objective::Sample> last = {0, here};
+  const auto point_at = [&](double tried) {
+    objective.move_to(plus_scaled(origin, tried, direction));
+    last = {tried, objective.sample()};
+    return LinePoint{tried, last.second.loss.item(), dot(last.second.gradient, direction)};
+  };
+  length = search_line({0, here.loss.item(), dot(here.gradient, direction)}, length,
+                       tolerance / largest_magnitude(direction), point_at);
+  if (length != last.first) point_at(length);
+  here = std::move(last.second);
+  return length;
+}
+
+void iterate(Objective& objective, Objective::Sample here, History& history, const LBFGSOptions& options) {
+  const std::int64_t most_evaluations = options.max_eval.value_or(options.max_iter + options.max_iter / 4);
+  for (std::int64_t left = options.max_iter; left-- > 0 && largest_magnitude(here.gradient) > options.tolerance_grad;) {
+    history.add({history.last_move, plus_scaled(here.gradient, -1, history.last_gradient)}, options.history_size);
+    const Vector direction = history.direction(here.gradient);
+    history.last_gradient = here.gradient;
+    history.last_move.assign(direction.size(), 0);
+    double length = options.learning_rate;
+    // Nothing is known of the scale yet.
+    if (history.iterations++ == 0) {
+      length /= std::max(1.0, std::accumulate(direction.begin(), direction.end(), 0.0,
+                                              [](double total, double x) { return total + std::abs(x); }));
+    }
+    if (dot(here.gradient, direction) > -options.tolerance_change) return;
+
+    const double loss_before = here.loss.item();
+    if (options.line_search) {
+      length = move_by_search(objective, here, direction, length, options.tolerance_change);
+    } else {
+      objective.move_to(plus_scaled(objective.position(), length, direction));
+      if (left > 0) here = objective.finite_sample();
+    }
+    history.last_move = scaled(direction, length);
+    if (objective.evaluations() >= most_evaluations ||
+        largest_magnitude(history.last_move) <= options.tolerance_change ||
+        std::abs(here.loss.item() - loss_before) < options.tolerance_change) {
+      return;
+    }
+  }
+}
+
+std::string secant_key(std::size_t i, const char* part) { return fmt::format("{}.{}", i, part); }
+Tensor as_tensor(const Vector& vector) { return from_data(vector, vector.size()); }
+
+}  // namespace
+
+struct detail::LBFGSState {
+  Parameters parameters;
+  LBFGSOptions options;
+  lbfgs::History history;
+};
+
+LBFGS::LBFGS(Parameters parameters, const LBFGSOptions& options) {
+  check_distinct(lbfgs_op, parameters);
+  check_amount(lbfgs_op, "learning rate", options.learning_rate);
+  check_amount(lbfgs_op, "tolerance_grad", options.tolerance_grad);
+  check_amount(lbfgs_op, "tolerance_change", options.tolerance_change);
+  constexpr double most = 1e15;
+  check_range(lbfgs_op, "a max_iter", static_cast<double>(options.max_iter), 1, most);
+  check_range(lbfgs_op, "a max_eval", static_cast<double>(options.max_eval.value_or(1)), 1, most);
+  check_range(lbfgs_op, "a history_size", static_cast<double>(options.history_size), 1, most);
+  std::int64_t count = 0;
+  for (const Parameter& parameter : parameters) count += numel(parameter.shape());
+  const Vector zero = zeros(count).to_vector<double>();
+  state_ = std::make_shared<LBFGSState>(LBFGSState{std::move(parameters), options, {0, zero, zero}});
+}
+
+Tensor LBFGS::step(const std::function<Tensor()>& loss) try {
+  if (!loss) fail(lbfgs_op, "expected a function, got an empty one");
+  Objective objective(state_->parameters, loss);
+  const Objective::Sample first = objective.finite_sample();
+  const Tensors start = leaves_of(state_->parameters);
+  eval(start);
+  History history = state_->history;
+  try {
+    iterate(objective, first, history, state_->options);
+  } catch (...) {
+    for (std::size_t i = 0; i < start.size(); ++i) state_->parameters[i].assign(start[i]);
+    throw;
+  }
+  state_->history = std::move(history);
+  return first.loss;
+} catch (const std::bad_alloc&) {
+  fail(lbfgs_op, "out of memory");
+}
+
+NamedTensors LBFGS::state() const {
+  const History& history = state_->history;
+  NamedTensors named = {{"iterations", from_data(std::vector{history.iterations}, {})},
+                        {"last_move", as_tensor(history.last_move)},
+                        {"last_gradient", as_tensor(history.last_gradient)}};
+  for (std::size_t i = 0; i < history.secants.size(); ++i) {
+    named[secant_key(i, "move")] = as_tensor(history.secants[i]->move);
+    named[secant_key(i, "change")] = as_tensor(history.secants[i]->change);
+  }
+  return named;
+}
+
+void LBFGS::load_state(const NamedTensors& state) {
+  const Tensor blank = zeros(state_->history.last_move.size(), DType::f64);
+  NamedTensors expected = {{"iterations", zeros({}, DType::i64)}, {"last_move", blank}, {"last_gradient", blank}};
+  std::size_t count = 0;
+  for (; state.contains(secant_key(count, "move")); ++count)
+    expected[secant_key(count, "move")] = expected[secant_key(count, "change")] = blank;
+  const NamedTensors loaded = matched_state(expected, state);
+  const auto vector_at = [&](const std::string& key) { return loaded.at(key).to_vector<double>(); };
+  History history = {stored_count(state, "iterations"), vector_at("last_move"), vector_at("last_gradient")};
+  for (std::size_t i = 0; i < count; ++i)
+    history.add({vector_at(secant_key(i, "move")), vector_at(secant_key(i, "change"))}, state_->options.history_size);
+  state_->history = std::move(history);
+}
+
+}  // namespace weft

@@ -1,0 +1,162 @@
+// A Call, or any derivative of one, for a batch. One with a native kernel stays that call, on more samples or groups.
+#include <typeinfo>
+#include <utility>
+
+#include <weft/arrange.hpp>
+#include <weft/reduction.hpp>
+
+#include "autodiff/transforms/batching.hpp"
+#include "autodiff/transforms/checkpoint.hpp"
+#include "ops/primitives.hpp"
+#include "ops/windows/definitions.hpp"
+
+namespace weft::detail {
+namespace {
+
+/// Any call, by rewriting its decomposition when a plan is built. A user's gradient is rewritten too, and a user's
+/// kernel is run for each example.
+class MappedCall final : public Definition {
+ public:
+  MappedCall(prim::Call inner, const BatchedInputs& inputs, std::int64_t size) : inner_(std::move(inner)), size_(size) {
+    for (const Batched& input : inputs) varies_.push_back(input.has_batch_axis);
+  }
+
+  std::string name() const override { return name_of(inner_); }
+
+  Tensor decompose(const Tensors& inputs) const override {
+    return map_over_batch(size_, batched(inputs), [&](const Tensors& example) {
+      return Tensors{inner_.wrt.empty() ? inner_.definition->decompose(example) : inner_.derive(inner_, example)};
+    })[0];
+  }
+
+  void add_options(Key& key) const override {
+    const Definition& definition = *inner_.definition;
+    key.add(&typeid(definition), varies_.size(), inner_.wrt.size());
+    for (const bool varies : varies_) key.add(varies);
+    for (const int input : inner_.wrt) key.add(input);
+    definition.add_options(key);
+  }
+
+  bool has_host_kernel() const override { return inner_.definition->has_host_kernel(); }
+  void run_host_kernel(const Tensors& inputs, std::span<std::byte> output) const override {
+    const std::size_t bytes = output.size() / static_cast<std::size_t>(size_);
+    for (std::int64_t example = 0; example < size_; ++example) {
+      Tensors own = inputs;
+      for (std::size_t i = 0; i < own.size(); ++i) {
+        if (!varies_[i]) continue;
+        const BufferPtr& whole = node_of(inputs[i]).result;
+        const TensorType type = {part(inputs[i].shape(), 1), inputs[i].dtype()};
+        own[i] = make_input(
+            type, std::make_shared<Buffer>(whole->as<std::byte>() + example * bytes_of(type), bytes_of(type), whole));
+      }
+      inner_.definition->run_host_kernel(own, output.subspan(example * bytes, bytes));
+    }
+  }
+
+  bool has_backward() const override { return inner_.definition->has_backward(); }
+  Tensors backward(const Tensors& inputs, const Tensor& cotangent) const override {
+    BatchedInputs all_inputs = batched(inputs);
+    all_inputs.push_back({cotangent, true});
+    Tensors gradients = map_over_batch(size_, all_inputs, [&](const Tensors& example) {
+      return inner_.definition->backward({example.begin(), example.end() - 1}, example.back());
+    });
+    for (std::size_t i = 0; i < gradients.size(); ++i) {
+      if (holds_value(gradients[i]) && !varies_[i]) gradients[i] = sum(gradients[i], 0);
+    }
+    return gradients;
+  }
+
+ private:
+  BatchedInputs batched(const Tensors& inputs) const {
+    BatchedInputs list;
+    for (std::size_t i = 0; i < inputs.size(); ++i) list.push_back({inputs[i], varies_[i]});
+    return list;
+  }
+
+  prim::Call inner_;
+  std::vector<bool> varies_;
+  std::int64_t size_;
+};
+
+/// [a, b, ...] -> [a b, ...], from `axis` on.
+Shape merged(const Shape& shape, int axis) {
+  return with_size(removed(shape, axis), axis, shape[axis] * shape[axis + 1]);
+}
+Tensor merged(const Tensor& x, int axis) { return reshaped(x, merged(x.shape(), axis)); }
+
+/// B examples of N samples are B N samples. An input with one sample for all N is spread over them if it varies, or if
+/// a gradient is taken for it; that gradient is then summed again.
+template <class IsShared>
+Tensor on_more_samples(const prim::Call& call, const TensorType& type, const BatchedInputs& inputs, std::int64_t size,
+                       const IsShared& is_shared) {
+  std::int64_t samples = 1;
+  for (std::size_t i = 0; i < inputs.size(); ++i) {
+    if (!is_shared(i) && inputs[i].example_shape()[0] != 1) samples = inputs[i].example_shape()[0];
+  }
+  const auto whole = [&](const Shape& example) { return joined(size, with_size(example, 0, samples)); };
+  Tensors longer;
+  for (std::size_t i = 0; i < inputs.size(); ++i) {
+    const Batched& input = inputs[i];
+    longer.push_back(is_shared(i) ? input.tensor
+                                  : merged(broadcast_to(input.spread(size), whole(input.example_shape())), 0));
+  }
+  const Tensor result = make_node(call, {merged(whole(type.shape), 0), type.dtype}, std::move(longer));
+  return sum_to(reshaped(result, whole(type.shape)), joined(size, type.shape));
+}
+
+Tensor batch_per_sample(const prim::Call& call, const TensorType& type, const BatchedInputs& inputs,
+                        std::int64_t size) {
+  return on_more_samples(call, type, inputs, size, [&](std::size_t i) {
+    const bool is_own = i + call.wrt.size() < inputs.size();
+    return is_own && !inputs[i].has_batch_axis && inputs[i].tensor.size(0) == 1 && std::ranges::count(call.wrt, i) == 0;
+  });
+}
+
+/// With one weight for all examples, they are more samples. Else each is more groups, with its channels beside the
+/// others'.
+template <class Kind>
+Tensor batch_convolution(const Kind& kind, prim::Call call, const TensorType& type, const BatchedInputs& inputs,
+                         std::int64_t size) {
+  // The inputs are the image, the weight and a cotangent for each derivative. The last entry is the result's.
+  std::vector<bool> is_like_weight = {false, true, false};
+  for (const int input : call.wrt) is_like_weight.push_back(is_like_weight[input]);
+  bool weights_vary = is_like_weight.back();
+  for (std::size_t i = 0; i < inputs.size(); ++i) weights_vary |= is_like_weight[i] && inputs[i].has_batch_axis;
+  if (!weights_vary)
+    return on_more_samples(call, type, inputs, size, [&](std::size_t i) -> bool { return is_like_weight[i]; });
+
+  Tensors wider;
+  for (std::size_t i = 0; i < inputs.size(); ++i) {
+    const Tensor whole = inputs[i].spread(size);
+    wider.push_back(is_like_weight[i] ? merged(whole, 0) : merged(transpose(whole, 0, 1), 1));
+  }
+  call.definition = std::make_shared<Kind>(kind.windows, kind.groups * size, kind.allows_winograd);
+  const int axis = is_like_weight.back() ? 0 : 1;
+  const Shape shape = inserted(type.shape, axis, size);
+  return transpose(reshaped(make_node(std::move(call), {merged(shape, axis), type.dtype}, std::move(wider)), shape), 0,
+                   axis);
+}
+
+}  // namespace
+
+Tensor batch_call(const prim::Call& call, const TensorType& type, const BatchedInputs& inputs, std::int64_t size) {
+  const Definition* definition = call.definition.get();
+  if (definition->is_per_sample()) return batch_per_sample(call, type, inputs, size);
+  if (size > 0) {
+    if (const auto* conv = dynamic_cast<const Convolution*>(definition))
+      return batch_convolution(*conv, call, type, inputs, size);
+    if (const auto* conv = dynamic_cast<const TransposedConvolution*>(definition))
+      return batch_convolution(*conv, call, type, inputs, size);
+  }
+  BatchedInputs batched = inputs;
+  // The last input of these is a trace that has the result's type.
+  if (definition->has_host_kernel() || definition->has_backward()) batched.back() = {batched.back().spread(size), true};
+  Tensors tensors;
+  for (const Batched& input : batched) tensors.push_back(input.tensor);
+  const bool is_replay = dynamic_cast<const Replay*>(definition) != nullptr;
+  return make_node(
+      prim::Call{is_replay ? call.definition : std::make_shared<MappedCall>(call, batched, size), call.impl},
+      {joined(size, type.shape), type.dtype}, std::move(tensors));
+}
+
+}  // namespace weft::detail

@@ -1,0 +1,160 @@
+// Tracing a function for one example, and rewriting the trace for a batch.
+#include <unordered_map>
+#include <utility>
+
+#include <weft/arrange.hpp>
+#include <weft/autodiff.hpp>
+#include <weft/transforms.hpp>
+
+#include "autodiff/transforms/batching.hpp"
+#include "autodiff/transforms/trace.hpp"
+#include "ops/formula.hpp"
+
+namespace weft {
+
+using namespace detail;
+
+namespace {
+
+Tensor unreadable(const Tensors&) {
+  fail("vmap", "expected the function only to build a graph from what is mapped, got an evaluation of such a value");
+}
+
+/// Tracked if it can be, so that the function may take gradients for it.
+Tensor stand_in_for(const Batched& input) {
+  const DType dtype = input.tensor.dtype();
+  if (!input.has_batch_axis) return is_floating(dtype) ? tracked_alias(input.tensor) : input.tensor;
+  return make_node(prim::Call{formula<unreadable>("vmap"), Impl::automatic}, {input.example_shape(), dtype}, {},
+                   is_floating(dtype));
+}
+
+class BatchRewriter {
+ public:
+  BatchRewriter(std::int64_t size, const BatchedInputs& inputs) : size_(size) {
+    for (const Batched& input : inputs) {
+      stand_ins_.push_back(stand_in_for(input));
+      images_[&node_of(stand_ins_.back())] = {input, true};
+    }
+    start_ = next_sequence();
+  }
+
+  const Tensors& stand_ins() const { return stand_ins_; }
+
+  Tensor rewritten(const Tensor& result) {
+    const Trace& trace = traces_.emplace_back(
+        trace_from(result, [&](const Node& node) { return node.sequence >= start_ && !images_.contains(&node); }));
+    std::vector<const Image*> images;
+    for (const TracedNode& traced : trace) {
+      const auto [entry, is_new] = images_.try_emplace(&node_of(traced.tensor), Image{{traced.tensor, false}});
+      if (is_new && traced.is_inside) rewrite(trace, traced, images, entry->second);
+      images.push_back(&entry->second);
+    }
+    const Tensor whole = images.back()->value.spread(size_);
+    return distinct_from(whole, whole);
+  }
+
+ private:
+  struct Image {
+    Batched value;
+    bool reads_inputs = false;
+  };
+
+  void rewrite(const Trace& trace, const TracedNode& traced, const std::vector<const Image*>& images,
+               Image& image) const {
+    const Node& node = node_of(traced.tensor);
+    BatchedInputs inputs;
+    bool has_changed = false, varies = is_any_of<prim::Random>(node.op);
+    for (const int input : traced.inputs) {
+      const Batched& value = inputs.emplace_back(images[input]->value);
+      has_changed |= &node_of(value.tensor) != &node_of(trace[input].tensor);
+      varies |= value.has_batch_axis;
+      image.reads_inputs |= images[input]->reads_inputs;
+    }
+    const bool is_leaf = is_any_of<prim::Leaf>(node.op);
+    // A parameter that the function draws is one for all examples.
+    if ((!varies && !has_changed) || (is_leaf && node.is_tracked && !image.reads_inputs)) return;
+    if (is_leaf && varies) node.has_failed = true;
+    Tensor result;
+    if (is_leaf) {
+      result = inputs[0].tensor;
+    } else if (varies) {
+      check_room_for_axis("vmap", node.type.shape);
+      check_shape("vmap", joined(size_, node.type.shape));
+      result = batch_node(node, inputs, size_);
+    } else {
+      Tensors plain;
+      for (const Batched& input : inputs) plain.push_back(input.tensor);
+      result = make_node(node.op, node.type, std::move(plain));
+    }
+    image.value = {is_leaf || !node.is_tracked ? detach(result) : result, varies};
+  }
+
+  std::int64_t size_;
+  std::uint64_t start_ = 0;
+  Tensors stand_ins_;
+  std::vector<Trace> traces_;  // They keep the nodes alive by whose addresses the images are found.
+  std::unordered_map<const Node*, Image> images_;
+};
+
+Tensor moved_to_front(const Tensor& x, int axis) {
+  Axes order = axis;
+  for (int other = 0; other < x.rank(); ++other) {
+    if (other != axis) order = appended(order, other);
+  }
+  return permute(x, order);
+}
+
+Tensor mapped(const Function& f, const Tensors& inputs, const std::vector<std::optional<int>>& axes) {
+  constexpr auto op = "vmap";
+  if (axes.size() != inputs.size())
+    fail(op, "expected an input for each of {} axes, got {}", axes.size(), inputs.size());
+  BatchedInputs batched;
+  std::optional<std::int64_t> size;
+  for (std::size_t i = 0; i < inputs.size(); ++i) {
+    const int rank = rank_of(type_of(op, inputs[i]).shape);
+    batched.push_back(
+        {axes[i] ? moved_to_front(inputs[i], checked_axis(op, *axes[i], rank)) : inputs[i], axes[i].has_value()});
+    if (!axes[i]) continue;
+    const std::int64_t own = batched.back().tensor.size(0);
+    if (own != size.value_or(own))
+      fail(op, "expected mapped axes of one size, got {} and, in input {}, {}", *size, i, own);
+    size = own;
+  }
+  if (!size) fail(op, "expected an input to map over, got none");
+  const Tensor result = map_over_batch(*size, batched, [&](const Tensors& example) { return Tensors{f(example)}; })[0];
+  node_of(op, result);
+  return result;
+}
+
+}  // namespace
+
+Tensor Batched::spread(std::int64_t size) const {
+  if (has_batch_axis) return tensor;
+  check_room_for_axis("vmap", tensor.shape());
+  check_shape("vmap", joined(size, tensor.shape()));
+  return broadcast_to(tensor, joined(size, tensor.shape()));
+}
+
+Tensors detail::map_over_batch(std::int64_t size, const BatchedInputs& inputs,
+                               const std::function<Tensors(const Tensors&)>& f) {
+  BatchRewriter rewriter(size, inputs);
+  Tensors results = f(rewriter.stand_ins());
+  for (Tensor& result : results) {
+    if (holds_value(result)) result = rewriter.rewritten(result);
+  }
+  return results;
+}
+
+Function vmap(Function f) {
+  if (!f) fail("vmap", "expected a function, got an empty one");
+  return [f = std::move(f)](const Tensors& inputs) {
+    return mapped(f, inputs, std::vector<std::optional<int>>(inputs.size(), 0));
+  };
+}
+
+Function vmap(Function f, std::vector<std::optional<int>> axes) {
+  if (!f) fail("vmap", "expected a function, got an empty one");
+  return [f = std::move(f), axes = std::move(axes)](const Tensors& inputs) { return mapped(f, inputs, axes); };
+}
+
+}  // namespace weft

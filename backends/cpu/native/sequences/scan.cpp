@@ -1,0 +1,96 @@
+// Scans and their gradients. A task takes neighbouring lines together, and keeps their totals in f64 or i64.
+#include <algorithm>
+#include <array>
+
+#include "backends/cpu/native/kernels.hpp"
+#include "backends/cpu/tasks/partition.hpp"
+#include "core/graph/dtype.hpp"
+#include "ops/sequences/definitions.hpp"
+
+namespace weft::cpu {
+namespace {
+
+constexpr std::int64_t most_lines = 256;
+constexpr Cycles step_cycles = 4;
+
+/// Element i of line j is at first + i * stride + j.
+struct Lines {
+  std::int64_t first, count, length, stride;
+};
+
+/// Calls step(total, offset) along each line, from `start`.
+template <class Total, class Step>
+void sweep(const Lines& lines, Total start, bool is_backwards, const Step& step) {
+  const std::int64_t stride = is_backwards ? -lines.stride : lines.stride;
+  std::int64_t at = is_backwards ? lines.first + (lines.length - 1) * lines.stride : lines.first;
+  if (lines.count == 1) {
+    for (std::int64_t i = 0; i < lines.length; ++i, at += stride) step(start, at);
+    return;
+  }
+  std::array<Total, most_lines> totals;
+  std::fill_n(totals.begin(), lines.count, start);
+  for (std::int64_t i = 0; i < lines.length; ++i, at += stride) {
+    for (std::int64_t j = 0; j < lines.count; ++j) step(totals[j], at + j);
+  }
+}
+
+template <class T>
+void scan_lines(const Lines& lines, bool multiplies, bool is_backwards, const T* x, T* out) {
+  using Total = std::conditional_t<std::is_integral_v<T>, std::uint64_t, double>;
+  if (multiplies) {
+    sweep(lines, Total{1}, is_backwards,
+          [=](Total& total, std::int64_t at) { out[at] = static_cast<T>(total *= x[at]); });
+  } else {
+    sweep(lines, Total{0}, is_backwards,
+          [=](Total& total, std::int64_t at) { out[at] = static_cast<T>(total += x[at]); });
+  }
+}
+
+// The gradient for x[i] is the product before it, times s[i] = cotangent[i] + x[i + 1] s[i + 1]. As in the chain rule's
+// own products, a zero masks what it multiplies.
+template <class T>
+void pull_back_products(const Lines& lines, const T* x, const T* cotangent, T* out) {
+  sweep(lines, 1.0, false, [=](double& before, std::int64_t at) {
+    out[at] = static_cast<T>(before);
+    before *= x[at];
+  });
+  sweep(lines, 0.0, true, [=](double& carried, std::int64_t at) {
+    const double s = cotangent[at] + carried;
+    out[at] = static_cast<T>(s == 0 ? 0 : s * out[at]);
+    carried = s == 0 ? 0 : s * x[at];
+  });
+}
+
+template <class T>
+plan::Launch prepare_scan_of(const plan::NativeRequest& request) {
+  const bool multiplies = static_cast<const detail::Scan&>(*request.definition).multiplies;
+  return {[shape = request.result.shape, multiplies,
+           is_gradient = !request.wrt.empty()](const plan::Bindings& bindings) {
+    const std::int64_t length = shape[1], inner = shape[2], blocks = detail::divide_up(inner, most_lines);
+    const T* last = bindings.inputs.back()->as<T>();
+    T* out = bindings.outputs[0]->as<T>();
+    parallel_for(shape[0] * blocks, cycles_of(length * std::min(inner, most_lines), step_cycles), [&](Interval items) {
+      for (std::int64_t item = items.first; item < items.last; ++item) {
+        const std::int64_t column = item % blocks * most_lines;
+        const Lines lines = {item / blocks * length * inner + column, std::min(inner - column, most_lines), length,
+                             inner};
+        if constexpr (std::is_floating_point_v<T>) {
+          if (is_gradient && multiplies) {
+            pull_back_products(lines, bindings.inputs[0]->as<T>(), last, out);
+            continue;
+          }
+        }
+        scan_lines(lines, multiplies, is_gradient, last, out);
+      }
+    });
+  }};
+}
+
+}  // namespace
+
+plan::Launch prepare_scan(const plan::NativeRequest& request) {
+  if (!detail::is_floating(request.result.dtype)) return prepare_scan_of<std::int64_t>(request);
+  return detail::visit_floating(request.result.dtype, [&]<class T>(T) { return prepare_scan_of<T>(request); });
+}
+
+}  // namespace weft::cpu

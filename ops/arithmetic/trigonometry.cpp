@@ -1,0 +1,59 @@
+// The circular and hyperbolic functions that have no opcode. Their derivatives are those of these formulas, so none has
+// a kink that its function lacks.
+#include <numbers>
+
+#include "ops/formula.hpp"
+
+namespace weft {
+
+using namespace detail;
+
+namespace {
+
+/// Beyond this, 1 is lost beside a number's square, even in f64.
+constexpr double dwarfs_one = 0x1p28;
+
+Tensor other_leg(const Tensor& x) { return sqrt((1 - x) * (1 + x)); }
+Tensor arc_sine(const Tensor& x) { return atan2(x, other_leg(x)); }
+Tensor arc_cosine(const Tensor& x) { return atan2(other_leg(x), x); }
+
+/// exp(x) / 2, which is finite for a little longer than exp(x).
+Tensor half_exponential(const Tensor& x) {
+  const Tensor root = exp(0.5 * x);
+  return 0.5 * root * root;
+}
+Tensor hyperbolic_sine(const Tensor& x) {
+  return where(abs(x) < 1, 0.5 * (expm1(x) - expm1(-x)), half_exponential(x) - half_exponential(-x));
+}
+Tensor hyperbolic_cosine(const Tensor& x) {
+  return where(abs(x) < 1, 1 - 0.5 * expm1(x) * expm1(-x), half_exponential(x) + half_exponential(-x));
+}
+
+Tensor area_sine(const Tensor& x) {
+  const Tensor size = where(x < 0, -x, x);
+  const Tensor area =
+      where(size > dwarfs_one, log(size) + std::numbers::ln2, log1p(size + size * size / (1 + sqrt(1 + size * size))));
+  return where(x < 0, -area, area);
+}
+Tensor area_cosine(const Tensor& x) {
+  return where(x > dwarfs_one, log(x) + std::numbers::ln2, log1p(x - 1 + sqrt(x - 1) * sqrt(x + 1)));
+}
+Tensor area_tangent(const Tensor& x) { return 0.5 * (log1p(x) - log1p(-x)); }
+
+}  // namespace
+
+Tensor tan(const Tensor& x) {
+  const Tensor real = as_floating("tan", x);
+  return sin(real) / cos(real);
+}
+
+Tensor asin(const Tensor& x) { return elementwise_formula<arc_sine>("asin", x); }
+Tensor acos(const Tensor& x) { return elementwise_formula<arc_cosine>("acos", x); }
+Tensor atan(const Tensor& x) { return atan2(as_floating("atan", x), 1); }
+Tensor sinh(const Tensor& x) { return elementwise_formula<hyperbolic_sine>("sinh", x); }
+Tensor cosh(const Tensor& x) { return elementwise_formula<hyperbolic_cosine>("cosh", x); }
+Tensor asinh(const Tensor& x) { return elementwise_formula<area_sine>("asinh", x); }
+Tensor acosh(const Tensor& x) { return elementwise_formula<area_cosine>("acosh", x); }
+Tensor atanh(const Tensor& x) { return elementwise_formula<area_tangent>("atanh", x); }
+
+}  // namespace weft

@@ -1,0 +1,136 @@
+// Gaussian elimination, unrolled over the columns, on all matrices of a batch [B, rows, columns] at once.
+#include <weft/arrange.hpp>
+#include <weft/creation.hpp>
+#include <weft/linalg.hpp>
+#include <weft/reduction.hpp>
+
+#include "ops/formula.hpp"
+
+namespace weft {
+
+using namespace detail;
+
+namespace {
+
+constexpr int row_axis = 1, column_axis = 2;
+/// Determinants up to this size are written out. They divide by nothing, so their derivatives hold at any matrix.
+constexpr std::int64_t largest_expanded = 3;
+
+std::string singular(std::int64_t, std::int64_t) { return "expected an invertible matrix, got a singular one"; }
+constexpr IndexCheck solve_check = {"solve", singular};
+constexpr IndexCheck inverse_check = {"inverse", singular};
+
+Tensor head(const Tensor& x, int axis) { return slice(x, axis, 0, 1); }
+Tensor tail(const Tensor& x, int axis) { return slice(x, axis, 1); }
+
+/// Where each matrix has its largest entry along an axis, as [B, 1, 1].
+Tensor pivot_position(const Tensor& x, int axis) {
+  return reshaped(argmax(max(abs(x), row_axis + column_axis - axis, true), axis), {x.size(0), 1, 1});
+}
+
+Tensor swapped_to_front(const Tensor& x, int axis, const Tensor& position) {
+  const Tensor i = reshaped(arange(x.size(axis)), with_size({1, 1, 1}, axis, x.size(axis)));
+  return take(x, axis, broadcast_to(where(equal(i, 0), position, where(equal(i, position), 0, i)), x.shape()));
+}
+
+/// What is left of the other rows and columns, once the first row has cleared the first column.
+Tensor eliminated(const Tensor& x, const Tensor& pivot) {
+  const Tensor others = tail(x, row_axis);
+  return tail(others, column_axis) - head(others, column_axis) / pivot * tail(head(x, row_axis), column_axis);
+}
+
+template <const IndexCheck* Check>
+Tensor solution(const Tensors& inputs) {
+  const std::int64_t size = inputs[0].size(row_axis);
+  Tensor rest = concat(inputs, column_axis);
+  Tensors rows, pivots;
+  for (std::int64_t i = 0; i < size; ++i) {
+    rest = swapped_to_front(rest, row_axis, pivot_position(head(rest, column_axis), row_axis));
+    rows.push_back(head(rest, row_axis));
+    // A kernel can report only an index out of range, so a pivot of 0 is fetched with one.
+    const Tensor is_zero = equal(head(rows.back(), column_axis), 0);
+    pivots.push_back(take(rows.back(), column_axis, where(is_zero, rest.size(column_axis), 0), Check));
+    rest = eliminated(rest, pivots.back());
+  }
+  Tensor known;
+  for (std::int64_t i = size; i-- > 0;) {
+    Tensor side = slice(rows[i], column_axis, size - i);
+    if (holds_value(known)) side -= sum(transpose(slice(rows[i], column_axis, 1, size - i)) * known, row_axis, true);
+    known = holds_value(known) ? concat({side / pivots[i], known}, row_axis) : side / pivots[i];
+  }
+  return known;
+}
+
+Tensor expanded_determinant(const Tensor& x) {
+  const auto at = [&](std::int64_t i, std::int64_t j) { return window(x, {0, i, j}, {1, 1, 1}, {x.size(0), 1, 1}); };
+  const auto minor = [&](int row, int left, int right) {
+    return at(row, left) * at(row + 1, right) - at(row, right) * at(row + 1, left);
+  };
+  if (x.size(row_axis) == 1) return x;
+  if (x.size(row_axis) == 2) return minor(0, 0, 1);
+  return at(0, 0) * minor(1, 1, 2) + at(0, 1) * minor(1, 2, 0) + at(0, 2) * minor(1, 0, 1);
+}
+
+// The pivot is the largest of all entries. So it is 0 only if the rest is all zeros, where the determinant is flat.
+Tensor determinant(const Tensors& inputs) {
+  Tensor rest = inputs[0], product = constant(1, rest.dtype());
+  while (rest.size(row_axis) > largest_expanded) {
+    const Tensor row = pivot_position(rest, row_axis);
+    rest = swapped_to_front(rest, row_axis, row);
+    const Tensor column = pivot_position(head(rest, row_axis), column_axis);
+    rest = swapped_to_front(rest, column_axis, column);
+    const Tensor pivot = head(head(rest, row_axis), column_axis);
+    product *= where(equal(row > 0, column > 0), pivot, -pivot);
+    rest = eliminated(rest, where(equal(pivot, 0), 1, pivot));
+  }
+  return product * expanded_determinant(rest);
+}
+
+Shape batch_of_squares(std::string_view op, const Tensor& a) {
+  const Shape& shape = type_of(op, a).shape;
+  if (shape.size() < 2 || shape[-1] != shape[-2]) fail(op, "expected square matrices [..., n, n], got shape {}", shape);
+  return part(shape, 0, rank_of(shape) - 2);
+}
+
+template <const IndexCheck* Check>
+Tensor solved(const Tensor& a, const Tensor& b) {
+  const Shape batch = broadcast_shapes(Check->op, batch_of_squares(Check->op, a), part(b.shape(), 0, b.rank() - 2));
+  const DType dtype = floating(promote(a.dtype(), b.dtype()));
+  const auto stacked = [&](const Tensor& x) {
+    const Shape matrix = {x.size(-2), x.size(-1)};
+    check_shape(Check->op, joined(batch, matrix));
+    return reshaped(broadcast_to(as_dtype(x, dtype), joined(batch, matrix)), joined(numel(batch), matrix));
+  };
+  Tensor x = stacked(b);
+  if (x.numel() > 0) x = call(formula<solution<Check>>(Check->op.data()), {stacked(a), x}, type_of(x));
+  return distinct_from(b, reshaped(x, joined(batch, {b.size(-2), b.size(-1)})));
+}
+
+}  // namespace
+
+Tensor solve(const Tensor& a, const Tensor& b) {
+  const Shape batch = batch_of_squares("solve", a), &sides = type_of("solve", b).shape;
+  const std::int64_t size = a.size(-1);
+  if (sides == Shape(size) || sides == appended(batch, size))
+    return squeeze(solved<&solve_check>(a, unsqueeze(b, -1)), -1);
+  if (sides.size() < 2 || sides[-2] != size) {
+    fail("solve", "expected b of shape [..., {}, k] or {} for a of shape {}, got {}", size, appended(batch, size),
+         a.shape(), sides);
+  }
+  return solved<&solve_check>(a, b);
+}
+
+Tensor inverse(const Tensor& a) {
+  batch_of_squares("inverse", a);
+  return solved<&inverse_check>(a, eye(a.size(-1), a.size(-1), floating(a.dtype())));
+}
+
+Tensor det(const Tensor& a) {
+  const Shape batch = batch_of_squares("det", a);
+  const DType dtype = floating(a.dtype());
+  if (a.numel() == 0) return ones(batch, dtype);
+  const Tensor stacked = reshaped(as_dtype(a, dtype), {numel(batch), a.size(-1), a.size(-1)});
+  return reshaped(call(formula<determinant>("det"), {stacked}, {{numel(batch), 1, 1}, dtype}), batch);
+}
+
+}  // namespace weft
