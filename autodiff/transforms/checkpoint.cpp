@@ -27,7 +27,8 @@ bool is_stored_anyway(const Node& node) {
 Tensor once_known(const Tensor& x, const Tensor& cotangent) {
   const int rank = cotangent.rank();
   const Tensor first = window(cotangent, filled(rank, 0), filled(rank, 1), filled(rank, 1));
-  return where(is_nan(reshaped(first, {})), x, x);
+  const Tensor condition = broadcast_to(is_nan(reshaped(first, {})), x.shape());
+  return make_node(prim::Map{.opcode = Opcode::select, .is_barrier = true}, type_of(x), {condition, x, x});
 }
 
 /// The result of the trace, made again from stand-ins for some of the nodes outside it.

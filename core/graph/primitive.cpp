@@ -16,7 +16,7 @@ std::string name_of(const Primitive& op) {
                         [](const prim::Iota&) { return Name("iota"); },
                         [](const prim::Random&) { return Name("random"); },
                         [](const prim::Leaf&) { return Name("leaf"); },
-                        [](const prim::Map& map) { return Name(name_of(map.opcode)); },
+                        [](const prim::Map& map) { return Name(map.is_barrier ? "barrier" : name_of(map.opcode)); },
                         [](const prim::Reshape&) { return Name("reshape"); },
                         [](const prim::Permute&) { return Name("permute"); },
                         [](const prim::Broadcast&) { return Name("broadcast"); },

@@ -50,6 +50,9 @@ struct Map {
   Opcode opcode;
   /// Only for the additions and negations by which the tape collects a gradient. A user's arithmetic keeps its order.
   bool may_regroup = false;
+  /// Only for a select between one value and itself, which no pass may fold: its readers differ from that value's, and
+  /// wait for the condition. A checkpoint's replay starts from these, and a graph that has one is short of memory.
+  bool is_barrier = false;
 };
 struct Reshape {};
 /// Axis i of the result is axis axes[i] of the input.

@@ -30,10 +30,10 @@ Tensor hyperbolic_cosine(const Tensor& x) {
 }
 
 Tensor area_sine(const Tensor& x) {
-  const Tensor size = where(x < 0, -x, x);
+  const Tensor is_negative = (x < 0) | (1 / x < 0), size = where(is_negative, -x, x);  // -0 is too.
   const Tensor area =
       where(size > dwarfs_one, log(size) + std::numbers::ln2, log1p(size + size * size / (1 + sqrt(1 + size * size))));
-  return where(x < 0, -area, area);
+  return where(is_negative, -area, area);
 }
 Tensor area_cosine(const Tensor& x) {
   return where(x > dwarfs_one, log(x) + std::numbers::ln2, log1p(x - 1 + sqrt(x - 1) * sqrt(x + 1)));

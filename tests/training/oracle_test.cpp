@@ -17,8 +17,8 @@ Tensor in_a_row(Tensors parts) {
   for (Tensor& part : parts) part = flatten(part);
   return concat(parts);
 }
-Tensor in_a_row(const nn::LSTMResult& result) { return in_a_row({result.output, result.hidden, result.cell}); }
-Tensor in_a_row(const nn::GRUResult& result) { return in_a_row({result.output, result.hidden}); }
+Tensor in_a_row(const nn::LSTMResult& result) { return in_a_row(Tensors{result.output, result.hidden, result.cell}); }
+Tensor in_a_row(const nn::GRUResult& result) { return in_a_row(Tensors{result.output, result.hidden}); }
 
 struct LayerCheck {
   DType dtype;

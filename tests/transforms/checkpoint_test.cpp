@@ -59,18 +59,19 @@ TEST_CASE("BatchNorm in a checkpoint updates once") {
 }
 
 TEST_CASE("64 convolution blocks in 8 checkpoints take at most a third of the memory") {
-  const bool normalises = GENERATE(false, true);
+  const bool normalises = GENERATE(false, true), is_residual = GENERATE(false, true);
   std::vector<nn::Sequential> segments(8);
   Parameters parameters;
   for (nn::Sequential& segment : segments) {
     for (int block = 0; block < 8; ++block) {
       const nn::Conv layer(8, 8, {3, 3}, {.padding = 1});
       nn::init::kaiming_normal(layer.weight);
-      segment.append(layer);
-      if (normalises) segment.append(nn::BatchNorm(8));
-      segment.append(relu);
+      nn::Sequential branch(layer);
+      if (normalises) branch.append(nn::BatchNorm(8));
+      branch.append(relu);
+      segment.append([=](const Tensor& x) { return is_residual ? x + 0.1 * branch(x) : branch(x); });
+      for (const Parameter& parameter : branch.parameters()) parameters.push_back(parameter);
     }
-    for (const Parameter& parameter : segment.parameters()) parameters.push_back(parameter);
   }
   eval(Tensors(parameters.begin(), parameters.end()));
   const Tensor image = evaluated(randn({4, 8, 64, 64}));

@@ -251,7 +251,12 @@ template <class T>
 
 template <class T>
 [[gnu::always_inline]] inline xsimd::batch<T> error_function(xsimd::batch<T> x) {
-  return with_sign_of(within(T{7}, x, [](auto tame) { return xsimd::erf(tame); }), x);
+  // In f64, xsimd's is off by some 70 units of the last place.
+  if constexpr (sizeof(T) == 8) {
+    return completed(x, xsimd::isnan(x), [values = lanes_in(x)](std::size_t i) { return __builtin_erf(values[i]); });
+  } else {
+    return with_sign_of(within(T{7}, x, [](auto tame) { return xsimd::erf(tame); }), x);
+  }
 }
 
 template <class T>

@@ -243,7 +243,7 @@ MapLoop find_for(Opcode opcode, DType result) {
     case Opcode::sqrt: return real_vectors<T>([](auto x) { return xsimd::sqrt(x); });
     case Opcode::exp: return real_vectors<T>([](auto x) { return exponential(x); });
     case Opcode::log: return real_vectors<T>([](auto x) { return logarithm(x); });
-    case Opcode::log1p: return real_vectors<T>([](auto x) { return xsimd::log1p(x); });
+    case Opcode::log1p: return real_vectors<T>([](auto x) { return with_sign_of(xsimd::log1p(x), x); });
     case Opcode::sin: return real_vectors<T>([](auto x) { return sine<0>(x); });
     case Opcode::cos: return real_vectors<T>([](auto x) { return sine<1>(x); });
     case Opcode::tanh: return real_vectors<T>([](auto x) { return hyperbolic_tangent(x); });

@@ -12,6 +12,8 @@ using std::int64_t;
 // Below these, memory is not worth another pass over a value: the peak, and one value.
 constexpr int64_t least_peak_bytes = 16 << 20, least_remade_bytes = 256 << 10;
 constexpr std::size_t most_remade_instructions = 24;
+// Each takes a pass over the schedule.
+constexpr int64_t most_peaks = 32;
 // A source may be held this many kernels longer for it, or for any time if it has at most this share of its size.
 constexpr int most_extra_kernels = 8;
 constexpr int64_t small_source_share = 16;
@@ -42,7 +44,7 @@ std::vector<bool> find_only_read(const Graph& graph, const Schedule& schedule) {
 }
 
 /// The kernel during which most memory is held, unless that is little.
-std::optional<int> find_peak(const Graph& graph, const Schedule& schedule, const Needs& needs) {
+std::optional<int> find_peak(const Graph& graph, const Schedule& schedule, const Needs& needs, int64_t least_bytes) {
   std::vector<int64_t> held(schedule.kernels.size() + 2);
   for (std::size_t i = 0; i < schedule.kernels.size(); ++i) {
     for (const int output : schedule.kernels[i].outputs) {
@@ -53,7 +55,7 @@ std::optional<int> find_peak(const Graph& graph, const Schedule& schedule, const
   }
   std::partial_sum(held.begin(), held.end(), held.begin());
   const auto peak = std::ranges::max_element(held);
-  return *peak >= least_peak_bytes ? std::optional(static_cast<int>(peak - held.begin())) : std::nullopt;
+  return *peak >= least_bytes ? std::optional(static_cast<int>(peak - held.begin())) : std::nullopt;
 }
 
 /// The part of a kernel that makes one of its stores. It loads whatever the kernel stores besides and `is_kept`.
@@ -117,7 +119,8 @@ class Remaker {
         is_source_(needs.size()),
         remakes_(schedule.kernels.size()) {}
 
-  void run() {
+  /// Whether anything is remade.
+  bool run() {
     for (const Kernel& kernel : std::span(schedule_.kernels).first(peak_)) {
       const auto* program = std::get_if<Program>(&kernel.work);
       if (program == nullptr) continue;
@@ -131,6 +134,7 @@ class Remaker {
       schedule_.kernels.push_back(std::move(kernels[i]));
     }
     assign_levels(schedule_);
+    return schedule_.kernels.size() > kernels.size();
   }
 
  private:
@@ -175,8 +179,14 @@ class Remaker {
 }  // namespace
 
 Schedule rematerialise(Graph& graph, Schedule schedule) {
-  const Needs needs = find_needs(graph, schedule);
-  if (const std::optional<int> peak = find_peak(graph, schedule, needs)) Remaker(graph, schedule, needs, *peak).run();
+  // Each checkpoint's replay has a peak of its own, and its user has asked for memory to be spared at any size.
+  const std::int64_t barriers = graph.barrier_count();
+  for (std::int64_t round = 0; round <= std::min(barriers, most_peaks); ++round) {
+    const Needs needs = find_needs(graph, schedule);
+    const std::optional<int> peak =
+        find_peak(graph, schedule, needs, barriers > 0 ? least_remade_bytes : least_peak_bytes);
+    if (!peak || !Remaker(graph, schedule, needs, *peak).run()) break;
+  }
   return schedule;
 }
 
