@@ -103,7 +103,12 @@ def einsum_cases():
         ("ab,cd,bc,de->ae", (2, 3), (4, 2), (3, 4), (2, 3)),
         (",ij->i", (), (2, 3)),
     ):
-        case("einsum", lambda *xs: torch.einsum(equation, *xs), *[uniform(*s) if s else torch.tensor(0.5) for s in shapes], equation=equation)
+        case(
+            "einsum",
+            lambda *xs: torch.einsum(equation, *xs),
+            *[uniform(*s) if s else torch.tensor(0.5) for s in shapes],
+            equation=equation,
+        )
 
 
 def shuffled_rows(*shape):
@@ -142,7 +147,12 @@ def window_cases():
     ):
         transposed = getattr(F, f"conv_transpose{len(image) - 2}d")
         case("conv_transpose", lambda x, w: transposed(x, w, **options), uniform(*image), uniform(*weight), **options)
-    for image, size in (((2, 2, 10), [4]), ((1, 2, 6, 4), [3, 1]), ((1, 2, 7, 5), [3, 7]), ((1, 1, 3, 5, 4), [2, 2, 4])):
+    for image, size in (
+        ((2, 2, 10), [4]),
+        ((1, 2, 6, 4), [3, 1]),
+        ((1, 2, 7, 5), [3, 7]),
+        ((1, 1, 3, 5, 4), [2, 2, 4]),
+    ):
         pool = getattr(F, f"adaptive_avg_pool{len(size)}d")
         case("adaptive_avg_pool", lambda x: pool(x, size), uniform(*image), size=size)
 
@@ -201,7 +211,11 @@ def transform_cases():
     case("vmap", func.vmap(layer), uniform(4, 2, 3), uniform(4, 3))
     case("vmap_gradient", func.vmap(gradient, (None, 1)), uniform(2, 3), uniform(3, 4))
     case("jacobian", lambda *xs: flat(func.jacrev(layer, (0, 1))(*xs)), uniform(2, 3), uniform(3))
-    case("jacobian_tall", func.jacrev(lambda x: torch.sin(torch.arange(40.0).double().reshape(10, 4) / 9 * x[0]) * x[1]), uniform(2))
+    case(
+        "jacobian_tall",
+        func.jacrev(lambda x: torch.sin(torch.arange(40.0).double().reshape(10, 4) / 9 * x[0]) * x[1]),
+        uniform(2),
+    )
     case(
         "hessian",
         lambda *xs: flat(sum(func.hessian(lambda w, x: layer(w, x).square().sum(), (0, 1))(*xs), ())),

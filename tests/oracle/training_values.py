@@ -1,7 +1,8 @@
 """Usage: python training_values.py. Writes what PyTorch's layers and optimisers give to training.safetensors.
 
-A layer NAME has NAME.state.KEY, the input NAME.in, and from one call in training mode NAME.out, NAME.cot, NAME.grad.KEY,
-NAME.grad_in and NAME.after.KEY. NAME.eval is a further call in evaluation mode. An optimiser has its parameters' path.
+A layer NAME has NAME.state.KEY, the input NAME.in, and from one call in training mode NAME.out, NAME.cot,
+NAME.grad.KEY, NAME.grad_in and NAME.after.KEY. NAME.eval is a further call in evaluation mode.
+An optimiser has its parameters after each step as path.NAME.
 """
 
 from pathlib import Path
@@ -55,7 +56,12 @@ def layers():
     layer("sequential", nn.Sequential(nn.Linear(3, 4), nn.Tanh(), nn.Sequential(nn.Linear(4, 2))), (2, 3))
     layer("attention", nn.MultiheadAttention(6, 2), (4, 2, 6), lambda module, x: module(x, x, x)[0])
     future = torch.ones(4, 4).triu(1).bool()
-    layer("attention_causal", nn.MultiheadAttention(6, 3, bias=False), (4, 6), lambda m, x: m(x, x, x, attn_mask=future)[0])
+    layer(
+        "attention_causal",
+        nn.MultiheadAttention(6, 3, bias=False),
+        (4, 6),
+        lambda m, x: m(x, x, x, attn_mask=future)[0],
+    )
     padding = torch.tensor([[False, False, True], [False, True, False]])
     layer(
         "attention_cross",
@@ -103,10 +109,12 @@ def optimizers():
     def sgd(*p):
         return optim.SGD(p, 0.05)
 
+    def groups(a, b):
+        return optim.AdamW([{"params": [a]}, {"params": [b], "lr": 0.2, "weight_decay": 0}], 0.05, weight_decay=0.3)
+
     path("nesterov", lambda *p: optim.SGD(p, 0.02, momentum=0.9, weight_decay=0.1, nesterov=True))
     path("rmsprop", lambda *p: optim.RMSprop(p))
     path("rmsprop_all", lambda *p: optim.RMSprop(p, 0.02, 0.9, 1e-3, weight_decay=0.1, momentum=0.5, centered=True))
-    groups = lambda a, b: optim.AdamW([{"params": [a]}, {"params": [b], "lr": 0.2, "weight_decay": 0}], 0.05, weight_decay=0.3)  # noqa: E731
     path("groups", groups, lambda o: lr_scheduler.StepLR(o, 3, 0.5))
     path("thawed", lambda *p: optim.AdamW(p, 0.05, weight_decay=0.3), thaws_at=3)
     path("cosine", sgd, lambda o: lr_scheduler.CosineAnnealingLR(o, 8, 0.005))

@@ -93,7 +93,7 @@ class Sequential : public Module {
  public:
   /// Takes anything that makes a tensor of a tensor.
   template <std::invocable<const Tensor&>... Steps>
-  explicit Sequential(Steps... steps) {
+  explicit Sequential(const Steps&... steps) {
     (append(steps), ...);
   }
   /// Shares the steps, those appended later too.
@@ -103,9 +103,9 @@ class Sequential : public Module {
 
   /// Adds a step at the end. A layer is registered; one that a lambda has captured is not.
   template <std::invocable<const Tensor&> Step>
-  void append(Step step) {
+  void append(const Step& step) {
     if constexpr (std::derived_from<Step, Module>) add(std::to_string(size()), step);
-    append_function(std::move(step));
+    append_function(step);
   }
   /// The number of steps.
   std::size_t size() const { return steps_->size(); }
