@@ -70,7 +70,7 @@ Tensor unbiased_variance(const Tensor& x) {
 /// Inputs (x, the running statistic, momentum). One batch that overflows must not spoil it for good.
 template <Tensor (*Statistic)(const Tensor&)>
 Tensor running(const Tensors& in) {
-  const Tensor fresh = reshape(Statistic(in[0]), in[1].shape());
+  const Tensor fresh = as_dtype(reshape(Statistic(in[0]), in[1].shape()), in[1].dtype());
   return where(is_finite(fresh), in[1] + (fresh - in[1]) * in[2], in[1]);
 }
 
@@ -148,21 +148,26 @@ Tensor BatchNorm::operator()(const Tensor& x) const {
   const Shape& shape = channels_shape(op, x, numel(running_mean.shape()));
   const DType dtype = promote(x.dtype(), running_mean.dtype());
   const Tensor real = as_dtype(x, dtype), epsilon = argument(epsilon_, dtype);
-  const Tensor old_mean = as_dtype(running_mean, dtype), old_variance = as_dtype(running_var, dtype);
   if (!is_training()) {
     return scaled_and_shifted(
-        call(formula<by_running_statistics>(op), {real, epsilon, old_mean, old_variance}, {shape, dtype}), weight, bias,
-        true);
+        call(formula<by_running_statistics>(op),
+             {real, epsilon, as_dtype(running_mean, dtype), as_dtype(running_var, dtype)}, {shape, dtype}),
+        weight, bias, true);
   }
   if (numel(removed(shape, 1)) < 2) {
     fail(op, "expected more than one value for each channel in training mode, got shape {}; see set_training", shape);
   }
-  const auto updated = [&](const Buffer& buffer, const DefinitionPtr& rule, const Tensor& old) {
-    return BufferAccess::update(buffer, call(rule, {real, old, argument(momentum_, dtype)}, type_of(old)));
+  const auto updated = [&](const Buffer& buffer, const DefinitionPtr& rule) {
+    const Tensor old = buffer;
+    return BufferAccess::update(buffer, call(rule, {real, old, argument(momentum_, old.dtype())}, type_of(old)));
   };
-  const Tensors inputs = {real, epsilon, updated(running_mean, formula<running<batch_mean>>(op), old_mean),
-                          updated(running_var, formula<running<unbiased_variance>>(op), old_variance),
-                          BufferAccess::update(num_batches_tracked, num_batches_tracked + 1)};
+  Tensors inputs = {real, epsilon};
+  // Under vmap there is no one batch to learn from.
+  if (!node_of(real).is_abstract) {
+    inputs.push_back(updated(running_mean, formula<running<batch_mean>>(op)));
+    inputs.push_back(updated(running_var, formula<running<unbiased_variance>>(op)));
+    inputs.push_back(BufferAccess::update(num_batches_tracked, num_batches_tracked + 1));
+  }
   return scaled_and_shifted(call(formula<by_batch_statistics>(op), inputs, {shape, dtype}), weight, bias, true);
 }
 

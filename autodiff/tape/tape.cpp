@@ -101,7 +101,7 @@ Tensors user_gradients(const Node& node, const Tensor& cotangent) {
 Tensors differentiate(std::string_view op, const Tensor& output, const Tensors& inputs, const Tensor& cotangent) try {
   for (std::size_t i = 0; i < inputs.size(); ++i) {
     if (!node_of(op, inputs[i]).is_tracked)
-      fail(op, "expected tracked inputs, got an untracked one at {}; see track", i);
+      fail(op, "expected tracked inputs, got an untracked one at {}; see track, or set_frozen", i);
   }
   Tape tape(output, inputs);
   tape.entries.back().gradient = cotangent;

@@ -109,6 +109,7 @@ void OptimizerState::add_group(const char* op, Parameters added, const GroupOpti
     if (!accumulated.empty()) accumulated.push_back(zero);
   }
   groups.push_back(options);
+  first_rates.push_back(options.learning_rate);
 }
 
 Optimizer::Optimizer(std::shared_ptr<OptimizerState> state) : state_(std::move(state)) {}
@@ -136,7 +137,8 @@ void Optimizer::apply(const Tensors& gradients) {
 void Optimizer::accumulate(const Tensor& loss, const Tensors& also) {
   Tensors totals = plus_accumulated(*state_, gradients_of("accumulate", loss, state_->parameters));
   Tensors outputs = with_loss("accumulate", loss, also);
-  for (Tensor& total : totals) total = outputs.emplace_back(detach(total));
+  for (std::size_t i = 0; i < totals.size(); ++i)
+    totals[i] = state_->parameters[i].is_frozen() ? zeros_like(totals[i]) : outputs.emplace_back(detach(totals[i]));
   eval(outputs);
   state_->accumulated = std::move(totals);
 }
@@ -171,9 +173,10 @@ void Optimizer::set_group_learning_rate(int group, double rate) {
 void Optimizer::set_schedule(RateSchedule schedule) { state_->schedule = std::move(schedule); }
 
 double Optimizer::learning_rate(int group) const {
-  return checked_group("learning_rate", *state_, group).learning_rate.value_or(state_->learning_rate) *
-         scheduled_factor(*state_);
+  return checked_group("learning_rate", *state_, group).learning_rate.value_or(state_->learning_rate);
 }
+
+double Optimizer::scheduled_learning_rate(int group) const { return learning_rate(group) * scheduled_factor(*state_); }
 
 std::int64_t Optimizer::steps() const { return state_->steps; }
 std::int64_t Optimizer::skipped_steps() const { return state_->skipped_steps; }

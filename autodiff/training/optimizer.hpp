@@ -56,6 +56,7 @@ struct OptimizerState {
   Parameters parameters;
   std::vector<Record> records;
   std::vector<GroupOptions> groups;
+  std::vector<std::optional<double>> first_rates;  ///< As add_group got them, for a checkpoint that has none.
   RateSchedule schedule;
   Tensors accumulated;  ///< A gradient for each parameter, or none at all.
   std::int64_t steps = 0, skipped_steps = 0;

@@ -59,7 +59,8 @@ void Optimizer::load_state(const NamedTensors& state) {
   const double rate = stored_rate(loaded, rate_key);
   for (std::size_t group = 0; group < groups.size(); ++group) {
     const std::string key = group_rate_key(group);
-    groups[group].learning_rate = loaded.contains(key) ? std::optional(stored_rate(loaded, key)) : std::nullopt;
+    groups[group].learning_rate =
+        loaded.contains(key) ? std::optional(stored_rate(loaded, key)) : state_->first_rates[group];
   }
   for (std::size_t i = 0; i < records.size(); ++i) {
     const std::string key = missed_steps_key(i);

@@ -20,8 +20,15 @@ bool is_absent(const Tensor& gradient) {
 
 }  // namespace
 
+Tensor detail::slot_leaf(std::string_view op, const Tensor& value, bool is_tracked) {
+  const Node& node = node_of(op, value);
+  if (node.is_abstract)
+    fail(op, "expected a value to keep, got one that vmap maps; return it from the function instead");
+  return node.is_evaluated ? make_leaf(value, is_tracked) : make_node(prim::Leaf{true}, node.type, {value}, is_tracked);
+}
+
 struct Parameter::Slot {
-  explicit Slot(const Tensor& initial) : type(type_of(initial)), leaf(track(initial)) {}
+  explicit Slot(const Tensor& initial) : type(type_of(initial)), leaf(slot_leaf("Parameter", initial, true)) {}
 
   const TensorType type;
   // Guarded by Lock::parameters.
@@ -58,7 +65,7 @@ Tensor Parameter::value() const { return detach(*this); }
 void Parameter::assign(const Tensor& value) {
   const Shape& given = type_of("assign", value).shape;
   if (given != slot_->type.shape) fail("assign", "expected the parameter's shape {}, got {}", slot_->type.shape, given);
-  Tensor leaf = track(as_dtype(value, dtype()));
+  Tensor leaf = slot_leaf("assign", as_dtype(value, dtype()), true);
   // A value stays lazy, to be evaluated with its next use. One that has had no use must not start a chain.
   if (!ParameterAccess::leaf(*this).is_evaluated() && !leaf.is_evaluated()) eval({leaf});
   const std::scoped_lock lock(mutex_of(Lock::parameters));

@@ -14,6 +14,9 @@ struct ParameterAccess {
   static Tensor leaf(const Parameter& parameter);
 };
 
+/// `value`, as a Parameter or a Buffer holds it: a kept leaf.
+Tensor slot_leaf(std::string_view op, const Tensor& value, bool is_tracked);
+
 /// Throws unless there is at least one, and none twice.
 void check_distinct(std::string_view op, const Parameters& parameters);
 /// grad, which throws if no gradient reaches any of them.

@@ -153,9 +153,9 @@ Tensor batch_call(const prim::Call& call, const TensorType& type, const BatchedI
   if (definition->has_host_kernel() || definition->has_backward()) batched.back() = {batched.back().spread(size), true};
   Tensors tensors;
   for (const Batched& input : batched) tensors.push_back(input.tensor);
-  const bool is_replay = dynamic_cast<const Replay*>(definition) != nullptr;
   return make_node(
-      prim::Call{is_replay ? call.definition : std::make_shared<MappedCall>(call, batched, size), call.impl},
+      prim::Call{is_replay(*definition) ? call.definition : std::make_shared<MappedCall>(call, batched, size),
+                 call.impl},
       {joined(size, type.shape), type.dtype}, std::move(tensors));
 }
 

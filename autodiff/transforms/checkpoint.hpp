@@ -18,4 +18,6 @@ struct Replay final : Definition {
   std::size_t arguments;
 };
 
+inline bool is_replay(const Definition& definition) { return dynamic_cast<const Replay*>(&definition) != nullptr; }
+
 }  // namespace weft::detail

@@ -5,6 +5,8 @@
 #include <weft/transforms.hpp>
 
 #include "autodiff/transforms/batching.hpp"
+#include "autodiff/transforms/checkpoint.hpp"
+#include "autodiff/transforms/trace.hpp"
 #include "ops/primitives.hpp"
 
 namespace weft {
@@ -34,6 +36,15 @@ Tensors by_columns(const Tensor& output, const Tensors& variables) {
   return matrices;
 }
 
+/// A user's gradient, such as one that clips, need not be linear in its cotangent.
+bool has_users_gradient(const Tensor& output, const Tensor& oldest) {
+  const auto is_inside = [&](const Node& node) { return node.is_tracked && node.sequence > node_of(oldest).sequence; };
+  return std::ranges::any_of(trace_from(output, is_inside), [](const TracedNode& traced) {
+    const auto* call = std::get_if<prim::Call>(&node_of(traced.tensor).op);
+    return traced.is_inside && call != nullptr && call->definition->has_backward() && !is_replay(*call->definition);
+  });
+}
+
 /// Those of `arguments` that are not floating get zeros, as all do for such an output.
 Tensors jacobians_of(std::string_view op, const Tensor& output, const Tensors& arguments) {
   const Shape& shape = type_of(op, output).shape;
@@ -47,9 +58,9 @@ Tensors jacobians_of(std::string_view op, const Tensor& output, const Tensors& a
     results.push_back(zeros(joined(shape, argument.shape()), floating(argument.dtype())));
     if (argument.is_tracked()) columns += variables.emplace_back(argument).numel();
   }
-  if (!output.is_tracked()) return results;
-  const Tensors matrices =
-      column_cost * columns < output.numel() ? by_columns(output, variables) : by_rows(output, variables);
+  if (!output.is_tracked() || variables.empty()) return results;
+  const bool is_tall = column_cost * columns < output.numel() && !has_users_gradient(output, variables[0]);
+  const Tensors matrices = is_tall ? by_columns(output, variables) : by_rows(output, variables);
   auto matrix = matrices.begin();
   for (std::size_t i = 0; i < arguments.size(); ++i) {
     if (arguments[i].is_tracked()) results[i] = reshaped(*matrix++, results[i].shape());

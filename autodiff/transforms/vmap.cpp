@@ -24,8 +24,10 @@ Tensor unreadable(const Tensors&) {
 Tensor stand_in_for(const Batched& input) {
   const DType dtype = input.tensor.dtype();
   if (!input.has_batch_axis) return is_floating(dtype) ? tracked_alias(input.tensor) : input.tensor;
-  return make_node(prim::Call{formula<unreadable>("vmap"), Impl::automatic}, {input.example_shape(), dtype}, {},
-                   is_floating(dtype));
+  Tensor stand_in = make_node(prim::Call{formula<unreadable>("vmap"), Impl::automatic}, {input.example_shape(), dtype},
+                              {}, is_floating(dtype));
+  node_of(stand_in).is_abstract = true;
+  return stand_in;
 }
 
 class BatchRewriter {
@@ -63,7 +65,8 @@ class BatchRewriter {
                Image& image) const {
     const Node& node = node_of(traced.tensor);
     BatchedInputs inputs;
-    bool has_changed = false, varies = is_any_of<prim::Random>(node.op);
+    const auto* draw = std::get_if<prim::Random>(&node.op);
+    bool has_changed = false, varies = draw != nullptr && draw->drawn_at >= start_;
     for (const int input : traced.inputs) {
       const Batched& value = inputs.emplace_back(images[input]->value);
       has_changed |= &node_of(value.tensor) != &node_of(trace[input].tensor);
@@ -72,8 +75,7 @@ class BatchRewriter {
     }
     const bool is_leaf = is_any_of<prim::Leaf>(node.op);
     // A parameter that the function draws is one for all examples.
-    if ((!varies && !has_changed) || (is_leaf && node.is_tracked && !image.reads_inputs)) return;
-    if (is_leaf && varies) node.has_failed = true;
+    if ((!varies && !has_changed) || (is_kept_leaf(node) && !image.reads_inputs)) return;
     Tensor result;
     if (is_leaf) {
       result = inputs[0].tensor;

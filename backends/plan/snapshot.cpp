@@ -15,6 +15,10 @@ namespace {
 
 bool is_pending(const Node& node) { return !node.is_evaluated.load(std::memory_order_relaxed); }
 
+bool is_new_detach(const Node& node) {
+  return !node.is_tracked && !node.was_computed && is_any_of<prim::Leaf>(node.op);
+}
+
 template <class T>
 int append(std::vector<T>& list, T entry) {
   list.push_back(std::move(entry));
@@ -32,6 +36,7 @@ Snapshot::Snapshot(std::span<const Tensor> outputs, Backend backend) {
   const std::lock_guard lock(detail::graph_mutex());
   detail::walk(outputs, is_pending, [&](const Tensor& tensor) { add(tensor); });
   for (const Tensor& output : outputs) entries_[node_of(output).walk_position].is_stored = true;
+  if (has_new_detach_) cut_old_tapes();
   if (reads_again_) keep_what_is_read_again();
   key_.add(-1);
   for (int i = 0; i < static_cast<int>(entries_.size()); ++i) {
@@ -53,6 +58,7 @@ void Snapshot::add(const Tensor& tensor) {
     key_.add(entry.edge_count);
     // Stored, so that a parameter or a running statistic keeps no history.
     entry.is_stored = (node.is_tracked && is_any_of<prim::Leaf>(node.op)) || is_kept_leaf(node);
+    has_new_detach_ |= is_new_detach(node);
     for (const Tensor& tensor_read : node.inputs) {
       const Node& input = node_of(tensor_read);
       key_.add(edges_.emplace_back(input.walk_position));
@@ -81,6 +87,20 @@ int Snapshot::bind(const Primitive& op) {
   if (const auto* pad = std::get_if<prim::Pad>(&op)) return bind_offsets(pad->start);
   const auto* call = std::get_if<prim::Call>(&op);
   return call != nullptr && call->definition->has_host_kernel() ? append(supplies_.user_ops, call->definition) : -1;
+}
+
+// A recurrent state that is detached and carried into the next step would otherwise hold every earlier step's tape.
+void Snapshot::cut_old_tapes() {
+  constexpr std::int64_t most_state_bytes = 32 << 20;
+  std::vector<bool> is_on_old_tape;
+  for (Entry& entry : entries_) {
+    const Node& node = node_of(entry.tensor);
+    const bool reads_old_tape =
+        std::ranges::any_of(inputs_of(entry), [&](int input) -> bool { return is_on_old_tape[input]; });
+    entry.is_stored |= reads_old_tape && is_new_detach(node) && detail::bytes_of(node.type) <= most_state_bytes;
+    const bool has_history = node.is_tracked && !is_any_of<prim::Input, prim::Leaf>(node.op);
+    is_on_old_tape.push_back(has_history && (node.was_computed || reads_old_tape));
+  }
 }
 
 void Snapshot::keep_what_is_read_again() {

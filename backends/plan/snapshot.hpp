@@ -40,13 +40,14 @@ class Snapshot {
 
   void add(const Tensor& tensor);
   int bind(const Primitive& op);
+  void cut_old_tapes();
   void keep_what_is_read_again();
   std::span<const int> inputs_of(const Entry& entry) const;
 
   std::vector<Entry> entries_;
   std::vector<int> edges_;
   std::vector<int> stored_;
-  bool reads_again_ = false;
+  bool reads_again_ = false, has_new_detach_ = false;
   Key key_;
   Supplies supplies_;
 };

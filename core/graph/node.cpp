@@ -73,6 +73,7 @@ Node::Node(Primitive op, const TensorType& type, Tensors inputs, bool is_tracked
   std::int32_t deepest = 0;
   for (const Tensor& input : this->inputs) {
     deepest = std::max(deepest, node_of(input).depth.load(std::memory_order_relaxed));
+    is_abstract |= node_of(input).is_abstract;
   }
   depth.store(std::min(deepest + 1, suspicious_depth), std::memory_order_relaxed);
   if (deepest + 1 == suspicious_depth) warn_of_depth();

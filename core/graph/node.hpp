@@ -26,10 +26,13 @@ struct Node {
   const std::uint64_t sequence;
   /// Set once `result` is, after which `result` never changes.
   mutable std::atomic<bool> is_evaluated = false;
-  /// For a kept leaf: an evaluation of it has thrown, or any would. Its owner can then go back to the value before.
+  /// For a kept leaf: an evaluation of it has thrown. Its owner can then go back to the value before.
   mutable std::atomic<bool> has_failed = false;
   /// The longest chain of pending nodes that ends here.
   mutable std::atomic<std::int32_t> depth = 0;
+
+  /// Whether it is, or is made from, one of vmap's stand-ins for an example. It can never be evaluated then.
+  mutable bool is_abstract = false;
 
   // Guarded by graph_mutex().
   mutable Tensors inputs;

@@ -39,10 +39,12 @@ struct Iota {};
 /// Uniform on [0, 1): random_uniform(key, flat index).
 struct Random {
   std::uint64_t key;
+  /// next_sequence() when it was drawn. A copy of the node is still that draw.
+  std::uint64_t drawn_at = 0;
 };
 /// Its input's value, where the tape ends.
 struct Leaf {
-  /// If so, any evaluation that passes through it stores it, as it does a tracked leaf.
+  /// The value of a Parameter or a Buffer. Any evaluation that passes through it stores it, as it does a tracked leaf.
   bool is_kept = false;
 };
 /// Elementwise, over inputs of its own shape.

@@ -118,7 +118,8 @@ int main(int argc, char** argv) {
 
     const Tensors training = example::load_fashion_mnist(folder, "train", images);
     const Tensors testing = example::load_fashion_mnist(folder, "t10k", images);
-    io::save_image(picture, zeros({1, 1, 1, 1}));  // A file that cannot be written should not cost the training.
+    // A file that cannot be written should not cost the training.
+    if (!std::filesystem::is_regular_file(picture)) io::save_image(picture, zeros({1, 1, 1, 1}));
     manual_seed(seed);
     UNet network;
     std::cout << std::fixed << std::setprecision(4);

@@ -13,7 +13,7 @@ namespace {
 /// Beyond this, 1 is lost beside a number's square, even in f64.
 constexpr double dwarfs_one = 0x1p28;
 
-Tensor other_leg(const Tensor& x) { return sqrt((1 - x) * (1 + x)); }
+Tensor other_leg(const Tensor& x) { return sqrt(1 - x) * sqrt(1 + x); }
 Tensor arc_sine(const Tensor& x) { return atan2(x, other_leg(x)); }
 Tensor arc_cosine(const Tensor& x) { return atan2(other_leg(x), x); }
 

@@ -26,7 +26,7 @@ std::uint64_t next_key() { return random_bits(generator.seed, generator.draws++)
 Tensor uniform(std::string_view op, const Shape& shape, DType dtype) {
   const TensorType type = checked_type(op, shape, dtype);
   if (!is_floating(dtype)) fail(op, "expected f32 or f64, got {}", dtype);
-  return make_node(prim::Random{next_key()}, type);
+  return make_node(prim::Random{next_key(), next_sequence()}, type);
 }
 
 // Box and Muller's transform; 1 - u is never 0.

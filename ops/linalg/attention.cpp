@@ -44,6 +44,7 @@ Tensor attention(const Tensor& q, const Tensor& k, const Tensor& v, const Attent
   }
   const auto leading = [](const Shape& shape) { return part(shape, 0, rank_of(shape) - 2); };
   const Shape batch = broadcast_shapes(op, broadcast_shapes(op, leading(queries), leading(keys)), leading(values));
+  for (const std::int64_t last : {keys[-2], values[-1]}) check_shape(op, joined(batch, {queries[-2], last}));
   check_range(op, "a dropout", options.dropout, 0, 1);
   const double scale = options.scale.value_or(1 / std::sqrt(std::max(static_cast<double>(queries[-1]), 1.0)));
   if (!std::isfinite(scale)) fail(op, "expected a finite scale, got {}", scale);

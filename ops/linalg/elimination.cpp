@@ -71,6 +71,17 @@ Tensor expanded_determinant(const Tensor& x) {
   return at(0, 0) * minor(1, 1, 2) + at(0, 1) * minor(1, 2, 0) + at(0, 2) * minor(1, 0, 1);
 }
 
+// Large entries that are nearly equal would cancel in the expansion. Taking constant multiples of one row from the
+// others removes them first, and leaves the determinant the same function of the entries.
+Tensor last_determinant(const Tensor& x) {
+  if (x.size(row_axis) < largest_expanded) return expanded_determinant(x);
+  const Tensor row = pivot_position(head(x, column_axis), row_axis), swapped = swapped_to_front(x, row_axis, row);
+  const Tensor first = head(swapped, row_axis), others = tail(swapped, row_axis), pivot = head(first, column_axis);
+  const Tensor multiples = make_leaf(head(others, column_axis) / where(equal(pivot, 0), 1, pivot), false);
+  const Tensor value = expanded_determinant(concat({first, others - multiples * first}, row_axis));
+  return where(row > 0, -value, value);
+}
+
 // The pivot is the largest of all entries. So it is 0 only if the rest is all zeros, where the determinant is flat.
 Tensor determinant(const Tensors& inputs) {
   Tensor rest = inputs[0], product = constant(1, rest.dtype());
@@ -83,7 +94,7 @@ Tensor determinant(const Tensors& inputs) {
     product *= where(equal(row > 0, column > 0), pivot, -pivot);
     rest = eliminated(rest, where(equal(pivot, 0), 1, pivot));
   }
-  return product * expanded_determinant(rest);
+  return product * last_determinant(rest);
 }
 
 Shape batch_of_squares(std::string_view op, const Tensor& a) {

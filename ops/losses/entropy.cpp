@@ -76,8 +76,8 @@ Tensor cross_entropy(const Tensor& logits, const Tensor& labels, const CrossEntr
   const bool are_probabilities = is_floating(targets.dtype);
   const Shape label_shape = removed(scores.shape, axis);
   if (targets.dtype == DType::boolean || targets.shape != (are_probabilities ? scores.shape : label_shape)) {
-    fail(op, "expected integer labels {} or floating probabilities {}, got {} {}", label_shape, scores.shape,
-         targets.dtype, targets.shape);
+    fail(op, "expected integer labels {} or floating probabilities {}, got {} {}; the classes are on axis {}",
+         label_shape, scores.shape, targets.dtype, targets.shape, axis);
   }
   if (axis == 0) return cross_entropy(unsqueeze(logits, 0), unsqueeze(labels, 0), options);
   check_range(op, "a label_smoothing", options.label_smoothing, 0, 1);

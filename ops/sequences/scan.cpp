@@ -15,7 +15,11 @@ Tensor Scan::decompose(const Tensors& inputs) const {
   const Tensor& x = inputs[0];
   const std::int64_t length = x.size(1);
   if (length < 2) return x;
-  const auto combined = [&](const Tensor& a, const Tensor& b) { return multiplies ? a * b : a + b; };
+  const auto combined = [&](const Tensor& a, const Tensor& b) {
+    if (!multiplies) return a + b;
+    // The factors after a zero may overflow among themselves, which a running product never sees.
+    return is_floating(a.dtype()) ? where(is_nan(a) | is_nan(b), a * b, absorbing_multiply(a, b)) : a * b;
+  };
   const Tensor odd = decompose({combined(slice(x, 1, 0, length - 1, 2), slice(x, 1, 1, length, 2))});
   const Tensor with_odd = place(x, odd, {0, 1, 0}, {1, 2, 1}, false);
   if (length == 2) return with_odd;

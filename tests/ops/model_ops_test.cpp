@@ -182,6 +182,7 @@ TEST_CASE("the newer ops name themselves in their errors") {
       {"split:", [&] { split(x, 0); }},
       {"split:", [&] { split(x, {1, 1}, 1); }},
       {"split:", [&] { split(x, {3, -1}); }},
+      {"split:", [&] { split(x, {1}); }},
       {"chunk:", [&] { chunk(x, 0); }},
       {"roll:", [&] { roll(x, {1, 1}, 0); }},
       {"repeat:", [&] { repeat(x, 2); }},
@@ -219,6 +220,18 @@ TEST_CASE("the newer ops name themselves in their errors") {
       {"binary_cross_entropy_with_logits:", [&] { binary_cross_entropy_with_logits(x, x, {.pos_weight = ones(2)}); }},
   };
   for (const auto& [words, mistake] : mistakes) check_error(mistake, {words});
+}
+
+TEST_CASE("det keeps its digits for points far from the origin, prod its zero, and asin its slope at the ends") {
+  on_cpu_and_reference([] {
+    const Tensor points = tensor({1000.1, 1000.3, 1000.2, 1000.7, 1000.5, 1000.9, 1000.4, 1000.8, 1000.1}, {3, 3});
+    check_values(det(points), {140.146}, 2e-3);
+    check_values(det(tensor({1, 1, 1, 1, 1 + 0x1p-13, 1, 1, 1, 1 + 0x1p-13}, {3, 3})), {0x1p-26});
+    check_values(prod(concat({zeros(1), full(299, 2)})), {0});
+    check_values(cumprod(tensor({0, NAN, 1}, 3), 0), {0, NAN, NAN});
+    const Tensor ends = track(tensor({-1, 1}, 2));
+    check_values(grad(sum(asin(ends)), {ends})[0], {INFINITY, INFINITY});
+  });
 }
 
 }  // namespace

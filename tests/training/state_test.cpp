@@ -44,6 +44,36 @@ TEST_CASE("a step that throws, or a batch that is not finite, leaves the running
   check_close(norm.running_var, before.at("1.running_var"));
 }
 
+TEST_CASE("a failed update does not take an earlier one with it") {
+  const nn::BatchNorm norm(1);
+  const Tensor batch = tensor({1, 3}, {2, 1}), good = norm(batch), bad = norm(index_select(batch, 0, arange(3)));
+  eval({good});
+  check_error([&] { eval({bad}); }, {"index_select:"});
+  check_values(norm.running_mean, {0.2}, 1e-6);
+}
+
+TEST_CASE("a detached state carries no earlier step with it") {
+  const nn::GRU gru(2, 4);
+  Sgd sgd(gru.parameters());
+  const Tensor x = evaluated(randn({3, 2, 2}));
+  Tensor state;
+  const auto train = [&] {
+    for (int i = 0; i < 10; ++i) {
+      const nn::GRUResult result = gru(x, state);
+      sgd.step(mean(result.output));
+      state = detach(result.hidden);
+    }
+    return stats().live_bytes;
+  };
+  const std::int64_t live = train();
+  CHECK(train() == live);
+}
+
+TEST_CASE("Sequential registers a layer that it gets by reference") {
+  const nn::Linear layer(1, 1);
+  CHECK(nn::Sequential(relu, std::cref(layer)).state().contains("1.bias"));
+}
+
 struct Counter : nn::Module {
   nn::Buffer count = add("count", nn::Buffer(zeros(2, DType::i32)));
   nn::Linear head = add("head", nn::Linear(2, 3));
@@ -141,8 +171,12 @@ TEST_CASE("a group follows the optimiser's rate unless it has its own, and a sch
   const std::int64_t plans = stats().plans_built;
   sgd.step(a + b + c);
   CHECK(stats().plans_built == plans);
-  CHECK(sgd.learning_rate(following) == 0.125);
-  CHECK(sgd.learning_rate(own) == 0.25);
+  CHECK(sgd.scheduled_learning_rate(following) == 0.125);
+  CHECK(sgd.scheduled_learning_rate(own) == 0.25);
+  NamedTensors state = sgd.state();
+  state.erase("group.2.learning_rate");
+  sgd.load_state(state);
+  CHECK(sgd.learning_rate(own) == 2);
   check_values(concat({a, b, c}), {-0.75, -0.75, -2.5});
   check_error([&] { sgd.add_group({b}); }, {"add_group:", "once"});
   check_error([&] { sgd.set_group_learning_rate(3, 1); }, {"set_group_learning_rate:", "group"});

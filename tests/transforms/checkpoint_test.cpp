@@ -49,6 +49,18 @@ TEST_CASE("checkpoint composes with vmap and jacobian") {
   check_all_close(jacobian(checkpoint(f), {select(x, 0, 0)}), jacobian(f, {select(x, 0, 0)}), 1e-12);
 }
 
+TEST_CASE("a replayed draw is mapped only if its original is") {
+  Tensor dropped;
+  const Function f = checkpoint([&](const Tensors& in) { return dropped = dropout(in[0], 0.5); });
+  const Tensor matrix = jacobian(f, {ones(40)})[0];
+  check_close(matrix, eye(40, 40) * dropped);
+  const Tensor both = vmap([&](const Tensors& in) {
+    const Tensor y = f(in);
+    return stack({y, grad(sum(y), in)[0]});
+  })({ones({3, 40})});
+  check_close(select(both, 1, 1), select(both, 1, 0));
+}
+
 TEST_CASE("BatchNorm in a checkpoint updates once") {
   const nn::BatchNorm layer(1);
   const Tensor y = checkpoint([&](const Tensors& in) { return layer(in[0]); })({tensor({1, 3}, {2, 1})});
@@ -73,7 +85,6 @@ TEST_CASE("64 convolution blocks in 8 checkpoints take at most a third of the me
       for (const Parameter& parameter : branch.parameters()) parameters.push_back(parameter);
     }
   }
-  eval(Tensors(parameters.begin(), parameters.end()));
   const Tensor image = evaluated(randn({4, 8, 64, 64}));
   const auto gradients = [&](bool is_checkpointed) {
     Tensor x = image;
@@ -84,7 +95,8 @@ TEST_CASE("64 convolution blocks in 8 checkpoints take at most a third of the me
     return grad(mean(square(x)), parameters);
   };
   const Tensors plain = gradients(false), replayed = gradients(true);
-  const std::int64_t held = cost_of(plain).peak_bytes, saved = cost_of(replayed).peak_bytes;
+  // The replay goes first, while the parameters are still to be drawn, as they are in a first step.
+  const std::int64_t saved = cost_of(replayed).peak_bytes, held = cost_of(plain).peak_bytes;
   CHECK(3 * saved <= held);
   check_close(replayed[0], plain[0], 1e-3);
 }

@@ -175,5 +175,41 @@ TEST_CASE("a jacobian has zeros for what has no effect, and a tall one takes lit
   check_close(sum(tall, {4, 5, 6}), jvp(warp, {theta}, {ones_like(theta)}), 1e-5);
 }
 
+TEST_CASE("under vmap a tracked draw is each example's own, and a layer that is made there is shared") {
+  const Tensor draws = vmap([](const Tensors&) {
+    const Tensor draw = rand(2);
+    return stack({draw, track(draw), nn::Linear(1, 2).bias});
+  })({ones(3)});
+  check_close(select(draws, 1, 1), select(draws, 1, 0));
+  check_values(diff(select(draws, 1, 2), 0), {0, 0, 0, 0});
+}
+
+TEST_CASE("vmap leaves nothing that it maps in a buffer or a parameter") {
+  nn::BatchNorm layer(1);
+  const Tensor batch = tensor({1, 3}, {2, 1}), plain = layer(batch);
+  const auto map = [&](const Function& f) { return vmap(f)({stack({batch, batch})}); };
+  eval({plain, map([&](const Tensors& x) {
+          for (int i = 0; i < 40; ++i) layer(x[0]);
+          return x[0];
+        })});
+  check_error([&] { map([&](const Tensors& x) { return layer(x[0]) + ones({3, 3}); }); }, {"operator+"});
+  const Function assigns = [&](const Tensors& x) {
+    layer.running_mean.assign(mean(x[0], 0));
+    return x[0];
+  };
+  check_error([&] { map(assigns); }, {"assign:", "vmap"});
+  check_values(layer.running_mean, {0.2}, 1e-6);
+  check_values(layer.num_batches_tracked, {1});
+}
+
+TEST_CASE("a jacobian of any height follows a custom gradient that is not linear") {
+  const CustomOp clipped({.name = "clipped",
+                          .composed = [](const Tensors& x) { return x[0] * 1; },
+                          .backward = [](const Tensors&, const Tensor& g) { return Tensors{clamp(g, -0.5, 0.5)}; }});
+  for (const int size : {2, 20})
+    check_close(jacobian([&](const Tensors& x) { return clipped({expand(x[0], size)}); }, {ones({})})[0],
+                full(size, 0.5));
+}
+
 }  // namespace
 }  // namespace weft::test

@@ -96,7 +96,7 @@ class Sequential : public Module {
   explicit Sequential(const Steps&... steps) {
     (append(steps), ...);
   }
-  /// Shares the steps, those appended later too.
+  /// Shares the steps, those appended later too. To nest one Sequential alone, append it to an empty one.
   Sequential(const Sequential&) = default;
   /// Shares the other's steps from now on.
   Sequential& operator=(const Sequential&) = default;
@@ -104,7 +104,7 @@ class Sequential : public Module {
   /// Adds a step at the end. A layer is registered; one that a lambda has captured is not.
   template <std::invocable<const Tensor&> Step>
   void append(const Step& step) {
-    if constexpr (std::derived_from<Step, Module>) add(std::to_string(size()), step);
+    if constexpr (std::convertible_to<const Step&, const Module&>) add<Module>(std::to_string(size()), step);
     append_function(step);
   }
   /// The number of steps.

@@ -58,7 +58,7 @@ namespace detail {
 Tensors leaves_of(const Parameters& parameters);
 }
 
-/// Gradients with respect to the parameters' current values; a frozen one gets zeros.
+/// Gradients with respect to the current values of a list of Parameters, in which a frozen one gets zeros.
 /// A template, so that grad(loss, {p}) stays unambiguous.
 template <std::same_as<Parameters> P>
 Tensors grad(const Tensor& scalar, const P& parameters) {
@@ -112,8 +112,10 @@ class Optimizer {
   void set_group_learning_rate(int group, double rate);
   /// Scales every group's rate from now on. An empty schedule takes it away.
   void set_schedule(RateSchedule schedule);
-  /// The rate that the next step will give a group, with the schedule's factor.
+  /// A group's rate, as it was set.
   double learning_rate(int group = 0) const;
+  /// That times the schedule's factor for the next step.
+  double scheduled_learning_rate(int group = 0) const;
   /// How many steps were taken.
   std::int64_t steps() const;
   /// How many more were not, since this optimiser was made, because of skip_non_finite.
@@ -190,8 +192,8 @@ class MovingAverage {
   void update();
   /// The averages, one for each parameter.
   Tensors values() const;
-  /// Gives the parameters their averages, to evaluate or save the model. The next call gives them their own values
-  /// back.
+  /// Gives the parameters their averages, to evaluate or save the model.
+  /// The next call gives them their own values back, and so undoes any step in between.
   void swap();
   /// The count of updates, and the averages.
   NamedTensors state() const;

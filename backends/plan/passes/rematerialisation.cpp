@@ -30,11 +30,10 @@ Needs find_needs(const Graph& graph, const Schedule& schedule) {
   return needs;
 }
 
-/// The values whose buffers only kernels need, and only to read them.
+/// The values that own their buffers, and that nothing updates in place.
 std::vector<bool> find_only_read(const Graph& graph, const Schedule& schedule) {
   std::vector<bool> is_only_read(graph.values.size());
   for (int id = 0; id < graph.size(); ++id) is_only_read[id] = schedule.storage[id] == id;
-  for (const int output : graph.outputs) is_only_read[schedule.storage[output]] = false;
   for (const Kernel& kernel : schedule.kernels) {
     for (const int output : kernel.outputs) {
       if (schedule.storage[output] != output) is_only_read[schedule.storage[output]] = false;
@@ -142,6 +141,7 @@ class Remaker {
     const int value = kernel.outputs[store.buffer];
     const int64_t bytes = detail::bytes_of(graph_[value].type);
     if (bytes < least_remade_bytes || is_source_[value] || !is_only_read_[value]) return;
+    if (needs_[value].empty() || needs_[value].back() == std::ssize(schedule_.kernels)) return;  // An output stays.
     // Only what stays in memory for a product or a native kernel: fusion has weighed the other readers.
     const auto late = std::ranges::upper_bound(needs_[value], peak_);
     if (late == needs_[value].begin() || late == needs_[value].end() || late[-1] == peak_ ||

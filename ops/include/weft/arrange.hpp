@@ -63,6 +63,10 @@ Tensor index_select(const Tensor& x, int axis, const Tensor& index);
 Tensors split(const Tensor& x, std::int64_t size, int axis = 0);
 /// Pieces of these sizes, which must add up to the axis's.
 Tensors split(const Tensor& x, const std::vector<std::int64_t>& sizes, int axis = 0);
+/// The same, so that {n} is a list of one size.
+inline Tensors split(const Tensor& x, std::initializer_list<std::int64_t> sizes, int axis = 0) {
+  return split(x, std::vector(sizes), axis);
+}
 /// At most `count` pieces of equal size; the last may be shorter.
 Tensors chunk(const Tensor& x, std::int64_t count, int axis = 0);
 /// Moves the elements by a shift for each of the axes; what leaves at one end enters at the other.

@@ -13,9 +13,9 @@ namespace weft {
 Tensor einsum(std::string_view equation, const Tensors& tensors);
 
 /// The x for which a x = b, with a [..., n, n] and b [..., n, k]; the leading axes broadcast. A b of shape [n], or of
-/// a's shape without its last axis, holds vectors. Integers give f32. A singular matrix throws when evaluated.
+/// a's shape without its last axis, holds vectors. Integers give f32. A pivot of exactly 0 throws when evaluated.
 Tensor solve(const Tensor& a, const Tensor& b);
-/// The inverses of [..., n, n]. A singular matrix throws when evaluated.
+/// The inverses of [..., n, n]. A pivot of exactly 0 throws when evaluated.
 Tensor inverse(const Tensor& a);
 /// [..., n, n] -> [...]: the determinants, with the right gradient at a singular matrix too.
 Tensor det(const Tensor& a);
