@@ -41,6 +41,7 @@ TEST_CASE("long scans and sorts agree with the standard library, in one kernel o
   on_cpu_and_reference([&] {
     check_values(cumsum(x, 0), sums);
     check_values(argsort(x), order);
+    for (const int k : {20, 200}) check_values(topk(x, k, 0, false).indices, {order.begin(), order.begin() + k});
   });
   CHECK(cumsum(x, 0).dtype() == DType::i64);
   CHECK(cost_of({argsort(x)}).kernels == 1);

@@ -29,6 +29,10 @@ std::uint64_t key_of(T value) {
 }
 
 void order_first(std::span<Entry> entries, std::int64_t count) {
+  // A small heap turns most entries away with one comparison.
+  constexpr std::int64_t largest_heap = 32;
+  if (count <= largest_heap && count < std::ssize(entries) / 4)
+    return std::partial_sort(entries.begin(), entries.begin() + count, entries.end());
   std::nth_element(entries.begin(), entries.begin() + count, entries.end());
   std::sort(entries.begin(), entries.begin() + count);
 }
