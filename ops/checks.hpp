@@ -2,10 +2,12 @@
 // check_shape and checked_axis, which core needs too, come with core/graph/types.hpp.
 #pragma once
 
+#include <functional>
 #include <string_view>
 
 #include <weft/resize.hpp>
 
+#include "core/error.hpp"
 #include "core/graph/types.hpp"
 #include "ops/image_shape.hpp"
 
@@ -26,6 +28,11 @@ void check_range(std::string_view op, const char* role, double value, double low
 void check_amount(std::string_view op, const char* name, double value);
 /// An option with one entry for all of `rank` spatial axes, or one for each, as the latter.
 Shape per_axis(std::string_view op, const char* name, const Shape& values, int rank, std::int64_t lowest);
+
+template <class Signature>
+void check_function(std::string_view op, const std::function<Signature>& function) {
+  if (!function) fail(op, "expected a function, got an empty one");
+}
 
 TensorType checked_type(std::string_view op, const Shape& shape, DType dtype);
 /// The shape of a tensor that must be f32 or f64.

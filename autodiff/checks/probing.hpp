@@ -10,6 +10,7 @@
 #include "core/error.hpp"
 #include "core/graph/node.hpp"
 #include "core/graph/random.hpp"
+#include "ops/checks.hpp"
 
 namespace weft::detail {
 
@@ -25,7 +26,7 @@ inline std::vector<double> fixed_weights(std::int64_t count, std::uint64_t key) 
 }
 
 inline Tensor run_function(std::string_view op, const Function& f, const Tensors& inputs) {
-  if (!f) fail(op, "expected a function, got an empty one");
+  check_function(op, f);
   Tensor output = f(inputs);
   if (!holds_value(output)) fail(op, "expected the function to return a tensor, got one that holds nothing");
   return output;

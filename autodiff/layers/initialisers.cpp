@@ -7,12 +7,14 @@
 #include <weft/arrange.hpp>
 #include <weft/creation.hpp>
 
+#include "autodiff/training/parameter.hpp"
 #include "ops/primitives.hpp"
 
 namespace weft::nn::init {
 namespace {
 
 using detail::fail;
+using detail::from_doubles;
 
 struct Fans {
   double in, out;
@@ -48,12 +50,6 @@ void check_normal(std::string_view op, double mean, double deviation) {
   detail::check_amount(op, "deviation", deviation);
 }
 
-/// Converts here, since not every device has f64.
-Tensor in_dtype(const std::vector<double>& values, const Shape& shape, DType dtype) {
-  return detail::visit_floating(
-      dtype, [&]<class T>(T) { return from_data(std::vector<T>(values.begin(), values.end()), shape); });
-}
-
 }  // namespace
 
 void constant(const Parameter& parameter, double value) { Parameter(parameter).assign(full_like(parameter, value)); }
@@ -87,7 +83,7 @@ void trunc_normal(const Parameter& parameter, double mean, double deviation, dou
       if (value >= low && value <= high && std::ssize(values) < count) values.push_back(value);
     }
   }
-  Parameter(parameter).assign(in_dtype(values, parameter.shape(), parameter.dtype()));
+  Parameter(parameter).assign(from_doubles(values, parameter.shape(), parameter.dtype()));
 }
 
 void xavier_uniform(const Parameter& weight, double gain) {
@@ -120,7 +116,7 @@ void orthogonal(const Parameter& weight, double gain) {
     const double size = std::sqrt(std::transform_reduce(own, own + length, own, 0.0));
     for (std::int64_t k = 0; k < length; ++k) own[k] /= size;
   }
-  const Tensor matrix = in_dtype(vectors, {count, length}, weight.dtype()) * gain;
+  const Tensor matrix = from_doubles(vectors, {count, length}, weight.dtype()) * gain;
   Parameter(weight).assign(reshape(rows > columns ? transpose(matrix) : matrix, weight.shape()));
 }
 

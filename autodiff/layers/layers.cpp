@@ -121,7 +121,7 @@ Dropout::Dropout(double probability) : probability_(probability) {
 Tensor Dropout::operator()(const Tensor& x) const { return dropout(x, is_training() ? probability_ : 0); }
 
 void Sequential::append_function(Function step) {
-  if (!step) fail("Sequential", "expected a function, got an empty one");
+  check_function("Sequential", step);
   steps_->push_back(std::move(step));
 }
 

@@ -101,14 +101,13 @@ Tensor map_gradient(Opcode opcode, const Tensor& out, const Tensors& in, int i, 
 
 // A gradient Call's decomposition: differentiates the decomposition of the Call that it came from.
 Tensor derive(const prim::Call& call, const Tensors& inputs) {
-  if (call.wrt.empty()) return call.definition->decompose(inputs);
   prim::Call inner = call;
   inner.wrt.pop_back();
   Tensors arguments(inputs.begin(), inputs.end() - 1);
   // A node of its own, or an op that gets one tensor twice would count it twice.
   Tensor& variable = arguments[call.wrt.back()];
   variable = tracked_alias(variable);
-  return vjp(derive(inner, arguments), {variable}, inputs.back())[0];
+  return vjp(inner.decompose(arguments), {variable}, inputs.back())[0];
 }
 
 // One case for each primitive. Those that can add into the running gradient do, to spare a buffer of zeros.

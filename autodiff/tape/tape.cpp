@@ -159,7 +159,7 @@ Tensors vjp(const Tensor& output, const Tensors& inputs, const Tensor& cotangent
 
 // A vjp is linear in its cotangent, and the gradient of that linear map is the jvp.
 Tensor jvp(const Function& f, const Tensors& inputs, const Tensors& tangents) {
-  if (!f) fail("jvp", "expected a function, got an empty one");
+  check_function("jvp", f);
   if (tangents.size() != inputs.size()) fail("jvp", "expected {} tangents, got {}", inputs.size(), tangents.size());
   Tensors arguments = inputs;
   Tensors variables;

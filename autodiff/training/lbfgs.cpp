@@ -52,10 +52,7 @@ class Objective {
     for (Parameter& parameter : parameters_) {
       const auto count = static_cast<std::size_t>(numel(parameter.shape()));
       const std::span own = std::exchange(rest, rest.subspan(count)).first(count);
-      if (parameter.is_frozen()) continue;
-      visit_floating(parameter.dtype(), [&]<class T>(T) {
-        parameter.assign(from_data(std::vector<T>(own.begin(), own.end()), parameter.shape()));
-      });
+      if (!parameter.is_frozen()) parameter.assign(from_doubles(own, parameter.shape(), parameter.dtype()));
     }
   }
 
@@ -157,7 +154,7 @@ LBFGS::LBFGS(Parameters parameters, const LBFGSOptions& options) {
 }
 
 Tensor LBFGS::step(const std::function<Tensor()>& loss) try {
-  if (!loss) fail(lbfgs_op, "expected a function, got an empty one");
+  check_function(lbfgs_op, loss);
   Objective objective(state_->parameters, loss);
   const Objective::Sample first = objective.finite_sample();
   const Tensors start = leaves_of(state_->parameters);

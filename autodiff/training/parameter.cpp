@@ -4,6 +4,8 @@
 #include <map>
 #include <utility>
 
+#include <weft/creation.hpp>
+
 #include "ops/primitives.hpp"
 
 namespace weft {
@@ -25,6 +27,11 @@ Tensor detail::slot_leaf(std::string_view op, const Tensor& value, bool is_track
   if (node.is_abstract)
     fail(op, "expected a value to keep, got one that vmap maps; return it from the function instead");
   return node.is_evaluated ? make_leaf(value, is_tracked) : make_node(prim::Leaf{true}, node.type, {value}, is_tracked);
+}
+
+Tensor detail::from_doubles(std::span<const double> values, const Shape& shape, DType dtype) {
+  return visit_floating(dtype,
+                        [&]<class T>(T) { return from_data(std::vector<T>(values.begin(), values.end()), shape); });
 }
 
 struct Parameter::Slot {

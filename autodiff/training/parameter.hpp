@@ -17,6 +17,9 @@ struct ParameterAccess {
 /// `value`, as a Parameter or a Buffer holds it: a kept leaf.
 Tensor slot_leaf(std::string_view op, const Tensor& value, bool is_tracked);
 
+/// In a floating dtype. It converts on the host, since not every device has f64.
+Tensor from_doubles(std::span<const double> values, const Shape& shape, DType dtype);
+
 /// Throws unless there is at least one, and none twice.
 void check_distinct(std::string_view op, const Parameters& parameters);
 /// grad, which throws if no gradient reaches any of them.

@@ -24,9 +24,8 @@ class MappedCall final : public Definition {
   std::string name() const override { return name_of(inner_); }
 
   Tensor decompose(const Tensors& inputs) const override {
-    return map_over_batch(size_, batched(inputs), [&](const Tensors& example) {
-      return Tensors{inner_.wrt.empty() ? inner_.definition->decompose(example) : inner_.derive(inner_, example)};
-    })[0];
+    return map_over_batch(size_, batched(inputs),
+                          [&](const Tensors& example) { return Tensors{inner_.decompose(example)}; })[0];
   }
 
   void add_options(Key& key) const override {

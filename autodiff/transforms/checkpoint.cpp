@@ -18,9 +18,7 @@ using namespace detail;
 namespace {
 
 /// Data, a parameter, or a running statistic: none is an intermediate.
-bool is_stored_anyway(const Node& node) {
-  return is_any_of<prim::Input>(node.op) || is_kept_leaf(node) || (node.is_tracked && is_any_of<prim::Leaf>(node.op));
-}
+bool is_stored_anyway(const Node& node) { return is_any_of<prim::Input>(node.op) || is_stored_leaf(node); }
 
 /// The barrier: x, chosen from x and x by the cotangent. The planner cannot tell that what follows is the forward pass
 /// again, and cannot run it before the backward pass has come this far.
@@ -74,7 +72,7 @@ Tensors Replay::backward(const Tensors& inputs, const Tensor& cotangent) const {
 }
 
 Function checkpoint(Function f) {
-  if (!f) fail("checkpoint", "expected a function, got an empty one");
+  check_function("checkpoint", f);
   return [f = std::move(f)](const Tensors& arguments) {
     std::unordered_set<const Node*> given;
     for (const Tensor& argument : arguments) given.insert(&node_of("checkpoint", argument));

@@ -69,7 +69,7 @@ Tensors jacobians_of(std::string_view op, const Tensor& output, const Tensors& a
 }
 
 Tensors as_variables(std::string_view op, const Function& f, Tensors inputs) {
-  if (!f) fail(op, "expected a function, got an empty one");
+  check_function(op, f);
   for (Tensor& input : inputs) {
     if (is_floating(type_of(op, input).dtype)) input = tracked_alias(input);
   }

@@ -148,14 +148,14 @@ Tensors detail::map_over_batch(std::int64_t size, const BatchedInputs& inputs,
 }
 
 Function vmap(Function f) {
-  if (!f) fail("vmap", "expected a function, got an empty one");
+  check_function("vmap", f);
   return [f = std::move(f)](const Tensors& inputs) {
     return mapped(f, inputs, std::vector<std::optional<int>>(inputs.size(), 0));
   };
 }
 
 Function vmap(Function f, std::vector<std::optional<int>> axes) {
-  if (!f) fail("vmap", "expected a function, got an empty one");
+  check_function("vmap", f);
   return [f = std::move(f), axes = std::move(axes)](const Tensors& inputs) { return mapped(f, inputs, axes); };
 }
 

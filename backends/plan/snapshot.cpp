@@ -57,7 +57,7 @@ void Snapshot::add(const Tensor& tensor) {
     add_to_key(key_, node.op, entry.binding >= 0);
     key_.add(entry.edge_count);
     // Stored, so that a parameter or a running statistic keeps no history.
-    entry.is_stored = (node.is_tracked && is_any_of<prim::Leaf>(node.op)) || is_kept_leaf(node);
+    entry.is_stored = is_stored_leaf(node);
     has_new_detach_ |= is_new_detach(node);
     for (const Tensor& tensor_read : node.inputs) {
       const Node& input = node_of(tensor_read);

@@ -70,6 +70,11 @@ inline bool is_kept_leaf(const Node& node) {
   return leaf != nullptr && leaf->is_kept;
 }
 
+/// Whether any evaluation that passes through it stores it.
+inline bool is_stored_leaf(const Node& node) {
+  return is_kept_leaf(node) || (node.is_tracked && is_any_of<prim::Leaf>(node.op));
+}
+
 /// A node that is tracked if it is floating and an input is tracked. Checks nothing.
 Tensor make_node(Primitive op, const TensorType& type, Tensors inputs = {});
 Tensor make_node(Primitive op, const TensorType& type, Tensors inputs, bool is_tracked);

@@ -107,6 +107,10 @@ struct Call {
   Impl impl;
   std::vector<int> wrt = {};
   Derivation derive = nullptr;
+
+  Tensor decompose(const Tensors& inputs) const {
+    return wrt.empty() ? definition->decompose(inputs) : derive(*this, inputs);
+  }
 };
 
 }  // namespace prim

@@ -16,7 +16,7 @@ Tensor Convolution::decompose(const Tensors& inputs) const {
   return reshape(products, joined({image.size(0), weight.size(0)}, windows.shape(&WindowAxis::count)));
 }
 
-void Convolution::add_options(Key& key) const {
+void ConvolutionBase::add_options(Key& key) const {
   windows.add_to(key);
   key.add(groups, allows_winograd);
 }

@@ -18,11 +18,6 @@ Tensor TransposedConvolution::decompose(const Tensors& inputs) const {
               {joined({batch, groups * weight.size(1)}, windows.shape(&WindowAxis::size)), image.dtype()});
 }
 
-void TransposedConvolution::add_options(Key& key) const {
-  windows.add_to(key);
-  key.add(groups, allows_winograd);
-}
-
 }  // namespace weft::detail
 
 namespace weft {

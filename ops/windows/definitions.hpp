@@ -36,13 +36,11 @@ struct Fold final : Definition {
   Layout layout;
 };
 
-/// Inputs (image [N, C, *size], weight [F, C / groups, *window]) -> [N, F, *count], all i64, all f32 or all f64.
-struct Convolution final : Definition {
-  Convolution(const Windows& windows, std::int64_t groups, bool allows_winograd)
+/// What a convolution and its adjoint share.
+struct ConvolutionBase : Definition {
+  ConvolutionBase(const Windows& windows, std::int64_t groups, bool allows_winograd)
       : windows(windows), groups(groups), allows_winograd(allows_winograd) {}
 
-  std::string name() const override { return "conv"; }
-  Tensor decompose(const Tensors& inputs) const override;
   void add_options(Key& key) const override;
 
   Windows windows;
@@ -50,18 +48,18 @@ struct Convolution final : Definition {
   bool allows_winograd;
 };
 
-/// Inputs (image [N, F, *count], weight) -> [N, C, *size], in f32 or f64: the image's gradient of a Convolution.
-struct TransposedConvolution final : Definition {
-  TransposedConvolution(const Windows& windows, std::int64_t groups, bool allows_winograd)
-      : windows(windows), groups(groups), allows_winograd(allows_winograd) {}
+/// Inputs (image [N, C, *size], weight [F, C / groups, *window]) -> [N, F, *count], all i64, all f32 or all f64.
+struct Convolution final : ConvolutionBase {
+  using ConvolutionBase::ConvolutionBase;
+  std::string name() const override { return "conv"; }
+  Tensor decompose(const Tensors& inputs) const override;
+};
 
+/// Inputs (image [N, F, *count], weight) -> [N, C, *size], in f32 or f64: the image's gradient of a Convolution.
+struct TransposedConvolution final : ConvolutionBase {
+  using ConvolutionBase::ConvolutionBase;
   std::string name() const override { return "conv_transpose"; }
   Tensor decompose(const Tensors& inputs) const override;
-  void add_options(Key& key) const override;
-
-  Windows windows;
-  std::int64_t groups;
-  bool allows_winograd;
 };
 
 /// [N, C, *size] -> [N, C, *count] in any dtype: each window's first NaN, or else its first maximum. There is no

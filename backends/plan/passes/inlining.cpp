@@ -60,7 +60,7 @@ class Inliner {
       placeholders.push_back(detail::make_node(prim::Input{}, graph_[input].type));
       ids[&node_of(placeholders.back())] = input;
     }
-    const Tensor result = call.wrt.empty() ? call.definition->decompose(placeholders) : call.derive(call, placeholders);
+    const Tensor result = call.decompose(placeholders);
     if (const TensorType& type = detail::type_of(result); type != value.type) {
       detail::fail(detail::name_of(value.op), "expected a decomposition of {} {}, got {} {}", value.type.dtype,
                    value.type.shape, type.dtype, type.shape);
