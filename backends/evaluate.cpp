@@ -37,6 +37,9 @@ auto with_snapshot(const char* op, const Tensors& outputs, const Action& action)
   for (const Tensor& output : outputs) detail::node_of(op, output);
   const Backend backend = detail::current_backend();
   const plan::Device& device = device_of(backend);
+  // The ops of a decomposition are the planner's work, not the program's.
+  const detail::OriginScope scope({.op = op});
+  const detail::Timer timer(detail::Phase::planning);
   try {
     return action(plan::Snapshot(outputs, backend), device);
   } catch (const std::bad_alloc&) {
@@ -59,9 +62,13 @@ Backend detail::current_backend() {
 void eval(const Tensors& outputs) {
   if (std::ranges::all_of(outputs, [](const Tensor& x) { return detail::node_of("eval", x).is_evaluated.load(); }))
     return;
-  with_snapshot("eval", outputs, [](const plan::Snapshot& snapshot, const plan::Device& device) {
+  with_snapshot("eval", outputs, [&](const plan::Snapshot& snapshot, const plan::Device& device) {
     try {
-      snapshot.publish(plan::run_plan(*plan::find_plan(snapshot, device), snapshot.supplies(), device));
+      const auto found = plan::find_plan(snapshot, device);
+      const auto notes = detail::is_profiling() ? plan::notes_for(*found, snapshot, device) : nullptr;
+      std::vector<detail::BufferPtr> results = plan::run_plan(*found, snapshot.supplies(), device, notes.get());
+      if (detail::finds_nan()) snapshot.check_for_nan(outputs, results);
+      snapshot.publish(std::move(results));
     } catch (...) {
       snapshot.report_failure();
       throw;

@@ -1,5 +1,4 @@
 find_package(CLI11 REQUIRED)
-find_package(nlohmann_json REQUIRED)
 
 add_library(weft_example_support STATIC support/montage.cpp support/progress.cpp)
 weft_target(weft_example_support)
@@ -40,7 +39,7 @@ foreach(model train_stn classify_photo train_unet train_gpt)
 endforeach()
 
 # Each is built under its name without the number. All programs land in this folder's own build folder.
-foreach(lesson 1_lazy_graphs 2_gradient_check 3_composite_sampler 4_custom_op 5_draw_modes)
+foreach(lesson 1_lazy_graphs 2_gradient_check 3_composite_sampler 4_custom_op 5_draw_modes 6_fused_kernel)
   string(REGEX REPLACE "^[0-9]+_" "" name ${lesson})
   weft_example(${name} lessons/${lesson}.cpp)
 endforeach()

@@ -40,6 +40,7 @@ Tensor on_first(const Tensors& inputs) {
 /// A formula of one tensor, in floating point, that keeps its shape.
 template <Tensor (*Body)(const Tensor&)>
 Tensor elementwise_formula(const char* name, const Tensor& x) {
+  const OpScope scope(name);
   const Tensor real = as_floating(name, x);
   return call(formula<on_first<Body>>(name), {real}, type_of(real));
 }

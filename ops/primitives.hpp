@@ -50,6 +50,9 @@ Tensor take(const Tensor& source, int axis, const Tensor& index, const IndexChec
 Tensor add_at(const Tensor& base, int axis, const Tensor& index, const Tensor& values,
               const IndexCheck* check = trusted);
 
+/// While set, the ops that this thread calls are composed, whatever their Impl.
+inline constinit thread_local bool composes_every_call = false;
+
 /// A Call. `type` is what the definition's decomposition gives for these inputs. Checks the shape and `impl`.
 Tensor call(DefinitionPtr definition, Tensors inputs, const TensorType& type, Impl impl = Impl::automatic);
 

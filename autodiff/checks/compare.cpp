@@ -1,17 +1,16 @@
 #include <algorithm>
 #include <chrono>
-#include <cmath>
 #include <iomanip>
-#include <limits>
 #include <ostream>
 #include <sstream>
 
 #include <weft/autodiff.hpp>
 #include <weft/compare.hpp>
-#include <weft/creation.hpp>
 #include <weft/elementwise.hpp>
+#include <weft/profile.hpp>
 
 #include "autodiff/checks/probing.hpp"
+#include "autodiff/checks/verdict.hpp"
 #include "core/graph/evaluation.hpp"
 
 namespace weft {
@@ -27,16 +26,6 @@ double median(std::vector<double> samples) {
   return (samples[(samples.size() - 1) / 2] + samples[samples.size() / 2]) / 2;
 }
 
-double largest_difference(const Tensor& first, const Tensor& second) {
-  const std::vector<double> a = first.to_vector<double>(), b = second.to_vector<double>();
-  double largest = 0;
-  for (std::size_t i = 0; i < a.size(); ++i) {
-    if (std::isnan(a[i]) != std::isnan(b[i])) return std::numeric_limits<double>::infinity();
-    if (a[i] != b[i] && !std::isnan(a[i])) largest = std::max(largest, std::abs(a[i] - b[i]));
-  }
-  return largest;
-}
-
 /// One of the two functions, on its backend.
 class Contender {
  public:
@@ -50,25 +39,27 @@ class Contender {
     const BackendScope scope(backend_);
     const Tensor output = run_function(compare_op, f_, inputs_);
     shape_ = output.shape();
-    if (backward_) {
-      cotangent_ = cast(from_data(fixed_weights(output.numel(), 0), shape_), floating(output.dtype()));
-      eval({cotangent_});
-    }
+    if (backward_) cotangent_ = fixed_cotangent(output, 0);
   }
 
   const Shape& shape() const { return shape_; }
 
-  /// Builds the plans and fills the caches, then counts. Gives the output and any gradients.
-  Tensors run_counted() {
+  /// Builds the plans and fills the caches, then counts.
+  Outcome run_counted() {
     run(false);
     run(backward_);
     reset_peak_bytes();
     const Stats before = stats();
-    Tensors results = run(backward_);
+    const Tensors results = run(backward_);
     const Stats after = stats();
     kernels_ = after.kernels - before.kernels;
     peak_bytes_ = after.peak_bytes - before.live_bytes;
-    return results;
+    Outcome outcome = {{results[0]}, Tensors(backward_ ? inputs_.size() : 0)};
+    auto next = results.begin() + 1;
+    for (std::size_t i = 0; i < outcome.gradients.size(); ++i) {
+      if (inputs_[i].is_tracked()) outcome.gradients[i] = *next++;
+    }
+    return outcome;
   }
 
   void run_timed() {
@@ -110,6 +101,8 @@ Comparison compare(const Function& first, const Function& second, const Tensors&
                    const CompareOptions& options) {
   if (options.repeats < 1) fail(compare_op, "expected at least 1 repeat, got {}", options.repeats);
   for (const Tensor& input : inputs) node_of(compare_op, input);
+  check_tolerance(compare_op, options.tolerance);
+  const FindNanScope nan_is_compared_too(false);
   eval(inputs);
   Contender a(first, inputs, options.first_backend, options.backward);
   Contender b(second, inputs, options.second_backend, options.backward);
@@ -117,14 +110,19 @@ Comparison compare(const Function& first, const Function& second, const Tensors&
 
   Comparison comparison = {};
   {
-    const Tensors results_a = a.run_counted(), results_b = b.run_counted();
-    comparison.output_error = largest_difference(results_a[0], results_b[0]);
-    for (std::size_t input = 0, result = 0; options.backward && input < inputs.size(); ++input) {
-      const bool has_gradient = is_floating(inputs[input].dtype());
-      if (has_gradient) ++result;
-      comparison.gradient_errors.push_back(has_gradient ? largest_difference(results_a[result], results_b[result]) : 0);
+    const Outcome outcome_a = a.run_counted(), outcome_b = b.run_counted();
+    std::optional<Outcome> exact;
+    for (const Function* f : {&first, &second}) {
+      if (exact || !options.against_f64) break;
+      exact = exact_outcome_of([&](const Tensors& wide) { return Tensors{run_function(compare_op, *f, wide)}; }, inputs,
+                               options.backward);
     }
+    comparison.results = judged(outcome_a, outcome_b, exact, options.tolerance);
   }
+  comparison.gradient_errors.resize(options.backward ? inputs.size() : 0);
+  for (const Comparison::Result& result : comparison.results)
+    (result.input < 0 ? comparison.output_error : comparison.gradient_errors[result.input]) =
+        result.closeness.largest_error;
   // Taking turns spreads a slow spell of the machine over both.
   for (int i = 0; i < options.repeats; ++i) {
     a.run_timed();
@@ -134,6 +132,8 @@ Comparison compare(const Function& first, const Function& second, const Tensors&
   comparison.second = b.side();
   return comparison;
 }
+
+Comparison::operator bool() const { return first_mismatch(results) == nullptr; }
 
 std::ostream& operator<<(std::ostream& out, const Comparison& comparison) {
   std::ostringstream table;
@@ -152,6 +152,14 @@ std::ostream& operator<<(std::ostream& out, const Comparison& comparison) {
   row("difference in output", comparison.output_error);
   for (std::size_t i = 0; i < comparison.gradient_errors.size(); ++i) {
     row(fmt::format("difference in gradient {}", i), comparison.gradient_errors[i]);
+  }
+  for (const Comparison::Result& result : comparison.results) {
+    if (result.first_error && result.second_error)
+      row(result.name + " against f64", *result.first_error, *result.second_error);
+  }
+  if (comparison) table << "they agree\n";
+  for (const Comparison::Result& result : comparison.results) {
+    if (!result.closeness) table << "they DISAGREE: " << mismatch_text(result, "first", "second") << '\n';
   }
   return out << table.str();
 }

@@ -24,11 +24,15 @@ double first_step_at(double value, const GradcheckOptions& options) {
   return power_of_two_below(std::max(options.step, 1024 * epsilon * std::abs(value)));
 }
 
-Probe::Probe(const Levels& levels, std::size_t input, std::int64_t element, const GradcheckOptions& options)
+Probe::Probe(const Levels& levels, std::size_t input, std::int64_t element, const GradcheckOptions& options,
+             Moves moves)
     : levels_(levels), input_(input), element_(element), tolerance_(options.tolerance) {
   const double size = std::abs(levels.inputs()[input].data<double>()[element]);
   first_step_ = first_step_at(size, options);
   steps_ = {first_step_ / 64, first_step_, 0x1p-14, 0x1p-8, 0x1p-4};
+  if (moves == Moves::directions) {
+    for (const double share : {0x1p-3, 0x1p-9, 0x1p-12, 0x1p-15}) steps_.push_back(first_step_ * share);
+  }
   // A function of a very small or very large input may vary on that input's scale.
   if (std::isnormal(size * 0x1p-24) && (size < 0x1p-8 || size > 0x1p4)) {
     for (const double share : {0x1p-20, 0x1p-14, 0x1p-8}) steps_.push_back(power_of_two_below(size) * share);

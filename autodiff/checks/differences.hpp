@@ -22,10 +22,16 @@ struct Slope {
   double variation = 0;           ///< How far the values move over the widest rung, as a slope.
 };
 
+/// What the inputs of the function under test are.
+enum class Moves : std::uint8_t {
+  elements,
+  directions,  ///< Each moves a million elements, say, so only a very narrow step crosses none of their kinks.
+};
+
 /// Moves one input element. Each position is evaluated once, for all levels.
 class Probe {
  public:
-  Probe(const Levels& levels, std::size_t input, std::int64_t element, const GradcheckOptions& options);
+  Probe(const Levels& levels, std::size_t input, std::int64_t element, const GradcheckOptions& options, Moves moves);
 
   /// Of level k. `expected` only ends the search early: a smooth rung that agrees with it does not do so by chance.
   Slope slope(int k, double expected);

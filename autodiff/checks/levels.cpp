@@ -73,7 +73,6 @@ Levels::Levels(const Function& f, const Tensors& inputs, const GradcheckOptions&
     const bool is_checked = is_floating(type_of("gradcheck", input).dtype);
     inputs_.push_back(is_checked ? track(cast(input, DType::f64)) : input);
   }
-  if (checked_of(inputs_).empty()) fail("gradcheck", "expected at least one floating input, got none");
   eval(inputs_);
 
   Tensors level = {run_function("gradcheck", f_, inputs_)};

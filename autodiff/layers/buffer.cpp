@@ -52,6 +52,7 @@ DType nn::Buffer::dtype() const { return slot_->type.dtype; }
 void nn::Buffer::assign(const Tensor& value) {
   const Shape& given = type_of("assign", value).shape;
   if (given != slot_->type.shape) fail("assign", "expected the buffer's shape {}, got {}", slot_->type.shape, given);
+  if (parameter_stand_ins != nullptr) return;
   Tensor leaf = slot_leaf("assign", as_dtype(value, dtype()), false);
   // As a parameter's, a value stays lazy unless it would start a chain.
   if (!this->value().is_evaluated()) eval({leaf});
@@ -62,6 +63,7 @@ void nn::Buffer::assign(const Tensor& value) {
 }
 
 Tensor BufferAccess::update(const nn::Buffer& buffer, const Tensor& next) {
+  if (parameter_stand_ins != nullptr) return buffer;
   Tensor leaf = slot_leaf("Buffer", next, false);
   std::unique_lock lock(mutex_of(Lock::parameters));
   buffer.slot_->updates.push_back(leaf);

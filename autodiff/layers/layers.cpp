@@ -76,7 +76,10 @@ Linear::Linear(std::int64_t in, std::int64_t out, const LayerOptions& options)
     : weight(add("weight", drawn_weight("Linear", {out, in}, options.dtype))),
       bias(options.bias ? add("bias", drawn_bias(out, weight)) : left_out()) {}
 
-Tensor Linear::operator()(const Tensor& x) const { return linear_map("Linear", x, weight, bias); }
+Tensor Linear::operator()(const Tensor& x) const {
+  const LayerScope scope("Linear", *this);
+  return linear_map("Linear", x, weight, bias);
+}
 
 Conv::Conv(std::int64_t in, std::int64_t out, const Shape& window, const ConvOptions& options,
            const LayerOptions& layer)
@@ -85,6 +88,7 @@ Conv::Conv(std::int64_t in, std::int64_t out, const Shape& window, const ConvOpt
       options_(options) {}
 
 Tensor Conv::operator()(const Tensor& x) const {
+  const LayerScope scope("Conv", *this);
   return plus_bias(conv(checked_for_window("Conv", x, weight), weight, options_), bias);
 }
 
@@ -96,6 +100,7 @@ ConvTranspose::ConvTranspose(std::int64_t in, std::int64_t out, const Shape& win
       options_(options) {}
 
 Tensor ConvTranspose::operator()(const Tensor& x) const {
+  const LayerScope scope("ConvTranspose", *this);
   return plus_bias(conv_transpose(checked_for_window("ConvTranspose", x, weight), weight, options_), bias);
 }
 
@@ -103,6 +108,7 @@ Embedding::Embedding(std::int64_t count, std::int64_t features, const EmbeddingO
     : weight(add("weight", drawn_table(count, features, options))), padding_idx_(padding_row(count, options)) {}
 
 Tensor Embedding::operator()(const Tensor& labels) const {
+  const LayerScope scope("Embedding", *this);
   constexpr auto op = "Embedding";
   const Shape &shape = type_of(op, labels).shape, table = weight.shape();
   if (table.size() != 2) fail(op, "expected a weight [count, features], got {}", table);
@@ -118,7 +124,10 @@ Dropout::Dropout(double probability) : probability_(probability) {
   check_range("Dropout", "a probability", probability, 0, 1);
 }
 
-Tensor Dropout::operator()(const Tensor& x) const { return dropout(x, is_training() ? probability_ : 0); }
+Tensor Dropout::operator()(const Tensor& x) const {
+  const LayerScope scope("Dropout", *this);
+  return dropout(x, is_training() ? probability_ : 0);
+}
 
 void Sequential::append_function(Function step) {
   check_function("Sequential", step);
@@ -126,6 +135,7 @@ void Sequential::append_function(Function step) {
 }
 
 Tensor Sequential::operator()(const Tensor& x) const {
+  const LayerScope scope(nullptr, *this);
   node_of("Sequential", x);
   Tensor result = x;
   for (const Function& step : *steps_) result = step(result);

@@ -2,6 +2,7 @@
 #include <ostream>
 #include <set>
 
+#include "autodiff/layers/parts.hpp"
 #include "autodiff/layers/registry.hpp"
 #include "core/error.hpp"
 
@@ -57,7 +58,18 @@ void Module::Registry::add(Member added) {
   if (added.layer() != nullptr && added.layer()->reaches(this)) {
     fail("add", "expected a layer that does not hold this module, got '{}'", added.name);
   }
+  if (Registry* layer = added.layer()) {
+    const char* own = dotted_name;
+    layer->set_dotted_name(own != nullptr ? fmt::format("{}.{}", own, added.name) : added.name);
+  }
   members.push_back(std::move(added));
+}
+
+void Module::Registry::set_dotted_name(const std::string& name) {
+  dotted_name = lasting(name);
+  for (const Member& member : members) {
+    if (member.layer() != nullptr) member.layer()->set_dotted_name(name + "." + member.name);
+  }
 }
 
 void Module::Registry::set_training(bool flag) {
@@ -129,3 +141,7 @@ void Module::set_training(bool is_training) { registry_->set_training(is_trainin
 bool Module::is_training() const { return registry_->is_training; }
 
 }  // namespace weft::nn
+
+weft::detail::LayerScope::LayerScope(const char* op, const nn::Module& layer) : outer_(current_origin.module), op_(op) {
+  if (const char* name = layer.registry_->dotted_name) current_origin.module = name;
+}

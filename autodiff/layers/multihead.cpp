@@ -65,6 +65,7 @@ Tensor MultiheadAttention::operator()(const Tensor& x, const MultiheadMasks& mas
 
 Tensor MultiheadAttention::operator()(const Tensor& query, const Tensor& key, const Tensor& value,
                                       const MultiheadMasks& masks) const {
+  const LayerScope scope("MultiheadAttention", *this);
   const std::int64_t features = in_proj_weight.shape()[-1];
   for (const Tensor* input : {&query, &key, &value}) features_type(multihead_op, *input, features);
   const bool has_batch = query.rank() == 3, is_batch_first = options_.batch_first || !has_batch;

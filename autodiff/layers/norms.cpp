@@ -83,6 +83,7 @@ LayerNorm::LayerNorm(std::int64_t features, const NormOptions& options)
       epsilon_(checked_epsilon("LayerNorm", features, options.epsilon)) {}
 
 Tensor LayerNorm::operator()(const Tensor& x) const {
+  const LayerScope scope("LayerNorm", *this);
   features_type("LayerNorm", x, is_left_out(weight) ? features_ : weight.shape()[0]);
   return scaled_and_shifted(layer_norm(x, epsilon_), weight, bias, false);
 }
@@ -98,6 +99,7 @@ GroupNorm::GroupNorm(std::int64_t groups, std::int64_t channels, const NormOptio
 }
 
 Tensor GroupNorm::operator()(const Tensor& x) const {
+  const LayerScope scope("GroupNorm", *this);
   channels_shape("GroupNorm", x, channels_);
   return scaled_and_shifted(normalized_in_groups(x, groups_, epsilon_), weight, bias, true);
 }
@@ -109,6 +111,7 @@ InstanceNorm::InstanceNorm(std::int64_t channels, const InstanceNormOptions& opt
       epsilon_(checked_epsilon("InstanceNorm", channels, options.epsilon)) {}
 
 Tensor InstanceNorm::operator()(const Tensor& x) const {
+  const LayerScope scope("InstanceNorm", *this);
   const Shape& shape = channels_shape("InstanceNorm", x, channels_);
   if (numel(part(shape, 2)) == 1)
     fail("InstanceNorm", "expected more than one value in each channel, got shape {}", shape);
@@ -123,6 +126,7 @@ RMSNorm::RMSNorm(std::int64_t features, const RMSNormOptions& options)
 }
 
 Tensor RMSNorm::operator()(const Tensor& x) const {
+  const LayerScope scope("RMSNorm", *this);
   constexpr auto op = "RMSNorm";
   const DType dtype = floating(features_type(op, x, features_).dtype);
   const double epsilon =
@@ -144,6 +148,7 @@ BatchNorm::BatchNorm(std::int64_t features, const BatchNormOptions& options)
 }
 
 Tensor BatchNorm::operator()(const Tensor& x) const {
+  const LayerScope scope("BatchNorm", *this);
   constexpr auto op = "BatchNorm";
   const Shape& shape = channels_shape(op, x, numel(running_mean.shape()));
   const DType dtype = promote(x.dtype(), running_mean.dtype());

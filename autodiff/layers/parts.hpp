@@ -7,6 +7,19 @@
 
 namespace weft::detail {
 
+/// A layer's OpScope, which gives its ops the layer's dotted name too. With a null `op` they keep their own names.
+class LayerScope {
+ public:
+  LayerScope(const char* op, const nn::Module& layer);
+  LayerScope(const LayerScope&) = delete;
+  LayerScope& operator=(const LayerScope&) = delete;
+  ~LayerScope() { current_origin.module = outer_; }
+
+ private:
+  const char* outer_;
+  OpScope op_;
+};
+
 /// Throws unless the shape is valid and the dtype floating.
 TensorType parameter_type(std::string_view op, const Shape& shape, DType dtype);
 /// Uniform within `bound`.

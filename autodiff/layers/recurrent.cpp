@@ -121,6 +121,7 @@ LSTM::LSTM(std::int64_t in, std::int64_t hidden, const RecurrentOptions& options
       options_(options) {}
 
 LSTMResult LSTM::operator()(const Tensor& x, const Tensor& hidden, const Tensor& cell) const {
+  const LayerScope scope("LSTM", *this);
   const Tensors results = run_layers(lstm_cell, weights_, options_, is_training(), x, {hidden, cell});
   return {results[0], results[1], results[2]};
 }
@@ -131,6 +132,7 @@ GRU::GRU(std::int64_t in, std::int64_t hidden, const RecurrentOptions& options)
       options_(options) {}
 
 GRUResult GRU::operator()(const Tensor& x, const Tensor& hidden) const {
+  const LayerScope scope("GRU", *this);
   const Tensors results = run_layers(gru_cell, weights_, options_, is_training(), x, {hidden});
   return {results[0], results[1]};
 }

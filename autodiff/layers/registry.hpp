@@ -49,10 +49,14 @@ struct Module::Registry {
   bool reaches(const Registry* other) const;
   void add(Member added);
   void set_training(bool flag);
+  /// Names it and the layers below it.
+  void set_dotted_name(const std::string& name);
 
   std::vector<Member> members;
   std::atomic<bool> is_training = true;
   std::atomic<bool> was_replaced = false;
+  /// In the module that it was last added to, and those around that. For the origin of its ops.
+  std::atomic<const char*> dotted_name = nullptr;
 };
 
 }  // namespace weft::nn

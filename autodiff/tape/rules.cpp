@@ -8,6 +8,7 @@
 #include <weft/creation.hpp>
 #include <weft/reduction.hpp>
 
+#include "core/graph/custom_definition.hpp"
 #include "ops/formula.hpp"
 
 namespace weft::detail {
@@ -164,8 +165,9 @@ struct Rules {
   }
 
   Tensor operator()(const prim::Call& op) const {
-    // A user's op has its trace as the last input, and the trace has the derivatives.
-    if (op.definition->has_host_kernel()) return i + 1 == static_cast<int>(in.size()) ? plus(g) : running;
+    // One with a backward does not come here. The others have traces, and those have the derivatives.
+    if (const CustomDefinition* custom = op.definition->as_custom())
+      return i == std::ssize(in) - custom->trace_count() + op.result ? plus(g) : running;
     prim::Call gradient = op;
     gradient.wrt.push_back(i);
     gradient.derive = derive;

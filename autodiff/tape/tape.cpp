@@ -1,4 +1,5 @@
 // Walking the tape backwards. It only builds more graph.
+#include <map>
 #include <optional>
 #include <utility>
 
@@ -6,6 +7,7 @@
 #include <weft/reduction.hpp>
 
 #include "autodiff/tape/rules.hpp"
+#include "core/graph/custom_definition.hpp"
 #include "core/graph/walk.hpp"
 #include "ops/primitives.hpp"
 
@@ -27,6 +29,12 @@ struct Tape {
   };
   std::vector<Entry> entries;
   std::vector<int> edges;
+  /// For each call of an op with a backward of its own, by application and inputs.
+  struct CustomCall {
+    const Entry* first;  ///< Of its results, and so the last that the walk back comes to.
+    Tensors cotangents;
+  };
+  std::map<std::pair<const void*, std::vector<int>>, CustomCall> custom_calls;
   std::vector<int> wanted;  // An entry for each input, or -1 if the output does not reach it.
 
   Tape(const Tensor& output, const Tensors& inputs) {
@@ -58,11 +66,67 @@ struct Tape {
       // One backward pass is no reason to keep the forward pass, which it would be the last to read.
       const Node& node = node_of(*entry.tensor);
       if (entry.leads_to_wanted && !std::exchange(node.was_differentiated, true)) node.was_computed = false;
+      if (const CustomDefinition* op = with_backward(entry); op != nullptr && op->result_count() > 1)
+        call_of(entry, *op);
     }
   }
 
   std::span<const int> inputs_of(const Entry& entry) const {
     return std::span(edges).subspan(entry.first_edge, entry.edge_count);
+  }
+
+  static const CustomDefinition* with_backward(const Entry& entry) {
+    const CustomDefinition* op = custom_of(node_of(*entry.tensor).op);
+    return op != nullptr && entry.edge_count > 0 && op->has_backward() ? op : nullptr;
+  }
+
+  CustomCall& call_of(const Entry& entry, const CustomDefinition& op) {
+    const std::span<const int> own = op.without_traces(inputs_of(entry));
+    return custom_calls
+        .try_emplace({op.application(), {own.begin(), own.end()}}, CustomCall{&entry, Tensors(op.result_count())})
+        .first->second;
+  }
+
+  // One backward serves all results of a call, so it waits for the last of their cotangents.
+  void pull_back_custom(const Entry& entry, const CustomDefinition& op) {
+    const Node& node = node_of(*entry.tensor);
+    const auto& call = std::get<prim::Call>(node.op);
+    Tensors cotangents = {entry.gradient};
+    if (op.result_count() > 1) {
+      CustomCall& shared = call_of(entry, op);
+      shared.cotangents[call.result] = add_gradients(shared.cotangents[call.result], entry.gradient);
+      if (shared.first != &entry) return;
+      cotangents = std::move(shared.cotangents);
+    }
+    if (std::ranges::none_of(cotangents, holds_value)) return;
+    std::vector<bool> is_wanted;
+    for (const int input : inputs_of(entry)) is_wanted.push_back(entries[input].leads_to_wanted);
+    const Tensors gradients = op.backward(call, node.inputs, cotangents, is_wanted);
+    for (std::size_t i = 0; i < gradients.size(); ++i) {
+      Tensor& running = entries[inputs_of(entry)[i]].gradient;
+      if (is_wanted[i]) running = add_gradients(running, gradients[i]);
+    }
+  }
+
+  void pull_back_entry(const Entry& entry) {
+    if (entry.edge_count == 0 || !entry.leads_to_wanted) return;
+    const Node& node = node_of(*entry.tensor);
+    Origin origin = node.origin;
+    origin.is_backward = true;
+    if (origin.op == nullptr) origin.op = current_origin.op;
+    const OriginScope scope(origin);
+    if (const CustomDefinition* op = with_backward(entry)) return pull_back_custom(entry, *op);
+    if (!holds_value(entry.gradient)) return;
+    if (is_any_of<prim::Slice, prim::Gather>(node.op)) {
+      if (entries[inputs_of(entry)[0]].leads_to_wanted) pull_back_through_views(entry);
+      return;
+    }
+    int i = 0;
+    for (const int input : inputs_of(entry)) {
+      if (Entry& source = entries[input]; source.leads_to_wanted)
+        source.gradient = pull_back(*entry.tensor, i, entry.gradient, source.gradient);
+      ++i;
+    }
   }
 
   // The gradient of a slice or a gather adds into its source's. Where the source is only a view, it goes straight to
@@ -92,35 +156,15 @@ struct Tape {
   }
 };
 
-Tensors user_gradients(const Node& node, const Tensor& cotangent) {
-  const auto* call = std::get_if<prim::Call>(&node.op);
-  if (call == nullptr || !call->definition->has_backward()) return {};
-  return call->definition->backward(node.inputs, cotangent);
-}
-
-Tensors differentiate(std::string_view op, const Tensor& output, const Tensors& inputs, const Tensor& cotangent) try {
+Tensors differentiate(const char* op, const Tensor& output, const Tensors& inputs, const Tensor& cotangent) try {
+  const OpScope scope(op);
   for (std::size_t i = 0; i < inputs.size(); ++i) {
     if (!node_of(op, inputs[i]).is_tracked)
       fail(op, "expected tracked inputs, got an untracked one at {}; see track, or set_frozen", i);
   }
   Tape tape(output, inputs);
   tape.entries.back().gradient = cotangent;
-  for (auto entry = tape.entries.rbegin(); entry != tape.entries.rend(); ++entry) {
-    if (!holds_value(entry->gradient) || entry->edge_count == 0 || !entry->leads_to_wanted) continue;
-    if (is_any_of<prim::Slice, prim::Gather>(node_of(*entry->tensor).op)) {
-      if (tape.entries[tape.inputs_of(*entry)[0]].leads_to_wanted) tape.pull_back_through_views(*entry);
-      continue;
-    }
-    const Tensors from_user = user_gradients(node_of(*entry->tensor), entry->gradient);
-    int i = 0;
-    for (const int input : tape.inputs_of(*entry)) {
-      if (Tape::Entry& source = tape.entries[input]; source.leads_to_wanted) {
-        source.gradient = from_user.empty() ? pull_back(*entry->tensor, i, entry->gradient, source.gradient)
-                                            : add_gradients(source.gradient, from_user[i]);
-      }
-      ++i;
-    }
-  }
+  for (auto entry = tape.entries.rbegin(); entry != tape.entries.rend(); ++entry) tape.pull_back_entry(*entry);
   Tensors gradients(inputs.size());
   for (std::size_t i = 0; i < inputs.size(); ++i) {
     if (tape.wanted[i] >= 0) gradients[i] = tape.entries[tape.wanted[i]].gradient;

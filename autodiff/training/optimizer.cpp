@@ -66,12 +66,18 @@ Tensors next_values(const OptimizerState& state, const std::vector<std::size_t>&
   return results;
 }
 
-/// Evaluates the next values and moments together with `outputs`, and only then stores them.
-void advance(OptimizerState& state, const Tensors& gradients, const Tensors& outputs) {
+std::vector<std::size_t> unfrozen(const OptimizerState& state) {
   std::vector<std::size_t> moved;
-  for (std::size_t i = 0; i < gradients.size(); ++i) {
+  for (std::size_t i = 0; i < state.parameters.size(); ++i) {
     if (!state.parameters[i].is_frozen()) moved.push_back(i);
   }
+  return moved;
+}
+
+/// All that a step evaluates: next_values, `outputs`, and last, if it matters, whether the gradients are finite.
+Tensors step_graph(const OptimizerState& state, const std::vector<std::size_t>& moved, const Tensors& gradients,
+                   const Tensors& outputs) {
+  const OpScope scope(state.name);
   Tensors results = next_values(state, moved, gradients);
   results.insert(results.end(), outputs.begin(), outputs.end());
   if (state.skips_non_finite) {
@@ -79,6 +85,18 @@ void advance(OptimizerState& state, const Tensors& gradients, const Tensors& out
     for (const std::size_t i : moved) used.push_back(gradients[i]);
     results.push_back(call(formula<zero_if_all_finite>("skip_non_finite"), std::move(used), {}));
   }
+  return results;
+}
+
+Tensors graph_of_step(const char* op, const OptimizerState& state, const Tensor& loss, const Tensors& also) {
+  return step_graph(state, unfrozen(state), plus_accumulated(state, gradients_of(op, loss, state.parameters)),
+                    with_loss(op, loss, also));
+}
+
+/// Evaluates the next values and moments together with `outputs`, and only then stores them.
+void advance(OptimizerState& state, const Tensors& gradients, const Tensors& outputs) {
+  const std::vector<std::size_t> moved = unfrozen(state);
+  Tensors results = step_graph(state, moved, gradients, outputs);
   eval(results);
   const bool is_skipped = state.skips_non_finite && results.back().item() != 0;
 
@@ -118,6 +136,14 @@ Optimizer::~Optimizer() = default;
 void Optimizer::step(const Tensor& loss, const Tensors& also) {
   const Tensors gradients = gradients_of("step", loss, state_->parameters);
   advance(*state_, plus_accumulated(*state_, gradients), with_loss("step", loss, also));
+}
+
+std::string explain(const Optimizer& optimizer, const Tensor& loss, const Tensors& also) {
+  return explain(graph_of_step("explain", *optimizer.state_, loss, also));
+}
+
+std::string to_dot(const Optimizer& optimizer, const Tensor& loss, const Tensors& also) {
+  return to_dot(graph_of_step("to_dot", *optimizer.state_, loss, also));
 }
 
 void Optimizer::apply(const Tensors& gradients) {

@@ -34,7 +34,8 @@ struct OptimizerState {
   /// `moment_names` become keys of state(), so they can never change.
   template <class Options>
   OptimizerState(const char* op, Parameters trained, const Options& options, std::vector<std::string> moment_names)
-      : moment_names(std::move(moment_names)),
+      : name(op),
+        moment_names(std::move(moment_names)),
         learning_rate(options.learning_rate),
         weight_decay(options.weight_decay),
         skips_non_finite(options.skip_non_finite) {
@@ -49,6 +50,7 @@ struct OptimizerState {
 
   void add_group(const char* op, Parameters added, const GroupOptions& options);
 
+  const char* const name;
   const std::vector<std::string> moment_names;
   double learning_rate;
   const double weight_decay;

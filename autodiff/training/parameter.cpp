@@ -20,6 +20,12 @@ bool is_absent(const Tensor& gradient) {
   return number != nullptr && number->is_constant && number->value == 0;
 }
 
+const Tensor* stand_in_of(const Parameter& parameter) {
+  if (parameter_stand_ins == nullptr) return nullptr;
+  const auto found = parameter_stand_ins->find(ParameterAccess::identity(parameter));
+  return found != parameter_stand_ins->end() ? &found->second : nullptr;
+}
+
 }  // namespace
 
 Tensor detail::slot_leaf(std::string_view op, const Tensor& value, bool is_tracked) {
@@ -50,11 +56,13 @@ Parameter::Parameter(const Tensor& initial) {
 }
 
 Parameter::operator Tensor() const {
+  if (const Tensor* stand_in = stand_in_of(*this)) return *stand_in;
   const std::scoped_lock lock(mutex_of(Lock::parameters));
   return holds_value(slot_->frozen) ? slot_->frozen : slot_->leaf;
 }
 
 Tensor ParameterAccess::leaf(const Parameter& parameter) {
+  if (const Tensor* stand_in = stand_in_of(parameter)) return *stand_in;
   const std::scoped_lock lock(mutex_of(Lock::parameters));
   return parameter.slot_->leaf;
 }
@@ -66,13 +74,18 @@ Tensors detail::leaves_of(const Parameters& parameters) {
 }
 
 Shape Parameter::shape() const { return slot_->type.shape; }
-DType Parameter::dtype() const { return slot_->type.dtype; }
+DType Parameter::dtype() const {
+  const Tensor* stand_in = stand_in_of(*this);
+  return stand_in != nullptr ? stand_in->dtype() : slot_->type.dtype;
+}
 Tensor Parameter::value() const { return detach(*this); }
 
 void Parameter::assign(const Tensor& value) {
+  if (stand_in_of(*this) != nullptr)
+    fail("gradcheck", "expected the loss to leave its parameters alone, got an assign");
   const Shape& given = type_of("assign", value).shape;
   if (given != slot_->type.shape) fail("assign", "expected the parameter's shape {}, got {}", slot_->type.shape, given);
-  Tensor leaf = slot_leaf("assign", as_dtype(value, dtype()), true);
+  Tensor leaf = slot_leaf("assign", as_dtype(value, slot_->type.dtype), true);
   // A value stays lazy, to be evaluated with its next use. One that has had no use must not start a chain.
   if (!ParameterAccess::leaf(*this).is_evaluated() && !leaf.is_evaluated()) eval({leaf});
   const std::scoped_lock lock(mutex_of(Lock::parameters));

@@ -1,6 +1,7 @@
 // What optimisers and modules need of a Parameter beyond its public face.
 #pragma once
 
+#include <map>
 #include <string_view>
 
 #include <weft/train.hpp>
@@ -13,6 +14,10 @@ struct ParameterAccess {
   /// Tracked, even if the parameter is frozen.
   static Tensor leaf(const Parameter& parameter);
 };
+
+/// While a thread has one, these tensors stand for the parameters of those identities, and layers keep no statistics.
+using StandIns = std::map<const void*, Tensor>;
+inline constinit thread_local const StandIns* parameter_stand_ins = nullptr;
 
 /// `value`, as a Parameter or a Buffer holds it: a kept leaf.
 Tensor slot_leaf(std::string_view op, const Tensor& value, bool is_tracked);

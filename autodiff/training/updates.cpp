@@ -174,6 +174,7 @@ RMSprop::RMSprop(Parameters parameters, const RMSpropOptions& options)
 
 Tensors clip_by_norm(const Tensors& gradients, double max_norm) {
   constexpr auto op = "clip_by_norm";
+  const OpScope scope(op);
   if (!(max_norm >= 0)) fail(op, "expected a norm of at least 0, got {}", max_norm);
   Tensors inputs = {argument(max_norm, DType::f64)};
   for (const Tensor& gradient : gradients) {

@@ -13,68 +13,104 @@
 namespace weft::detail {
 namespace {
 
-/// Any call, by rewriting its decomposition when a plan is built. A user's gradient is rewritten too, and a user's
-/// kernel is run for each example.
-class MappedCall final : public Definition {
- public:
-  MappedCall(prim::Call inner, const BatchedInputs& inputs, std::int64_t size) : inner_(std::move(inner)), size_(size) {
-    for (const Batched& input : inputs) varies_.push_back(input.has_batch_axis);
+/// A call that is made for each of `size` examples, and which of its inputs they share.
+struct Mapping {
+  Mapping(prim::Call inner, const BatchedInputs& inputs, std::int64_t size) : inner(std::move(inner)), size(size) {
+    for (const Batched& input : inputs) varies.push_back(input.has_batch_axis);
   }
 
-  std::string name() const override { return name_of(inner_); }
-
-  Tensor decompose(const Tensors& inputs) const override {
-    return map_over_batch(size_, batched(inputs),
-                          [&](const Tensors& example) { return Tensors{inner_.decompose(example)}; })[0];
+  BatchedInputs batched(const Tensors& inputs) const {
+    BatchedInputs list;
+    for (std::size_t i = 0; i < inputs.size(); ++i) list.push_back({inputs[i], varies[i]});
+    return list;
   }
 
-  void add_options(Key& key) const override {
-    const Definition& definition = *inner_.definition;
-    key.add(&typeid(definition), varies_.size(), inner_.wrt.size());
-    for (const bool varies : varies_) key.add(varies);
-    for (const int input : inner_.wrt) key.add(input);
+  void add_to(Key& key) const {
+    const Definition& definition = *inner.definition;
+    key.add(&typeid(definition), varies.size(), inner.wrt.size());
+    for (const bool does : varies) key.add(does);
+    for (const int input : inner.wrt) key.add(input);
     definition.add_options(key);
   }
 
-  bool has_host_kernel() const override { return inner_.definition->has_host_kernel(); }
-  void run_host_kernel(const Tensors& inputs, std::span<std::byte> output) const override {
-    const std::size_t bytes = output.size() / static_cast<std::size_t>(size_);
-    for (std::int64_t example = 0; example < size_; ++example) {
-      Tensors own = inputs;
-      for (std::size_t i = 0; i < own.size(); ++i) {
-        if (!varies_[i]) continue;
+  prim::Call inner;
+  std::vector<bool> varies;
+  std::int64_t size;
+};
+
+/// Any call, by rewriting its decomposition when a plan is built.
+class MappedCall final : public Definition {
+ public:
+  explicit MappedCall(Mapping mapping) : mapping_(std::move(mapping)) {}
+
+  std::string name() const override { return name_of(mapping_.inner); }
+  void add_options(Key& key) const override { mapping_.add_to(key); }
+  Tensor decompose(const Tensors& inputs) const override {
+    return map_over_batch(mapping_.size, mapping_.batched(inputs),
+                          [&](const Tensors& example) { return Tensors{mapping_.inner.decompose(example)}; })[0];
+  }
+
+ private:
+  Mapping mapping_;
+};
+
+/// The same for a user's op. Its gradient is rewritten too, and its kernel is run for each example.
+class MappedCustomCall final : public CustomDefinition {
+ public:
+  MappedCustomCall(const CustomDefinition& op, Mapping mapping)
+      : CustomDefinition(op.result_count(), op.trace_count() > 0), op_(op), mapping_(std::move(mapping)) {}
+
+  std::string name() const override { return op_.name(); }
+  void add_options(Key& key) const override { mapping_.add_to(key); }
+  const void* application() const override { return op_.application(); }
+  Tensors compose(const Tensors& inputs) const override {
+    return map_over_batch(mapping_.size, mapping_.batched(inputs),
+                          [&](const Tensors& example) { return op_.compose(example); });
+  }
+
+  bool has_kernel() const override { return op_.has_kernel(); }
+  void run_kernel(const Tensors& inputs, KernelOutputs outputs) const override {
+    for (std::int64_t example = 0; example < mapping_.size; ++example) {
+      Tensors reads = inputs;
+      for (std::size_t i = 0; i < reads.size(); ++i) {
+        if (!mapping_.varies[i]) continue;
         const BufferPtr& whole = node_of(inputs[i]).result;
         const TensorType type = {part(inputs[i].shape(), 1), inputs[i].dtype()};
-        own[i] = make_input(
+        reads[i] = make_input(
             type, std::make_shared<Buffer>(whole->as<std::byte>() + example * bytes_of(type), bytes_of(type), whole));
       }
-      inner_.definition->run_host_kernel(own, output.subspan(example * bytes, bytes));
+      std::vector<std::span<std::byte>> writes;
+      for (const std::span<std::byte> output : outputs) {
+        const std::size_t bytes = output.size() / static_cast<std::size_t>(mapping_.size);
+        writes.push_back(output.subspan(example * bytes, bytes));
+      }
+      op_.run_kernel(reads, writes);
     }
   }
 
-  bool has_backward() const override { return inner_.definition->has_backward(); }
-  Tensors backward(const Tensors& inputs, const Tensor& cotangent) const override {
-    BatchedInputs all_inputs = batched(inputs);
-    all_inputs.push_back({cotangent, true});
-    Tensors gradients = map_over_batch(size_, all_inputs, [&](const Tensors& example) {
-      return inner_.definition->backward({example.begin(), example.end() - 1}, example.back());
+  bool has_backward() const override { return op_.has_backward(); }
+  Tensors backward(const prim::Call&, const Tensors& inputs, const Tensors& cotangents,
+                   const std::vector<bool>& is_wanted) const override {
+    BatchedInputs all_inputs = mapping_.batched(inputs);
+    for (const Tensor& cotangent : cotangents) {
+      if (holds_value(cotangent)) all_inputs.push_back({cotangent, true});
+    }
+    Tensors gradients = map_over_batch(mapping_.size, all_inputs, [&](const Tensors& example) {
+      auto next = example.begin() + std::ssize(inputs);
+      const Tensors own(example.begin(), next);
+      Tensors seeds;
+      for (const Tensor& cotangent : cotangents) seeds.push_back(holds_value(cotangent) ? *next++ : Tensor());
+      return op_.backward(mapping_.inner, own, seeds, is_wanted);
     });
     for (std::size_t i = 0; i < gradients.size(); ++i) {
-      if (holds_value(gradients[i]) && !varies_[i]) gradients[i] = sum(gradients[i], 0);
+      if (holds_value(gradients[i]) && !mapping_.varies[i]) gradients[i] = sum(gradients[i], 0);
     }
     return gradients;
   }
 
  private:
-  BatchedInputs batched(const Tensors& inputs) const {
-    BatchedInputs list;
-    for (std::size_t i = 0; i < inputs.size(); ++i) list.push_back({inputs[i], varies_[i]});
-    return list;
-  }
-
-  prim::Call inner_;
-  std::vector<bool> varies_;
-  std::int64_t size_;
+  const CustomDefinition& op_;  // The mapping holds it.
+  Mapping mapping_;
 };
 
 /// [a, b, ...] -> [a b, ...], from `axis` on.
@@ -148,14 +184,19 @@ Tensor batch_call(const prim::Call& call, const TensorType& type, const BatchedI
       return batch_convolution(*conv, call, type, inputs, size);
   }
   BatchedInputs batched = inputs;
-  // The last input of these is a trace that has the result's type.
-  if (definition->has_host_kernel() || definition->has_backward()) batched.back() = {batched.back().spread(size), true};
+  const CustomDefinition* custom = definition->as_custom();
+  // A trace has its result's type.
+  for (Batched& trace : std::span(batched).last(custom != nullptr ? custom->trace_count() : 0))
+    trace = {trace.spread(size), true};
   Tensors tensors;
   for (const Batched& input : batched) tensors.push_back(input.tensor);
-  return make_node(
-      prim::Call{is_replay(*definition) ? call.definition : std::make_shared<MappedCall>(call, batched, size),
-                 call.impl},
-      {joined(size, type.shape), type.dtype}, std::move(tensors));
+  prim::Call mapped = {.definition = call.definition, .impl = call.impl, .result = call.result};
+  if (custom == nullptr) {
+    mapped.definition = std::make_shared<MappedCall>(Mapping(call, batched, size));
+  } else if (!is_replay(*custom)) {
+    mapped.definition = std::make_shared<MappedCustomCall>(*custom, Mapping(call, batched, size));
+  }
+  return make_node(std::move(mapped), {joined(size, type.shape), type.dtype}, std::move(tensors));
 }
 
 }  // namespace weft::detail

@@ -39,6 +39,7 @@ Tensor replayed(const Trace& trace, const std::unordered_map<const Node*, Tensor
     if (const auto found = stand_ins.find(&node); found != stand_ins.end()) {
       copies.push_back(found->second);
     } else if (!inputs.empty() || is_any_of<prim::Random>(node.op)) {
+      const OriginScope scope(node.origin);
       copies.push_back(make_node(node.op, node.type, std::move(copied_inputs), node.is_tracked));
     } else {
       copies.push_back(tensor);
@@ -49,7 +50,9 @@ Tensor replayed(const Trace& trace, const std::unordered_map<const Node*, Tensor
 
 }  // namespace
 
-Tensors Replay::backward(const Tensors& inputs, const Tensor& cotangent) const {
+Tensors Replay::backward(const prim::Call&, const Tensors& inputs, const Tensors& cotangents,
+                         const std::vector<bool>&) const {
+  const Tensor& cotangent = cotangents[0];
   Tensors gradients(inputs.size()), variables;
   if (cotangent.numel() == 0) return gradients;
   std::unordered_map<const Node*, Tensor> stand_ins;
@@ -65,7 +68,7 @@ Tensors Replay::backward(const Tensors& inputs, const Tensor& cotangent) const {
     variables.push_back(entry->second);
     positions.push_back(i);
   }
-  const Trace trace = trace_from(inputs.back(), [&](const Node& node) { return !stand_ins.contains(&node); });
+  const Trace trace = trace_from({inputs.back()}, [&](const Node& node) { return !stand_ins.contains(&node); });
   const Tensors found = vjp(replayed(trace, stand_ins), variables, cotangent);
   for (std::size_t i = 0; i < found.size(); ++i) gradients[positions[i]] = found[i];
   return gradients;
@@ -79,9 +82,10 @@ Function checkpoint(Function f) {
     const std::uint64_t start = next_sequence();
     Tensor result = f(arguments);
     if (!node_of("checkpoint", result).is_tracked) return result;
+    const OpScope scope("checkpoint");
     Tensors inputs = arguments;
     const auto is_intermediate = [&](const Node& node) { return node.sequence >= start && !is_stored_anyway(node); };
-    for (const TracedNode& traced : trace_from(result, is_intermediate)) {
+    for (const TracedNode& traced : trace_from({result}, is_intermediate)) {
       if (!traced.is_inside && !given.contains(&node_of(traced.tensor))) inputs.push_back(traced.tensor);
     }
     inputs.push_back(result);

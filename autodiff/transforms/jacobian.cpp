@@ -39,9 +39,9 @@ Tensors by_columns(const Tensor& output, const Tensors& variables) {
 /// A user's gradient, such as one that clips, need not be linear in its cotangent.
 bool has_users_gradient(const Tensor& output, const Tensor& oldest) {
   const auto is_inside = [&](const Node& node) { return node.is_tracked && node.sequence > node_of(oldest).sequence; };
-  return std::ranges::any_of(trace_from(output, is_inside), [](const TracedNode& traced) {
-    const auto* call = std::get_if<prim::Call>(&node_of(traced.tensor).op);
-    return traced.is_inside && call != nullptr && call->definition->has_backward() && !is_replay(*call->definition);
+  return std::ranges::any_of(trace_from({output}, is_inside), [](const TracedNode& traced) {
+    const CustomDefinition* custom = custom_of(node_of(traced.tensor).op);
+    return traced.is_inside && custom != nullptr && custom->has_backward() && !is_replay(*custom);
   });
 }
 

@@ -14,12 +14,12 @@ struct TracedNode {
 };
 using Trace = std::vector<TracedNode>;
 
-/// The nodes that `root` reaches through those that are inside, inputs first. The root is last.
+/// The nodes that the roots reach through those that are inside, inputs first. A lone root is last.
 template <class IsInside>
-Trace trace_from(const Tensor& root, const IsInside& is_inside) {
+Trace trace_from(const Tensors& roots, const IsInside& is_inside) {
   Trace trace;
   const std::lock_guard lock(graph_mutex());
-  walk({&root, 1}, is_inside, [&](const Tensor& tensor) {
+  walk(roots, is_inside, [&](const Tensor& tensor) {
     TracedNode& traced = trace.emplace_back(TracedNode{tensor, is_inside(node_of(tensor)), {}});
     if (!traced.is_inside) return;
     for (const Tensor& input : node_of(tensor).inputs) traced.inputs.push_back(node_of(input).walk_position);

@@ -44,7 +44,7 @@ class BatchRewriter {
 
   Tensor rewritten(const Tensor& result) {
     const Trace& trace = traces_.emplace_back(
-        trace_from(result, [&](const Node& node) { return node.sequence >= start_ && !images_.contains(&node); }));
+        trace_from({result}, [&](const Node& node) { return node.sequence >= start_ && !images_.contains(&node); }));
     std::vector<const Image*> images;
     for (const TracedNode& traced : trace) {
       const auto [entry, is_new] = images_.try_emplace(&node_of(traced.tensor), Image{{traced.tensor, false}});
@@ -76,6 +76,7 @@ class BatchRewriter {
     const bool is_leaf = is_any_of<prim::Leaf>(node.op);
     // A parameter that the function draws is one for all examples.
     if ((!varies && !has_changed) || (is_kept_leaf(node) && !image.reads_inputs)) return;
+    const OriginScope scope(node.origin);
     Tensor result;
     if (is_leaf) {
       result = inputs[0].tensor;
@@ -141,6 +142,7 @@ Tensors detail::map_over_batch(std::int64_t size, const BatchedInputs& inputs,
                                const std::function<Tensors(const Tensors&)>& f) {
   BatchRewriter rewriter(size, inputs);
   Tensors results = f(rewriter.stand_ins());
+  const OpScope scope("vmap");
   for (Tensor& result : results) {
     if (holds_value(result)) result = rewriter.rewritten(result);
   }

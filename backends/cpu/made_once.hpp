@@ -3,10 +3,12 @@
 #include <atomic>
 #include <memory>
 
+#include "core/profile/timer.hpp"
+
 namespace weft::cpu {
 
-/// A value that is made when it is first wanted. It takes no lock, which a forked child could inherit: two threads may
-/// both make it, and the first stays.
+/// A kernel's variant that is made when it is first wanted. It takes no lock, which a forked child could inherit: two
+/// threads may both make it, and the first stays.
 template <class T>
 class MadeOnce {
  public:
@@ -19,6 +21,7 @@ class MadeOnce {
   const T& get(const Make& make) {
     const T* value = value_.load();
     if (value != nullptr) return *value;
+    const detail::Timer timer(detail::Phase::compiling);
     auto made = std::make_unique<const T>(make());
     return value_.compare_exchange_strong(value, made.get()) ? *made.release() : *value;
   }

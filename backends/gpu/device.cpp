@@ -106,6 +106,8 @@ class GpuDevice : public plan::Device {
     if (bad.is_found != 0) detail::throw_bad_index(*bad.check, bad.index, bad.size);
   }
 
+  void finish() const override { runtime_->wait(); }
+
   std::vector<std::string> sources() const { return cache_.sources(); }
 
  private:

@@ -70,6 +70,8 @@ class Device {
   virtual BufferPtr allocate(std::int64_t bytes) const { return std::make_shared<Buffer>(bytes); }
   /// Runs `launches`, which makes one evaluation's launches on this thread, and throws if any of them failed.
   virtual void run(const std::function<void()>& launches) const { launches(); }
+  /// Waits for the launches so far, so that each can be timed.
+  virtual void finish() const {}
 };
 
 }  // namespace weft::plan

@@ -7,8 +7,6 @@
 
 namespace weft::plan {
 
-namespace {
-
 std::string stored_by(const Graph& graph, const Kernel& kernel) {
   std::vector<TensorType> types;
   types.reserve(kernel.outputs.size());
@@ -16,8 +14,11 @@ std::string stored_by(const Graph& graph, const Kernel& kernel) {
   return fmt::format("{}", fmt::join(types, " "));
 }
 
+namespace {
+
 // Each op once, in order of first appearance, with its count.
 std::string ops_of(const Graph& graph, const Kernel& kernel) {
+  if (std::holds_alternative<UserKernel>(kernel.work)) return detail::name_of(graph[kernel.values[0]].op);
   std::vector<std::string> names;
   std::map<std::string, int> counts;
   for (const int id : kernel.values) {

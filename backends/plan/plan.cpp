@@ -29,6 +29,7 @@ class Launches {
 
  private:
   std::shared_ptr<const Launch> prepare(const Work& work) {
+    const detail::Timer timer(detail::Phase::compiling);
     auto launch = std::make_shared<const Launch>(device_.prepare(work));
     bytes_ += overhead_bytes + launch->held_bytes;
     return launch;

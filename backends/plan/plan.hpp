@@ -18,19 +18,28 @@ struct Dispatch {
   KernelSlots slots;
 };
 
+/// One for each dispatch.
+using KernelNotes = std::vector<detail::KernelNote>;
+struct Description;
+
 struct Plan {
   std::vector<Dispatch> dispatches;
   std::vector<BufferPtr> tables;
   std::vector<std::int64_t> slot_bytes;
   std::vector<int> outputs;
   std::int64_t bytes = 0;  ///< About all the memory that it holds.
+  /// Made when it is first profiled. Guarded by Lock::plans.
+  mutable std::shared_ptr<const Description> description = {};
 };
 
 Plan make_plan(Graph graph, const Device& device);
 /// The cached plan for the snapshot's key, made if there is none.
 std::shared_ptr<const Plan> find_plan(const Snapshot& snapshot, const Device& device);
-/// The buffers of the graph's outputs.
-std::vector<BufferPtr> run_plan(const Plan& plan, const Supplies& supplies, const Device& device);
+/// For a profile of this snapshot's run of the plan.
+std::shared_ptr<const KernelNotes> notes_for(const Plan& plan, const Snapshot& snapshot, const Device& device);
+/// The buffers of the graph's outputs. With notes, it times each kernel.
+std::vector<BufferPtr> run_plan(const Plan& plan, const Supplies& supplies, const Device& device,
+                                const KernelNotes* notes = nullptr);
 
 struct Counters {
   std::atomic<std::int64_t> kernels, native_kernels, plans_built;

@@ -14,14 +14,17 @@ class Run {
     slots_.resize(plan.slot_bytes.size());
   }
 
-  void launch_all() {
+  void launch_all(const KernelNotes* notes) {
     for (const Dispatch& dispatch : plan_.dispatches) {
+      detail::Timer timer;
+      if (notes != nullptr) timer.start(detail::Phase::kernel, &(*notes)[&dispatch - plan_.dispatches.data()]);
       if (!dispatch.description.empty()) detail::log_debug("launch " + dispatch.description);
       if (dispatch.user_kernel) {
         launch_user_kernel(dispatch);
       } else {
         launch(dispatch);
       }
+      if (notes != nullptr) device_.finish();
       counters.kernels.fetch_add(1, std::memory_order_relaxed);
       if (dispatch.is_native) counters.native_kernels.fetch_add(1, std::memory_order_relaxed);
       for (const int slot : dispatch.slots.released) slots_[slot].reset();
@@ -63,9 +66,14 @@ class Run {
     for (std::size_t i = 0; i < dispatch.slots.inputs.size(); ++i) {
       inputs.push_back(detail::make_input(dispatch.user_kernel->inputs[i], slots_[dispatch.slots.inputs[i]]));
     }
-    Buffer& output = *allocated(dispatch.slots.outputs[0], nullptr);
-    supplies_.user_ops[dispatch.user_kernel->binding]->run_host_kernel(
-        inputs, {output.as<std::byte>(), static_cast<std::size_t>(output.bytes())});
+    const detail::CustomDefinition& op = *supplies_.user_ops[dispatch.user_kernel->binding];
+    std::vector<std::span<std::byte>> outputs(op.result_count());
+    for (std::size_t i = 0; i < dispatch.slots.outputs.size(); ++i) {
+      Buffer& output = *allocated(dispatch.slots.outputs[i], nullptr);
+      outputs[dispatch.user_kernel->results[i]] = {output.as<std::byte>(), static_cast<std::size_t>(output.bytes())};
+    }
+    const detail::OriginScope scope({});  // The ops that a kernel calls are the program's again.
+    op.run_kernel(inputs, outputs);
   }
 
   const Plan& plan_;
@@ -78,9 +86,10 @@ class Run {
 
 }  // namespace
 
-std::vector<BufferPtr> run_plan(const Plan& plan, const Supplies& supplies, const Device& device) {
+std::vector<BufferPtr> run_plan(const Plan& plan, const Supplies& supplies, const Device& device,
+                                const KernelNotes* notes) {
   Run run(plan, supplies, device);
-  device.run([&] { run.launch_all(); });
+  device.run([&] { run.launch_all(notes); });
   return run.results();
 }
 

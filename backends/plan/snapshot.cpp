@@ -1,8 +1,10 @@
 #include "backends/plan/snapshot.hpp"
 
+#include <unordered_set>
 #include <utility>
 
 #include "backends/plan/keeping.hpp"
+#include "core/graph/evaluation.hpp"
 #include "core/graph/walk.hpp"
 
 namespace weft::plan {
@@ -44,7 +46,8 @@ Snapshot::Snapshot(std::span<const Tensor> outputs, Backend backend) {
   }
 }
 
-void Snapshot::add(const Tensor& tensor) {
+// Flattened, or each word of the key is a call, at every evaluation.
+[[gnu::flatten]] void Snapshot::add(const Tensor& tensor) {
   const Node& node = node_of(tensor);
   Entry entry = {tensor, edges_.size()};
   entry.is_input = !is_pending(node);
@@ -52,7 +55,7 @@ void Snapshot::add(const Tensor& tensor) {
     entry.binding = append(supplies_.buffers, node.result);
     add_to_key(key_, prim::Input{}, true);
   } else {
-    entry.binding = bind(node.op);
+    entry.binding = bind(node);
     entry.edge_count = node.inputs.size();
     add_to_key(key_, node.op, entry.binding >= 0);
     key_.add(entry.edge_count);
@@ -71,7 +74,8 @@ void Snapshot::add(const Tensor& tensor) {
   entries_.push_back(std::move(entry));
 }
 
-int Snapshot::bind(const Primitive& op) {
+int Snapshot::bind(const Node& node) {
+  const Primitive& op = node.op;
   std::vector<detail::Word>& arguments = supplies_.arguments;
   const auto bind_offsets = [&](const std::vector<std::int64_t>& start) {
     arguments.insert(arguments.end(), start.begin(), start.end());
@@ -85,8 +89,23 @@ int Snapshot::bind(const Primitive& op) {
   }
   if (const auto* slice = std::get_if<prim::Slice>(&op)) return bind_offsets(slice->start);
   if (const auto* pad = std::get_if<prim::Pad>(&op)) return bind_offsets(pad->start);
-  const auto* call = std::get_if<prim::Call>(&op);
-  return call != nullptr && call->definition->has_host_kernel() ? append(supplies_.user_ops, call->definition) : -1;
+  const detail::CustomDefinition* custom = detail::custom_of(op);
+  if (custom == nullptr || !custom->has_kernel()) return -1;
+  const int binding = bind_kernel(*custom, node);
+  key_.add(binding);
+  return binding;
+}
+
+// The results of one call share a binding, which is how the planner knows them.
+int Snapshot::bind_kernel(const detail::CustomDefinition& op, const Node& node) {
+  const auto position = [](const Tensor& input) { return node_of(input).walk_position; };
+  for (auto [seen, end] = applications_.equal_range(op.application()); seen != end; ++seen) {
+    const Entry& sibling = entries_[seen->second];
+    if (std::ranges::equal(op.without_traces(node.inputs), op.without_traces(inputs_of(sibling)), {}, position))
+      return sibling.binding;
+  }
+  applications_.emplace(op.application(), static_cast<int>(entries_.size()));
+  return append(supplies_.user_ops, &op);
 }
 
 // A recurrent state that is detached and carried into the next step would otherwise hold every earlier step's tape.
@@ -133,12 +152,36 @@ Graph Snapshot::graph() const {
   for (const Entry& entry : entries_) {
     const Node& node = node_of(entry.tensor);
     const std::span<const int> inputs = inputs_of(entry);
-    graph.values.push_back(
-        {entry.is_input ? prim::Input{} : node.op, node.type, {inputs.begin(), inputs.end()}, entry.binding});
+    graph.values.push_back({entry.is_input ? prim::Input{} : node.op,
+                            node.type,
+                            {inputs.begin(), inputs.end()},
+                            entry.binding,
+                            graph.size()});
   }
   graph.outputs = stored_;
   graph.bound_buffers = static_cast<int>(supplies_.buffers.size());
   return graph;
+}
+
+std::vector<detail::Origin> Snapshot::origins() const {
+  std::vector<detail::Origin> list;
+  list.reserve(entries_.size());
+  for (const Entry& entry : entries_) list.push_back(entry.is_input ? detail::Origin{} : node_of(entry.tensor).origin);
+  return list;
+}
+
+// A value that is stored only to spare work may hold a NaN that its reader discards.
+void Snapshot::check_for_nan(const Tensors& wanted, const std::vector<detail::BufferPtr>& results) const {
+  std::unordered_set<const Node*> is_wanted;
+  for (const Tensor& tensor : wanted) is_wanted.insert(&node_of(tensor));
+  Tensors outputs, values;
+  for (std::size_t i = 0; i < stored_.size(); ++i) {
+    const Node& node = node_of(entries_[stored_[i]].tensor);
+    if (!is_wanted.contains(&node) && !is_kept_leaf(node)) continue;
+    outputs.push_back(entries_[stored_[i]].tensor);
+    values.push_back(detail::make_input(node.type, results[i]));
+  }
+  detail::check_for_nan(outputs, values);
 }
 
 void Snapshot::publish(std::vector<detail::BufferPtr> results) const {

@@ -2,8 +2,10 @@
 #pragma once
 
 #include <span>
+#include <unordered_map>
 
 #include "backends/plan/ir/graph.hpp"
+#include "core/graph/custom_definition.hpp"
 #include "core/graph/node.hpp"
 
 namespace weft::plan {
@@ -12,7 +14,8 @@ namespace weft::plan {
 struct Supplies {
   std::vector<detail::BufferPtr> buffers;
   std::vector<detail::Word> arguments;
-  std::vector<detail::DefinitionPtr> user_ops;
+  /// The snapshot's nodes keep them alive.
+  std::vector<const detail::CustomDefinition*> user_ops;
 };
 
 class Snapshot {
@@ -23,6 +26,10 @@ class Snapshot {
   const Supplies& supplies() const { return supplies_; }
   /// Its outputs are the nodes to store. Only needed when the key finds no plan.
   Graph graph() const;
+  /// Of each of its values.
+  std::vector<detail::Origin> origins() const;
+  /// Throws if one of the graph's outputs that is in `wanted`, or is a layer's state, would get a NaN.
+  void check_for_nan(const Tensors& wanted, const std::vector<detail::BufferPtr>& results) const;
   /// Stores the graph's outputs in their nodes, unless another thread has been faster.
   void publish(std::vector<detail::BufferPtr> results) const;
   /// In place of publish, if the evaluation throws.
@@ -39,7 +46,8 @@ class Snapshot {
   };
 
   void add(const Tensor& tensor);
-  int bind(const Primitive& op);
+  int bind(const detail::Node& node);
+  int bind_kernel(const detail::CustomDefinition& op, const detail::Node& node);
   void cut_old_tapes();
   void keep_what_is_read_again();
   std::span<const int> inputs_of(const Entry& entry) const;
@@ -48,6 +56,8 @@ class Snapshot {
   std::vector<int> edges_;
   std::vector<int> stored_;
   bool reads_again_ = false, has_new_detach_ = false;
+  /// The first entry for each application of a user's op. A replay has the same application on other inputs.
+  std::unordered_multimap<const void*, int> applications_;
   Key key_;
   Supplies supplies_;
 };

@@ -41,6 +41,8 @@ class Key {
   std::vector<std::int64_t> words_;
 };
 
+class CustomDefinition;
+
 /// An op with its options, immutable. Backends find their native kernels by its dynamic type.
 class Definition {
  public:
@@ -58,11 +60,10 @@ class Definition {
   /// all. vmap then makes that axis longer, and the native kernel stays in use.
   virtual bool is_per_sample() const { return false; }
 
-  // A user's op brings its own kernel and gradient.
-  virtual bool has_host_kernel() const { return false; }
-  virtual void run_host_kernel(const Tensors& /*inputs*/, std::span<std::byte> /*output*/) const {}
-  virtual bool has_backward() const { return false; }
-  virtual Tensors backward(const Tensors& /*inputs*/, const Tensor& /*cotangent*/) const { return {}; }
+  /// Not null for an op that brings its own kernel or gradient.
+  virtual const CustomDefinition* as_custom() const { return nullptr; }
+  /// Only such an op has more than one result.
+  virtual Tensor decompose_result(const Tensors& inputs, int /*result*/) const { return decompose(inputs); }
 };
 using DefinitionPtr = std::shared_ptr<const Definition>;
 

@@ -6,6 +6,7 @@
 #include <memory>
 #include <string_view>
 
+#include "core/graph/origin.hpp"
 #include "core/graph/primitive.hpp"
 #include "core/graph/types.hpp"
 #include "core/locks.hpp"
@@ -22,6 +23,7 @@ struct Node {
   const Primitive op;
   const TensorType type;
   const bool is_tracked;
+  const Origin origin = current_origin;
   /// Rises with every node made, so inputs come before their readers.
   const std::uint64_t sequence;
   /// Set once `result` is, after which `result` never changes.

@@ -107,9 +107,10 @@ struct Call {
   Impl impl;
   std::vector<int> wrt = {};
   Derivation derive = nullptr;
+  int result = 0;  ///< Which one, of a CustomDefinition's.
 
   Tensor decompose(const Tensors& inputs) const {
-    return wrt.empty() ? definition->decompose(inputs) : derive(*this, inputs);
+    return wrt.empty() ? definition->decompose_result(inputs, result) : derive(*this, inputs);
   }
 };
 

@@ -24,7 +24,8 @@ std::int64_t Tensor::size(int axis) const {
 const void* Tensor::elements(DType expected) const {
   const detail::Node& node = node_of("data", *this);
   if (node.type.dtype != expected) {
-    detail::fail("data", "expected the element type of {}, got that of {}", node.type.dtype, expected);
+    throw detail::WrongDType(fmt::format("data: expected a tensor of {}, got one of {}; cast it, or use to_vector",
+                                         expected, node.type.dtype));
   }
   if (!is_evaluated()) eval({*this});
   return node.result->host();

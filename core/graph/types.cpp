@@ -82,6 +82,13 @@ Shape inserted(const Shape& shape, int axis, std::int64_t size) {
 
 Shape removed(const Shape& shape, int axis) { return joined(part(shape, 0, axis), part(shape, axis + 1)); }
 
+Shape coordinates_of(std::int64_t element, const Shape& shape) {
+  Shape coordinates = shape;
+  for (int axis = rank_of(shape) - 1; axis >= 0; element /= shape[axis--])
+    ShapeAccess::at(coordinates, axis) = element % shape[axis];
+  return coordinates;
+}
+
 Shape strides_of(const Shape& shape) {
   Shape strides = shape;
   std::int64_t stride = 1;

@@ -46,6 +46,8 @@ Shape joined(const Shape& first, const Shape& second);
 Shape part(const Shape& shape, int first, int last = max_rank);
 /// Row-major strides, in elements.
 Shape strides_of(const Shape& shape);
+/// Of the element at this place in row-major order.
+Shape coordinates_of(std::int64_t element, const Shape& shape);
 
 /// Throws unless every size is at least 0 and the product of those above 0 is at most max_elements.
 void check_shape(std::string_view op, const Shape& shape);

@@ -1,7 +1,6 @@
 find_package(JPEG REQUIRED)
 find_package(PNG REQUIRED)
 find_package(ZLIB REQUIRED)
-find_package(nlohmann_json REQUIRED)
 # Debian's CMake package for libzip fails unless libzip's command-line tools are installed too.
 pkg_check_modules(weft_zip REQUIRED IMPORTED_TARGET libzip)
 pkg_check_modules(weft_exif REQUIRED IMPORTED_TARGET libexif)

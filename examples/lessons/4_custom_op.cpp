@@ -20,23 +20,14 @@ Tensor composed(const Tensors& inputs) {
   return reshape(left + (position - cell) * (right - left), values.shape());
 }
 
-template <class T>
-void look_up(std::span<const T> values, std::span<const T> table, std::span<std::byte> output) {
-  const int cells = static_cast<int>(table.size()) - 1;
-  auto* result = reinterpret_cast<T*>(output.data());
-  for (const T value : values) {
-    const T position = std::clamp<T>(value, 0, 1) * cells;
+void kernel(const ForwardArguments& arguments) {
+  const TensorView<const float> table = arguments.input<float>(1);
+  const int cells = static_cast<int>(table.numel()) - 1;
+  float* result = arguments.output<float>().data();
+  for (const float value : arguments.input<float>(0)) {
+    const float position = std::clamp(value, 0.0F, 1.0F) * cells;
     const int cell = position >= 1 ? std::min(static_cast<int>(position), cells - 1) : 0;  // NaN is never cast.
     *result++ = table[cell] + (position - cell) * (table[cell + 1] - table[cell]);
-  }
-}
-
-// gradcheck works in f64, so the kernel serves both types.
-void kernel(const Tensors& inputs, std::span<std::byte> output) {
-  if (inputs[0].dtype() == DType::f64) {
-    look_up(inputs[0].data<double>(), inputs[1].data<double>(), output);
-  } else {
-    look_up(inputs[0].data<float>(), inputs[1].data<float>(), output);
   }
 }
 
@@ -50,7 +41,9 @@ int main() {
   const GradcheckReport draft_report = gradcheck([&](const Tensors& in) { return draft(in); }, {rand({4, 5}), table});
   std::cout << "composed:      " << draft_report << '\n';
 
-  const CustomOp tone_curve({.name = "tone_curve", .composed = composed, .kernel = kernel});
+  // gradcheck works in f64. It checks the composition there, and then the kernel against that in f32.
+  const CustomOp tone_curve(
+      {.name = "tone_curve", .composed = composed, .forward_kernel = kernel, .dtypes = {DType::f32}});
   const auto form = [&](Impl impl) -> Function {
     return [&, impl](const Tensors& in) { return tone_curve(in, impl); };
   };
@@ -59,5 +52,5 @@ int main() {
 
   const Comparison comparison = compare(form(Impl::composed), form(Impl::fused), {rand({1, 3, 256, 256}), table});
   std::cout << "composed (first) against the kernel (second):\n" << comparison << '\n';
-  return draft_report && report && comparison.output_error < 1e-6 ? 0 : 1;
+  return draft_report && report && comparison ? 0 : 1;
 }

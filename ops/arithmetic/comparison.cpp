@@ -48,6 +48,7 @@ Tensor compare_with_number(std::string_view op, Opcode opcode, const Tensor& x, 
 
 Tensor compare(std::string_view op, Opcode opcode, const Operand& a, const Operand& b) {
   using Access = OperandAccess;
+  const OpScope scope(name_of(opcode));
   if (Access::is_tensor(a) && Access::is_tensor(b)) {
     return map(op, opcode, converted(op, {&a, &b}, common_dtype(op, {&a, &b})));
   }
@@ -57,6 +58,7 @@ Tensor compare(std::string_view op, Opcode opcode, const Operand& a, const Opera
 }
 
 Tensor combine(std::string_view op, Opcode opcode, const Tensor& a, const Tensor& b) {
+  const OpScope scope(name_of(opcode));
   if (type_of(op, a).dtype != DType::boolean || type_of(op, b).dtype != DType::boolean) {
     fail(op, "expected boolean tensors, got {} and {}", a.dtype(), b.dtype());
   }
@@ -76,13 +78,18 @@ Tensor operator&(const Tensor& a, const Tensor& b) { return combine("operator&",
 Tensor operator|(const Tensor& a, const Tensor& b) { return combine("operator|", Opcode::logical_or, a, b); }
 
 Tensor operator!(const Tensor& x) {
+  const OpScope scope(name_of(Opcode::logical_not));
   node_of("operator!", x);
   return map("operator!", Opcode::logical_not, {cast(x, DType::boolean)});
 }
 
-Tensor is_nan(const Tensor& x) { return map("is_nan", Opcode::not_equal, {x, x}); }
+Tensor is_nan(const Tensor& x) {
+  const OpScope scope("is_nan");
+  return map("is_nan", Opcode::not_equal, {x, x});
+}
 
 Tensor is_finite(const Tensor& x) {
+  const OpScope scope("is_finite");
   const TensorType& type = type_of("is_finite", x);
   if (!is_floating(type.dtype)) return constant(1, DType::boolean, type.shape);
   return abs(x) < constant(std::numeric_limits<double>::infinity(), type.dtype, type.shape);

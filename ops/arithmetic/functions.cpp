@@ -10,6 +10,7 @@ using namespace detail;
 namespace {
 
 Tensor of_reals(Opcode opcode, const Tensor& x) {
+  const OpScope scope(name_of(opcode));
   return map(name_of(opcode), opcode, {as_floating(name_of(opcode), x)});
 }
 
@@ -25,11 +26,15 @@ Tensor approximate_gelu(const Tensor& x) {
 }  // namespace
 
 Tensor cast(const Tensor& x, DType dtype) {
+  const OpScope scope("cast");
   check_option("cast", dtype);
   return distinct_from(x, as_dtype(x, dtype));
 }
 
-Tensor abs(const Tensor& x) { return is_unsigned(type_of("abs", x).dtype) ? x : map("abs", Opcode::abs, {x}); }
+Tensor abs(const Tensor& x) {
+  const OpScope scope("abs");
+  return is_unsigned(type_of("abs", x).dtype) ? x : map("abs", Opcode::abs, {x});
+}
 Tensor floor(const Tensor& x) { return rounded(Opcode::floor, x); }
 Tensor ceil(const Tensor& x) { return rounded(Opcode::ceil, x); }
 Tensor round(const Tensor& x) { return rounded(Opcode::round, x); }
@@ -44,31 +49,39 @@ Tensor cos(const Tensor& x) { return of_reals(Opcode::cos, x); }
 Tensor tanh(const Tensor& x) { return of_reals(Opcode::tanh, x); }
 Tensor sigmoid(const Tensor& x) { return of_reals(Opcode::sigmoid, x); }
 
-Tensor rsqrt(const Tensor& x) { return 1 / sqrt(as_floating("rsqrt", x)); }
+Tensor rsqrt(const Tensor& x) {
+  const OpScope scope("rsqrt");
+  return 1 / sqrt(as_floating("rsqrt", x));
+}
 
 Tensor sign(const Tensor& x) {
+  const OpScope scope("sign");
   const DType dtype = type_of("sign", x).dtype;
   const Tensor is_positive = as_dtype(x > 0, dtype);
   return is_unsigned(dtype) ? is_positive : is_positive - as_dtype(x < 0, dtype);
 }
 
 Tensor square(const Tensor& x) {
+  const OpScope scope("square");
   return type_of("square", x).dtype == DType::boolean ? x : map("square", Opcode::multiply, {x, x});
 }
 
 // Asking whether x <= 0, not x > 0, lets NaN through.
 Tensor relu(const Tensor& x) {
+  const OpScope scope("relu");
   if (is_unsigned(type_of("relu", x).dtype)) return x;
   const Tensor zero = constant(0, x.dtype(), x.shape());
   return where(x <= zero, zero, x);
 }
 
 Tensor leaky_relu(const Tensor& x, double slope) {
+  const OpScope scope("leaky_relu");
   const Tensor real = as_floating("leaky_relu", x);
   return where(real > 0, real, real * slope);
 }
 
 Tensor gelu(const Tensor& x) {
+  const OpScope scope("gelu");
   const Tensor real = as_floating("gelu", x);
   // Not 1 + erf, which loses the left tail.
   return real * 0.5 * of_reals(Opcode::erfc, real * (-std::numbers::sqrt2 / 2));
@@ -77,16 +90,19 @@ Tensor gelu(const Tensor& x) {
 Tensor gelu_tanh(const Tensor& x) { return elementwise_formula<approximate_gelu>("gelu_tanh", x); }
 
 Tensor silu(const Tensor& x) {
+  const OpScope scope("silu");
   const Tensor real = as_floating("silu", x);
   return real * sigmoid(real);
 }
 
 Tensor elu(const Tensor& x, double alpha) {
+  const OpScope scope("elu");
   const Tensor real = as_floating("elu", x);
   return where(real > 0, real, expm1(real) * alpha);
 }
 
 Tensor softplus(const Tensor& x) {
+  const OpScope scope("softplus");
   const Tensor real = as_floating("softplus", x);
   return where(real > 20, real, log1p(exp(real)));
 }

@@ -23,6 +23,7 @@ Tensor multiply_stacks(const Tensor& a, const Tensor& b) {
 }  // namespace
 
 Tensor matmul(const Tensor& a, const Tensor& b) {
+  const OpScope scope("matmul");
   const Shape& left = type_of("matmul", a).shape;
   const Shape& right = type_of("matmul", b).shape;
   if (left.empty() || right.empty() || left[-1] != right[right.size() > 1 ? -2 : 0]) {

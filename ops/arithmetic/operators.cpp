@@ -10,6 +10,7 @@ using namespace detail;
 namespace {
 
 Tensor apply(std::string_view op, Opcode opcode, Operands operands, DType dtype) {
+  const OpScope scope(name_of(opcode));
   return map(op, opcode, converted(op, operands, dtype));
 }
 
@@ -81,6 +82,7 @@ Tensor atan2(const Operand& y, const Operand& x) {
 Tensor pow(const Tensor& x, const Operand& exponent) { return power(x, exponent); }
 
 Tensor detail::power(const Operand& base, const Operand& exponent) {
+  const OpScope scope("pow");
   const DType dtype = numeric_dtype("pow", {&base, &exponent});
   const Tensors operands = converted("pow", {&base, &exponent}, dtype);
   if (OperandAccess::is_tensor(exponent)) {
@@ -95,6 +97,7 @@ Tensor detail::power(const Operand& base, const Operand& exponent) {
 }
 
 Tensor clamp(const Tensor& x, const Operand& low, const Operand& high) {
+  const OpScope scope("clamp");
   const Operand value = x;
   const DType dtype = common_dtype("clamp", {&value, &low, &high});
   const Tensors operands = converted("clamp", {&value, &low, &high}, dtype);
@@ -103,12 +106,14 @@ Tensor clamp(const Tensor& x, const Operand& low, const Operand& high) {
 }
 
 Tensor where(const Tensor& condition, const Operand& if_true, const Operand& if_false) {
+  const OpScope scope("where");
   check_boolean("where", "condition", condition);
   Tensors branches = converted("where", {&if_true, &if_false}, common_dtype("where", {&if_true, &if_false}));
   return map("where", Opcode::select, {condition, std::move(branches[0]), std::move(branches[1])});
 }
 
 Tensor mask_fill(const Tensor& x, const Tensor& mask, double value) {
+  const OpScope scope("mask_fill");
   check_boolean("mask_fill", "mask", mask);
   const TensorType& type = type_of("mask_fill", x);
   return map("mask_fill", Opcode::select, {mask, scalar(to_word(value, type.dtype), type), x});

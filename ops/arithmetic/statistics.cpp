@@ -34,6 +34,7 @@ Tensor euclidean_length(const Tensor& x, const Shape& kept) {
 }
 
 Tensor statistic(const char* op, AxisFormula::Body body, const Tensor& x, const Reduced& reduced, double of_nothing) {
+  const OpScope scope(op);
   const Tensor real = as_floating(op, x);
   if (reduced.count == 0) return constant(of_nothing, real.dtype(), reduced.result);
   return reshaped(call(std::make_shared<AxisFormula>(op, body, reduced.kept), {real}, {reduced.kept, real.dtype()}),
@@ -51,6 +52,7 @@ Tensor logsumexp(const Tensor& x, const Axes& axes, bool keep_axes) {
 }
 
 Tensor var(const Tensor& x, const Axes& axes, bool keep_axes, double correction) {
+  const OpScope scope("var");
   const Reduced reduced("var", x, axes, keep_axes);
   check_amount("var", "correction", correction);
   const auto count = static_cast<double>(reduced.count);

@@ -43,13 +43,17 @@ Tensor area_tangent(const Tensor& x) { return 0.5 * (log1p(x) - log1p(-x)); }
 }  // namespace
 
 Tensor tan(const Tensor& x) {
+  const OpScope scope("tan");
   const Tensor real = as_floating("tan", x);
   return sin(real) / cos(real);
 }
 
 Tensor asin(const Tensor& x) { return elementwise_formula<arc_sine>("asin", x); }
 Tensor acos(const Tensor& x) { return elementwise_formula<arc_cosine>("acos", x); }
-Tensor atan(const Tensor& x) { return atan2(as_floating("atan", x), 1); }
+Tensor atan(const Tensor& x) {
+  const OpScope scope("atan");
+  return atan2(as_floating("atan", x), 1);
+}
 Tensor sinh(const Tensor& x) { return elementwise_formula<hyperbolic_sine>("sinh", x); }
 Tensor cosh(const Tensor& x) { return elementwise_formula<hyperbolic_cosine>("cosh", x); }
 Tensor asinh(const Tensor& x) { return elementwise_formula<area_sine>("asinh", x); }

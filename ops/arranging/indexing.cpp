@@ -58,6 +58,7 @@ std::string detail::bad_label(std::int64_t index, std::int64_t classes) {
 
 Tensor one_hot(const Tensor& labels, std::int64_t classes) {
   constexpr auto op = "one_hot";
+  const OpScope scope(op);
   const Shape& shape = type_of(op, labels).shape;
   if (classes < 1) fail(op, "expected at least one class, got {}", classes);
   check_room_for_axis(op, shape);
@@ -68,12 +69,14 @@ Tensor one_hot(const Tensor& labels, std::int64_t classes) {
 }
 
 Tensor gather(const Tensor& x, int axis, const Tensor& index) {
+  const OpScope scope("gather");
   axis = checked_axis("gather", axis, rank_of(type_of("gather", x).shape));
   const Tensor positions = checked_index("gather", index, x.size(axis));
   return take(covered("gather", x, axis, index.shape()), axis, positions, &gather_check);
 }
 
 Tensor scatter_add(const Tensor& base, int axis, const Tensor& index, const Tensor& values) {
+  const OpScope scope("scatter_add");
   constexpr std::string_view op = "scatter_add";
   const int rank = rank_of(type_of(op, base).shape);
   axis = checked_axis(op, axis, rank);
@@ -88,6 +91,7 @@ Tensor scatter_add(const Tensor& base, int axis, const Tensor& index, const Tens
 }
 
 Tensor index_select(const Tensor& x, int axis, const Tensor& index) {
+  const OpScope scope("index_select");
   constexpr std::string_view op = "index_select";
   axis = checked_axis(op, axis, rank_of(type_of(op, x).shape));
   const Tensor list = checked_index(op, index, x.size(axis));
@@ -97,6 +101,7 @@ Tensor index_select(const Tensor& x, int axis, const Tensor& index) {
 }
 
 Tensor flip(const Tensor& x, const Axes& axes) {
+  const OpScope scope("flip");
   const Shape& shape = type_of("flip", x).shape;
   const unsigned flipped = checked_axes("flip", axes, rank_of(shape));
   Tensor result = x;

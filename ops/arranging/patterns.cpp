@@ -20,6 +20,7 @@ Tensor diagonals_of(std::string_view op, const Tensor& x) {
 }  // namespace
 
 Tensor roll(const Tensor& x, const Shape& shifts, const Axes& axes) {
+  const OpScope scope("roll");
   const Shape& shape = type_of("roll", x).shape;
   if (shifts.size() != std::max<std::size_t>(axes.size(), 1)) {
     fail("roll", "expected a shift for each of the axes {}, or one for none, got {}", axes, shifts);
@@ -35,6 +36,7 @@ Tensor roll(const Tensor& x, const Shape& shifts, const Axes& axes) {
 }
 
 Tensor repeat(const Tensor& x, const Shape& counts) {
+  const OpScope scope("repeat");
   const Shape& given = type_of("repeat", x).shape;
   if (counts.size() < given.size()) fail("repeat", "expected a count for each axis of {}, got {}", given, counts);
   check_shape("repeat", counts);
@@ -52,7 +54,13 @@ Tensor repeat(const Tensor& x, const Shape& counts) {
   return distinct_from(x, reshaped(result, shape));
 }
 
-Tensor tril(const Tensor& x, std::int64_t diagonal) { return mask_fill(x, diagonals_of("tril", x) > diagonal, 0); }
-Tensor triu(const Tensor& x, std::int64_t diagonal) { return mask_fill(x, diagonals_of("triu", x) < diagonal, 0); }
+Tensor tril(const Tensor& x, std::int64_t diagonal) {
+  const OpScope scope("tril");
+  return mask_fill(x, diagonals_of("tril", x) > diagonal, 0);
+}
+Tensor triu(const Tensor& x, std::int64_t diagonal) {
+  const OpScope scope("triu");
+  return mask_fill(x, diagonals_of("triu", x) < diagonal, 0);
+}
 
 }  // namespace weft

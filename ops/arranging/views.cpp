@@ -20,6 +20,7 @@ Tensor along(const Tensor& x, int axis, std::int64_t start, std::int64_t step, s
 }  // namespace
 
 Tensor reshape(const Tensor& x, const Shape& shape) {
+  const OpScope scope("reshape");
   const Shape& from = type_of("reshape", x).shape;
   Shape to = shape;
   const auto* unknown = std::ranges::find(shape, -1);
@@ -40,24 +41,28 @@ Tensor reshape(const Tensor& x, const Shape& shape) {
 }
 
 Tensor flatten(const Tensor& x, int from_axis) {
+  const OpScope scope("flatten");
   const Shape& shape = type_of("flatten", x).shape;
   const int axis = checked_axis("flatten", from_axis, std::max(rank_of(shape), 1));
   return distinct_from(x, reshaped(x, appended(part(shape, 0, axis), numel(part(shape, axis)))));
 }
 
 Tensor squeeze(const Tensor& x, int axis) {
+  const OpScope scope("squeeze");
   const Shape& shape = type_of("squeeze", x).shape;
   axis = checked_axis("squeeze", axis, std::max(rank_of(shape), 1));
   return !shape.empty() && shape[axis] == 1 ? reshaped(x, removed(shape, axis)) : distinct_from(x, x);
 }
 
 Tensor unsqueeze(const Tensor& x, int axis) {
+  const OpScope scope("unsqueeze");
   const Shape& shape = type_of("unsqueeze", x).shape;
   check_room_for_axis("unsqueeze", shape);
   return reshaped(x, inserted(shape, checked_axis("unsqueeze", axis, rank_of(shape) + 1), 1));
 }
 
 Tensor permute(const Tensor& x, const Axes& axes) {
+  const OpScope scope("permute");
   const TensorType& type = type_of("permute", x);
   const int rank = rank_of(type.shape);
   Axes order = axes;
@@ -77,6 +82,7 @@ Tensor permute(const Tensor& x, const Axes& axes) {
 }
 
 Tensor transpose(const Tensor& x, int a, int b) {
+  const OpScope scope("transpose");
   const int rank = rank_of(type_of("transpose", x).shape);
   Axes order = filled(rank, 0);
   for (int axis = 0; axis < rank; ++axis) ShapeAccess::at(order, axis) = axis;
@@ -86,6 +92,7 @@ Tensor transpose(const Tensor& x, int a, int b) {
 }
 
 Tensor expand(const Tensor& x, const Shape& shape) {
+  const OpScope scope("expand");
   const Shape& from = type_of("expand", x).shape;
   const int added = rank_of(shape) - rank_of(from);
   Shape to = shape;
@@ -100,6 +107,7 @@ Tensor expand(const Tensor& x, const Shape& shape) {
 }
 
 Tensor slice(const Tensor& x, int axis, std::int64_t start, std::int64_t stop, std::int64_t step) {
+  const OpScope scope("slice");
   const Shape& shape = type_of("slice", x).shape;
   axis = checked_axis("slice", axis, rank_of(shape));
   if (step < 1) fail("slice", "expected a positive step, got {}", step);
@@ -111,6 +119,7 @@ Tensor slice(const Tensor& x, int axis, std::int64_t start, std::int64_t stop, s
 }
 
 Tensor select(const Tensor& x, int axis, std::int64_t index) {
+  const OpScope scope("select");
   const Shape& shape = type_of("select", x).shape;
   axis = checked_axis("select", axis, rank_of(shape));
   const std::int64_t size = shape[axis];
@@ -121,6 +130,7 @@ Tensor select(const Tensor& x, int axis, std::int64_t index) {
 }
 
 Tensor diff(const Tensor& x, int axis) {
+  const OpScope scope("diff");
   axis = checked_axis("diff", axis, rank_of(type_of("diff", x).shape));
   const Tensor later = slice(x, axis, 1);
   const Tensor earlier = slice(x, axis, 0, -1);
@@ -128,6 +138,7 @@ Tensor diff(const Tensor& x, int axis) {
 }
 
 Tensors split(const Tensor& x, std::int64_t size, int axis) {
+  const OpScope scope("split");
   axis = checked_axis("split", axis, rank_of(type_of("split", x).shape));
   if (size < 1) fail("split", "expected a positive size, got {}", size);
   size = std::min(size, x.size(axis));
@@ -138,6 +149,7 @@ Tensors split(const Tensor& x, std::int64_t size, int axis) {
 }
 
 Tensors split(const Tensor& x, const std::vector<std::int64_t>& sizes, int axis) {
+  const OpScope scope("split");
   axis = checked_axis("split", axis, rank_of(type_of("split", x).shape));
   Tensors pieces;
   std::int64_t start = 0;
@@ -153,6 +165,7 @@ Tensors split(const Tensor& x, const std::vector<std::int64_t>& sizes, int axis)
 }
 
 Tensors chunk(const Tensor& x, std::int64_t count, int axis) {
+  const OpScope scope("chunk");
   axis = checked_axis("chunk", axis, rank_of(type_of("chunk", x).shape));
   if (count < 1) fail("chunk", "expected a positive count, got {}", count);
   return split(x, std::max<std::int64_t>(x.size(axis) - 1, 0) / count + 1, axis);

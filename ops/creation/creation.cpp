@@ -46,45 +46,59 @@ Tensor detail::borrow_elements(const void* values, std::size_t count, DType dtyp
 }
 
 Tensor tensor(std::initializer_list<double> values, const Shape& shape, DType dtype) {
+  const OpScope scope("tensor");
   return tabulate(type_of_values("tensor", values.size(), shape, dtype),
                   [&](std::int64_t i) { return values.begin()[i]; });
 }
 
-Tensor zeros(const Shape& shape, DType dtype) { return constant(0, dtype, checked_type("zeros", shape, dtype).shape); }
-Tensor ones(const Shape& shape, DType dtype) { return constant(1, dtype, checked_type("ones", shape, dtype).shape); }
+Tensor zeros(const Shape& shape, DType dtype) {
+  const OpScope scope("zeros");
+  return constant(0, dtype, checked_type("zeros", shape, dtype).shape);
+}
+Tensor ones(const Shape& shape, DType dtype) {
+  const OpScope scope("ones");
+  return constant(1, dtype, checked_type("ones", shape, dtype).shape);
+}
 
 Tensor full(const Shape& shape, double value, DType dtype) {
+  const OpScope scope("full");
   const TensorType type = checked_type("full", shape, dtype);
   return scalar(to_word(value, dtype), type);
 }
 
 Tensor zeros_like(const Tensor& x) {
+  const OpScope scope("zeros_like");
   const auto& [shape, dtype] = type_of("zeros_like", x);
   return constant(0, dtype, shape);
 }
 
 Tensor ones_like(const Tensor& x) {
+  const OpScope scope("ones_like");
   const auto& [shape, dtype] = type_of("ones_like", x);
   return constant(1, dtype, shape);
 }
 
 Tensor full_like(const Tensor& x, double value) {
+  const OpScope scope("full_like");
   const auto& [shape, dtype] = type_of("full_like", x);
   return full(shape, value, dtype);
 }
 
 Tensor arange(std::int64_t count, DType dtype) {
+  const OpScope scope("arange");
   const TensorType type = checked_type("arange", count, dtype);
   if (dtype == DType::boolean) fail("arange", "expected a numeric dtype, got boolean");
   return make_node(prim::Iota{}, type);
 }
 
 Tensor eye(std::int64_t rows, std::int64_t columns, DType dtype) {
+  const OpScope scope("eye");
   checked_type("eye", {rows, columns}, dtype);
   return cast(equal(unsqueeze(arange(rows), 1), arange(columns)), dtype);
 }
 
 Tensor linspace(double first, double last, std::int64_t count, DType dtype) {
+  const OpScope scope("linspace");
   const TensorType type = checked_type("linspace", count, dtype);
   const double step = count > 1 ? (last - first) / static_cast<double>(count - 1) : 0;
   // Stepping from the nearer end makes both ends exact.
@@ -95,6 +109,7 @@ Tensor linspace(double first, double last, std::int64_t count, DType dtype) {
 
 Tensors meshgrid(const Tensors& vectors) {
   constexpr auto op = "meshgrid";
+  const OpScope scope(op);
   check_range(op, "a number of vectors", static_cast<double>(vectors.size()), 1, max_rank);
   Shape shape;
   for (const Tensor& vector : vectors) {

@@ -53,22 +53,31 @@ void set_random_state(const Tensor& state) {
   generator = {static_cast<std::uint64_t>(words[0]), static_cast<std::uint64_t>(words[1])};
 }
 
-Tensor rand(const Shape& shape, DType dtype) { return uniform("rand", shape, dtype); }
+Tensor rand(const Shape& shape, DType dtype) {
+  const OpScope scope("rand");
+  return uniform("rand", shape, dtype);
+}
 
-Tensor randn(const Shape& shape, DType dtype) { return normal("randn", shape, dtype); }
+Tensor randn(const Shape& shape, DType dtype) {
+  const OpScope scope("randn");
+  return normal("randn", shape, dtype);
+}
 
 Tensor rand_like(const Tensor& x) {
+  const OpScope scope("rand_like");
   const auto& [shape, dtype] = type_of("rand_like", x);
   return uniform("rand_like", shape, dtype);
 }
 
 Tensor randn_like(const Tensor& x) {
+  const OpScope scope("randn_like");
   const auto& [shape, dtype] = type_of("randn_like", x);
   return normal("randn_like", shape, dtype);
 }
 
 Tensor randint(std::int64_t low, std::int64_t high, const Shape& shape, DType dtype) {
   constexpr auto op = "randint";
+  const OpScope scope(op);
   checked_type(op, shape, dtype);
   std::int64_t count = 0;
   if (low >= high || __builtin_sub_overflow(high, low, &count)) {
@@ -85,6 +94,7 @@ Tensor randint(std::int64_t low, std::int64_t high, const Shape& shape, DType dt
 }
 
 Tensor randperm(std::int64_t count) {
+  const OpScope scope("randperm");
   check_shape("randperm", count);
   const TensorType type = {count, DType::i64};
   auto buffer = std::make_shared<Buffer>(bytes_of(type));

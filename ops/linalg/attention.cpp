@@ -37,6 +37,7 @@ Tensor masked_softmax(std::string_view op, const Tensor& scores, const Tensor& m
 
 Tensor attention(const Tensor& q, const Tensor& k, const Tensor& v, const AttentionOptions& options) {
   constexpr auto op = "attention";
+  const OpScope scope(op);
   const Shape &queries = type_of(op, q).shape, &keys = type_of(op, k).shape, &values = type_of(op, v).shape;
   if (std::min({queries.size(), keys.size(), values.size()}) < 2 || queries[-1] != keys[-1] || keys[-2] != values[-2]) {
     fail(op, "expected q [..., queries, features], k [..., keys, features] and v [..., keys, out], got {}, {} and {}",

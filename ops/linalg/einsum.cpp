@@ -192,6 +192,7 @@ void contract_best_pair(std::vector<Term>& terms, const std::string& result, con
 }  // namespace
 
 Tensor einsum(std::string_view equation, const Tensors& tensors) {
+  const OpScope scope("einsum");
   std::string text(equation);
   std::erase(text, ' ');
   const std::size_t arrow = text.find("->");

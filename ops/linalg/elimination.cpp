@@ -120,6 +120,7 @@ Tensor solved(const Tensor& a, const Tensor& b) {
 }  // namespace
 
 Tensor solve(const Tensor& a, const Tensor& b) {
+  const OpScope scope("solve");
   const Shape batch = batch_of_squares("solve", a), &sides = type_of("solve", b).shape;
   const std::int64_t size = a.size(-1);
   if (sides == Shape(size) || sides == appended(batch, size))
@@ -132,11 +133,13 @@ Tensor solve(const Tensor& a, const Tensor& b) {
 }
 
 Tensor inverse(const Tensor& a) {
+  const OpScope scope("inverse");
   batch_of_squares("inverse", a);
   return solved<&inverse_check>(a, eye(a.size(-1), a.size(-1), floating(a.dtype())));
 }
 
 Tensor det(const Tensor& a) {
+  const OpScope scope("det");
   const Shape batch = batch_of_squares("det", a);
   const DType dtype = floating(a.dtype());
   if (a.numel() == 0) return ones(batch, dtype);

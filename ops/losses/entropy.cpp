@@ -68,6 +68,7 @@ Tensor cross_entropy(const Tensor& logits, const Tensor& labels) { return cross_
 
 Tensor cross_entropy(const Tensor& logits, const Tensor& labels, const CrossEntropyOptions& options) {
   constexpr auto op = "cross_entropy";
+  const OpScope scope(op);
   const TensorType &scores = type_of(op, logits), &targets = type_of(op, labels);
   const int axis = scores.shape.size() == 1 ? 0 : class_axis;
   if (scores.shape.empty() || scores.shape[axis] == 0) {
@@ -101,6 +102,7 @@ Tensor cross_entropy(const Tensor& logits, const Tensor& labels, const CrossEntr
 Tensor binary_cross_entropy_with_logits(const Tensor& logits, const Tensor& targets,
                                         const BinaryCrossEntropyOptions& options) {
   constexpr auto op = "binary_cross_entropy_with_logits";
+  const OpScope scope(op);
   const Shape& shape = type_of(op, logits).shape;
   if (type_of(op, targets).shape != shape)
     fail(op, "expected targets of the logits' shape {}, got {}", shape, targets.shape());

@@ -53,6 +53,7 @@ Tensor volume_change(const Tensors& inputs) {
 
 Tensor smoothness(const Tensor& flow) {
   constexpr auto op = "smoothness";
+  const OpScope scope(op);
   check_image_rank(op, flow);
   const DType dtype = floating(flow.dtype());
   return call(formula<mean_square_steps>(op), {as_dtype(flow, dtype)}, {{}, dtype});
@@ -60,6 +61,7 @@ Tensor smoothness(const Tensor& flow) {
 
 Tensor integrate_velocity(const Tensor& velocity, int squarings) {
   constexpr auto op = "integrate_velocity";
+  const OpScope scope(op);
   checked_flow(op, velocity);
   check_range(op, "a number of squarings", squarings, 0, max_squarings);
   Tensor flow = velocity * std::ldexp(1.0, -squarings);
@@ -69,6 +71,7 @@ Tensor integrate_velocity(const Tensor& velocity, int squarings) {
 
 Tensor jacobian_determinant(const Tensor& flow) {
   constexpr auto op = "jacobian_determinant";
+  const OpScope scope(op);
   checked_flow(op, flow);
   const DType dtype = floating(flow.dtype());
   return call(formula<volume_change>(op), {as_dtype(flow, dtype)}, {with_size(flow.shape(), 1, 1), dtype});

@@ -45,22 +45,26 @@ Tensor mean_where(const Tensors& inputs) {
 
 Tensor mse_loss(const Tensor& a, const Tensor& b) {
   constexpr auto op = "mse_loss";
+  const OpScope scope(op);
   return call_on_pair(op, formula<mean_square_error>(op), a, b);
 }
 
 Tensor l1_loss(const Tensor& a, const Tensor& b) {
   constexpr auto op = "l1_loss";
+  const OpScope scope(op);
   return call_on_pair(op, formula<mean_absolute_error>(op), a, b);
 }
 
 Tensor huber_loss(const Tensor& a, const Tensor& b, double delta) {
   constexpr auto op = "huber_loss";
+  const OpScope scope(op);
   if (!(delta > 0)) fail(op, "expected a positive delta, got {}", delta);
   return call_on_pair(op, formula<mean_huber_error>(op), a, b, delta);
 }
 
 Tensor masked_mean(const Tensor& x, const Tensor& mask) {
   constexpr auto op = "masked_mean";
+  const OpScope scope(op);
   const TensorType &values = type_of(op, x), &selection = type_of(op, mask);
   check_boolean(op, "mask", mask);
   check_broadcasts_to(op, "a mask", selection.shape, values.shape);

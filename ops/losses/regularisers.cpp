@@ -22,6 +22,7 @@ Tensor normalized(const Tensors& inputs) {
 
 Tensor layer_norm(const Tensor& x, double epsilon) {
   constexpr auto op = "layer_norm";
+  const OpScope scope(op);
   const TensorType& type = type_of(op, x);
   if (type.shape.empty()) fail(op, "expected at least one axis, got a scalar");
   check_amount(op, "epsilon", epsilon);
@@ -31,6 +32,7 @@ Tensor layer_norm(const Tensor& x, double epsilon) {
 
 Tensor dropout(const Tensor& x, double probability) {
   constexpr auto op = "dropout";
+  const OpScope scope(op);
   const TensorType& type = type_of(op, x);
   check_range(op, "a probability", probability, 0, 1);
   if (probability == 0) return cast(x, floating(type.dtype));

@@ -46,6 +46,7 @@ Moments moments_of(const Tensor& image, int window) {
 }  // namespace
 
 Tensor local_ncc(const Tensor& a, const Tensor& b, int window) {
+  const OpScope scope("local_ncc");
   const DType dtype = check_pair("local_ncc", a, b, window);
   const Tensor x = as_dtype(a, dtype), y = as_dtype(b, dtype);
   const auto box = [&](const Tensor& image) { return box_filter(image, window, Padding::zeros); };
@@ -66,6 +67,7 @@ Tensor local_ncc(const Tensor& a, const Tensor& b, int window) {
 // With s = a + b and d = a - b, (2ab + c) / (a² + b² + c) is (s² + 2c - d²) / (s² + 2c + d²), and likewise for the
 // variances. No rounding can take that form out of [-1, 1].
 Tensor ssim(const Tensor& a, const Tensor& b, int window) {
+  const OpScope scope("ssim");
   constexpr double c1 = 1e-4, c2 = 9e-4;
   const DType dtype = check_pair("ssim", a, b, window);
   const Tensor x = from_zero_to_one(a, dtype), y = from_zero_to_one(b, dtype);

@@ -125,6 +125,7 @@ using namespace detail;
 
 Tensor grid_sample(const Tensor& image, const Tensor& grid, const SampleOptions& options) {
   constexpr const char* op = "grid_sample";
+  const OpScope scope(op);
   const int rank = check_sampler(op, image, options);
   const Shape& shape = floating_shape(op, "a grid", grid);
   if (shape.size() < 3 || shape.size() > 5 || shape[-1] != rank) {
@@ -136,6 +137,7 @@ Tensor grid_sample(const Tensor& image, const Tensor& grid, const SampleOptions&
 
 Tensor flow_sample(const Tensor& image, const Tensor& flow, const SampleOptions& options) {
   constexpr const char* op = "flow_sample";
+  const OpScope scope(op);
   SampleOptions in_pixels = options;
   in_pixels.coords = Coords::pixel;
   const int rank = check_sampler(op, image, options);
@@ -150,6 +152,7 @@ Tensor flow_sample(const Tensor& image, const Tensor& flow, const SampleOptions&
 
 Tensor affine_sample(const Tensor& image, const Tensor& theta, const Shape& size, const SampleOptions& options) {
   constexpr const char* op = "affine_sample";
+  const OpScope scope(op);
   const int rank = check_sampler(op, image, options);
   if (rank_of(size) != rank) {
     fail(op, "expected a size of {} entries for an image {}, got {}", rank, image.shape(), size);
@@ -160,6 +163,7 @@ Tensor affine_sample(const Tensor& image, const Tensor& theta, const Shape& size
 
 Tensor affine_grid(const Tensor& theta, const Shape& size, const AffineGridOptions& options) {
   constexpr const char* op = "affine_grid";
+  const OpScope scope(op);
   check_option(op, options.coords);
   if (size.empty() || size.size() > 3) fail(op, "expected a size of 1 to 3 entries, got {}", size);
   check_theta(op, theta, size);

@@ -38,12 +38,19 @@ Tensor scanned(std::string_view op, bool multiplies, const Tensor& x, int axis) 
 
 }  // namespace
 
-Tensor cumsum(const Tensor& x, int axis) { return scanned("cumsum", false, x, axis); }
-Tensor cumprod(const Tensor& x, int axis) { return scanned("cumprod", true, x, axis); }
+Tensor cumsum(const Tensor& x, int axis) {
+  const OpScope scope("cumsum");
+  return scanned("cumsum", false, x, axis);
+}
+Tensor cumprod(const Tensor& x, int axis) {
+  const OpScope scope("cumprod");
+  return scanned("cumprod", true, x, axis);
+}
 
 Tensor prod(const Tensor& x) { return prod(x, all_axes("prod", x)); }
 
 Tensor prod(const Tensor& x, const Axes& axes, bool keep_axes) {
+  const OpScope scope("prod");
   const Reduced reduced("prod", x, axes, keep_axes);
   if (reduced.count == 0) return constant(1, promote(x.dtype(), DType::i64), reduced.result);
   Axes others, multiplied;

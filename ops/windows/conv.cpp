@@ -28,6 +28,7 @@ namespace weft {
 using namespace detail;
 
 Tensor conv(const Tensor& image, const Tensor& weight, const ConvOptions& options) {
+  const OpScope scope("conv");
   const ImageShape shape = checked_image("conv", image);
   const Shape& filters = type_of("conv", weight).shape;
   if (rank_of(filters) != image.rank()) {

@@ -51,6 +51,7 @@ Shape transposed_size(std::string_view op, const Shape& from, const Shape& given
 
 Tensor conv_transpose(const Tensor& image, const Tensor& weight, const ConvTransposeOptions& options) {
   constexpr auto op = "conv_transpose";
+  const OpScope scope(op);
   const ImageShape from = checked_image(op, image);
   const Shape& filters = type_of(op, weight).shape;
   if (rank_of(filters) != image.rank() || filters[0] != from.channels) {

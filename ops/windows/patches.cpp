@@ -98,6 +98,7 @@ namespace weft {
 using namespace detail;
 
 Tensor extract_patches(const Tensor& image, const Shape& window, const PatchOptions& options) {
+  const OpScope scope("extract_patches");
   const ImageShape shape = checked_image("extract_patches", image, options.layout);
   const Windows windows = lay_windows("extract_patches", shape, window_options(window, options));
   return call(std::make_shared<ExtractPatches>(windows, options.layout), {image},
@@ -105,6 +106,7 @@ Tensor extract_patches(const Tensor& image, const Shape& window, const PatchOpti
 }
 
 Tensor fold(const Tensor& patches, const Shape& size, const Shape& window, const PatchOptions& options) {
+  const OpScope scope("fold");
   const ImageShape given = checked_image("fold", patches, options.layout);
   check_spatial_size("fold", size, rank_of(given.size));
   ImageShape image = {given.batch, 1, size, options.layout};

@@ -43,12 +43,14 @@ Windows pool_windows(std::string_view op, const Tensor& image, const Shape& wind
 }  // namespace
 
 Tensor max_pool(const Tensor& image, const Shape& window, const PoolOptions& options) {
+  const OpScope scope("max_pool");
   const Windows windows = pool_windows("max_pool", image, window, options);
   return call(std::make_shared<MaxPool>(windows), {image},
               {joined(part(image.shape(), 0, 2), windows.shape(&WindowAxis::count)), image.dtype()});
 }
 
 Tensor avg_pool(const Tensor& image, const Shape& window, const PoolOptions& options) {
+  const OpScope scope("avg_pool");
   const Windows windows = pool_windows("avg_pool", image, window, options);
   std::vector<AxisFilter> axes;
   for (int i = 3 - windows.rank; i < 3; ++i) {
@@ -60,6 +62,7 @@ Tensor avg_pool(const Tensor& image, const Shape& window, const PoolOptions& opt
 
 Tensor adaptive_avg_pool(const Tensor& image, const Shape& size) {
   constexpr auto op = "adaptive_avg_pool";
+  const OpScope scope(op);
   const ImageShape shape = checked_image(op, image);
   const Shape to = per_axis(op, "size", size, rank_of(shape.size), 1);
   check_shape(op, joined({shape.batch, shape.channels}, to));

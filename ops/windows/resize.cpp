@@ -38,11 +38,13 @@ Tensor resize_as(std::string_view op, const Tensor& image, const Shape& size, co
 }  // namespace
 
 Tensor resize(const Tensor& image, const Shape& size, const ResizeOptions& options) {
+  const OpScope scope("resize");
   check_options(options);
   return resize_as("resize", image, size, options);
 }
 
 Tensor resize_flow(const Tensor& flow, const Shape& size) {
+  const OpScope scope("resize_flow");
   const ImageShape shape = checked_flow("resize_flow", flow);
   const int rank = rank_of(shape.size);
   check_spatial_size("resize_flow", size, rank);

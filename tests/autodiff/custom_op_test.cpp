@@ -34,8 +34,8 @@ TEST_CASE("a custom op runs its kernel unless it is composed") {
 TEST_CASE("a custom op has every derivative, derived or its own") {
   const CustomOp op({"product", product, GENERATE(true, false) ? product_kernel : nullptr,
                      GENERATE(true, false) ? product_backward : nullptr});
-  CHECK(gradcheck([&](const Tensors& x) { return op(x); }, {pair(1, 2), pair(5, 7)}, {.order = 2}).ok);
-  CHECK(gradcheck([&](const Tensors& x) { return op({x[0], x[0]}); }, {pair(1, 2)}, {.order = 2}).ok);
+  CHECK_THAT([&](const Tensors& x) { return op(x); }, passes_gradcheck({pair(1, 2), pair(5, 7)}, {.order = 2}));
+  CHECK_THAT([&](const Tensors& x) { return op({x[0], x[0]}); }, passes_gradcheck({pair(1, 2)}, {.order = 2}));
 }
 
 TEST_CASE("a custom op's own backward is used and checked") {

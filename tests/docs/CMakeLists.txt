@@ -49,11 +49,13 @@ foreach(page IN LISTS pages)
   weft_doc_page(${page})
 endforeach()
 
-function(weft_doc_output page program log)
+function(weft_doc_output page programs log)
+  list(TRANSFORM programs REPLACE ".+" "$<TARGET_FILE:weft_doc_\\0>")
   add_test(NAME "docs:${page}.md shows what its program prints"
-           COMMAND ${CMAKE_COMMAND} -DPAGE=${PROJECT_SOURCE_DIR}/docs/${page}.md -DPROGRAM=$<TARGET_FILE:weft_doc_${program}>
+           COMMAND ${CMAKE_COMMAND} -DPAGE=${PROJECT_SOURCE_DIR}/docs/${page}.md "-DPROGRAMS=${programs}"
                    -P ${CMAKE_CURRENT_SOURCE_DIR}/output.cmake)
   set_tests_properties("docs:${page}.md shows what its program prints" PROPERTIES ENVIRONMENT WEFT_LOG=${log})
 endfunction()
 weft_doc_output(architecture architecture_1 ir)
-weft_doc_output(autodiff autodiff_5 warn)
+weft_doc_output(inspecting "inspecting_1;inspecting_3" warn)
+weft_doc_output(kernels kernels_1 warn)

@@ -1,5 +1,8 @@
-# cmake -DPAGE=... -DPROGRAM=... -P output.cmake fails unless the program prints every ```text block of the page.
-execute_process(COMMAND ${PROGRAM} OUTPUT_VARIABLE printed ERROR_VARIABLE printed COMMAND_ERROR_IS_FATAL ANY)
+# cmake -DPAGE=... -DPROGRAMS=... -P output.cmake fails unless the programs print every ```text block of the page.
+foreach(program IN LISTS PROGRAMS)
+  execute_process(COMMAND ${program} OUTPUT_VARIABLE part ERROR_VARIABLE part COMMAND_ERROR_IS_FATAL ANY)
+  string(APPEND printed "${part}")
+endforeach()
 file(READ ${PAGE} text)
 if(NOT text MATCHES "```text\n")
   message(FATAL_ERROR "${PAGE} shows no output")

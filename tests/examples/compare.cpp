@@ -9,7 +9,10 @@ namespace {
 
 nlohmann::json check_forms_agree(const std::string& arguments) {
   INFO(arguments);
-  auto report = nlohmann::json::parse(Workspace().run("weft-compare --json --repeats 1 --dtype f64 " + arguments));
+  auto report =
+      nlohmann::json::parse(Workspace().run("weft-compare --check --json --repeats 1 --dtype f64 " + arguments));
+  CHECK(nlohmann::json::parse(Workspace().run("weft-compare --check --json --repeats 1 " + arguments)).at("agrees") ==
+        true);
   for (const char* name : {"unfused", "composed", "fused"}) {
     const nlohmann::json& form = report.at("forms").at(name);
     CHECK(form.at("output_error").get<double>() < 1e-9);
@@ -62,6 +65,17 @@ TEST_CASE("weft-compare prints a table, plans and a graph") {
   CHECK(folder.run(command + "--dot").starts_with("digraph"));
   CHECK(folder.run(command + "--dot plan.dot").empty());
   CHECK(std::filesystem::file_size(folder / "plan.dot") > 0);
+}
+
+TEST_CASE("weft-compare --check exits with 1 if the forms disagree") {
+  const Workspace folder;
+  const std::string exactly = "weft-compare --op conv --shape 1x8x16x16 --repeats 1 --tolerance 0";
+  const Workspace::Outcome checked = folder.execute(exactly + " --check");
+  CHECK((checked.status == 1 && checked.output.find("worst at [") != std::string::npos));
+  const nlohmann::json report = nlohmann::json::parse(folder.run(exactly + " --json"));
+  CHECK(report.at("agrees") == false);
+  const double error = report.at("forms").at("fused").at("errors_against_f64").at("output");
+  CHECK((error > 0 && error < 1e-4));
 }
 
 TEST_CASE("weft-compare refuses bad flags in one line") {

@@ -1,3 +1,8 @@
+#include <fstream>
+#include <set>
+
+#include <nlohmann/json.hpp>
+
 #include "workspace.hpp"
 
 using namespace weft;
@@ -32,6 +37,27 @@ TEST_CASE("the gradient check example passes two warps and catches its planted f
 
 TEST_CASE("the custom op example passes gradcheck and agrees with its kernel") {
   CHECK(Workspace().run("custom_op").find("with a kernel") != std::string::npos);
+}
+
+TEST_CASE("the lesson's correlation kernels pass check_op, agree with their composition, and show in its profile") {
+  const std::string output = Workspace().run("fused_kernel");
+  for (const char* words :
+       {"check_op ok: correlation passed", "they agree", "matching", "correlation.grad", "building graphs"})
+    CHECK(output.find(words) != std::string::npos);
+}
+
+TEST_CASE("WEFT_PROFILE makes an unchanged program write a trace") {
+  const Workspace folder;
+  const Workspace::Outcome traced = folder.execute("lazy_graphs", "WEFT_PROFILE=trace.json");
+  CHECK((traced.status == 0 && traced.output == folder.run("lazy_graphs")));
+  std::set<std::string> categories;
+  const nlohmann::json trace = nlohmann::json::parse(std::ifstream(folder / "trace.json"));
+  for (const nlohmann::json& event : trace.at("traceEvents")) categories.insert(event.value("cat", ""));
+  for (const char* category : {"building", "planning", "compiling", "kernel"}) CHECK(categories.contains(category));
+
+  const Workspace::Outcome lost = folder.execute("weft-compare", "WEFT_PROFILE=nowhere/trace.json");
+  CHECK((lost.status == 1 &&
+         lost.errors.find("WEFT_PROFILE: expected to write nowhere/trace.json") != std::string::npos));
 }
 
 TEST_CASE("the picture of modes and paddings in the docs is what the example draws") {

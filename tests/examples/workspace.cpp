@@ -29,9 +29,9 @@ Workspace::~Workspace() {
   std::filesystem::remove_all(folder_, ignored);
 }
 
-Workspace::Outcome Workspace::execute(const std::string& command) const {
+Workspace::Outcome Workspace::execute(const std::string& command, const std::string& settings) const {
   const std::string line =
-      "cd '" + folder_.string() + "' && '" WEFT_EXAMPLE_PROGRAMS "'/" + command + " >stdout 2>stderr";
+      "cd '" + folder_.string() + "' && " + settings + " '" WEFT_EXAMPLE_PROGRAMS "'/" + command + " >stdout 2>stderr";
   const int status = std::system(line.c_str());
   return {WIFEXITED(status) ? WEXITSTATUS(status) : -1, contents(folder_ / "stdout"), contents(folder_ / "stderr")};
 }

@@ -21,13 +21,14 @@ class Workspace {
   /// Checks that the command exits with 1 and says why in one line that holds `words`.
   void check_refused(const std::string& command, const std::string& words) const;
 
- private:
   struct Outcome {
     int status;
     std::string output, errors;
   };
-  Outcome execute(const std::string& command) const;
+  /// `settings` are environment variables, as in "WEFT_LOG=debug".
+  Outcome execute(const std::string& command, const std::string& settings = "") const;
 
+ private:
   std::filesystem::path folder_;
 };
 

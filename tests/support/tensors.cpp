@@ -2,33 +2,27 @@
 
 #include <algorithm>
 #include <cmath>
-#include <limits>
 
 namespace weft::test {
 
-double relative_error(const Tensor& actual, const Tensor& expected, double term_size) {
-  constexpr double infinity = std::numeric_limits<double>::infinity();
-  if (actual.shape() != expected.shape()) return infinity;
-  const std::vector<double> got = actual.to_vector<double>();
-  const std::vector<double> wanted = expected.to_vector<double>();
-  double error = 0;
-  double scale = term_size;
-  for (std::size_t i = 0; i < got.size(); ++i) {
-    if (std::isfinite(wanted[i])) scale = std::max(scale, std::abs(wanted[i]));
-    if (got[i] == wanted[i] || (std::isnan(got[i]) && std::isnan(wanted[i]))) continue;
-    if (!std::isfinite(got[i]) || !std::isfinite(wanted[i])) return infinity;
-    error = std::max(error, std::abs(got[i] - wanted[i]));
+namespace {
+
+double scale_of(const Tensor& expected, double term_size) {
+  for (const double value : expected.to_vector<double>()) {
+    if (std::isfinite(value)) term_size = std::max(term_size, std::abs(value));
   }
-  return scale > 0 ? error / scale : error;
+  return term_size > 0 ? term_size : 1;
+}
+
+}  // namespace
+
+double relative_error(const Tensor& actual, const Tensor& expected, double term_size) {
+  return closeness(actual, expected, {0, 0}).largest_error / scale_of(expected, term_size);
 }
 
 void check_close(const Tensor& actual, const Tensor& expected, double tolerance, double term_size) {
   CHECK(actual.dtype() == expected.dtype());
-  const double error = relative_error(actual, expected, term_size);
-  if (error > tolerance) {
-    UNSCOPED_INFO("got " << actual.shape() << "\n" << actual << "\nexpected " << expected.shape() << "\n" << expected);
-  }
-  CHECK(error <= tolerance);
+  CHECK_THAT(evaluated(actual), is_close_to(expected, {0, tolerance * scale_of(expected, term_size)}));
 }
 
 void check_values(const Tensor& actual, const std::vector<double>& expected, double tolerance) {

@@ -5,11 +5,14 @@
 #include <random>
 #include <vector>
 
+#include <weft/catch2.hpp>
 #include <weft/weft.hpp>
 
 #include "support/catch.hpp"
 
 namespace weft::test {
+
+using namespace matchers;
 
 /// The largest difference, as a share of the largest finite magnitude expected. Where that is 0, the difference itself.
 /// NaN matches NaN and an infinity its like; a mismatch of those, or of shapes, is infinite.

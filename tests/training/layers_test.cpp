@@ -75,7 +75,7 @@ TEST_CASE("layers compute what their parts do, for any leading axes and dtype") 
   check_close(linear(x), matmul(x, transpose(linear.weight)) + linear.bias, 1e-12);
   check_close(linear(arange(3)), linear(arange(3, DType::f32)));
   CHECK(linear(zeros({0, 3})).shape() == Shape{0, 5});
-  CHECK(gradcheck([&](const Tensors& in) { return tanh(linear(in[0])); }, {x}, {.order = 2}));
+  CHECK_THAT([&](const Tensors& in) { return tanh(linear(in[0])); }, passes_gradcheck({x}, {.order = 2}));
 
   const nn::Conv strided(4, 2, 2, {.stride = 2, .padding = 1});
   check_close(strided(x), conv(x, strided.weight, {.stride = 2, .padding = 1}) + unsqueeze(strided.bias, 1));

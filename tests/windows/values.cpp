@@ -182,9 +182,7 @@ TEST_CASE("second derivatives pass through every op") {
       [&](const Tensors& x) { return gaussian_blur(avg_pool(x[0], 2, {.stride = 1}), 0.6); },
   };
   for (std::size_t i = 0; i < ops.size(); ++i) {
-    const GradcheckReport report =
-        gradcheck([&](const Tensors& x) { return sin(ops[i](x)); }, {image, weight}, {.order = 2});
-    CAPTURE(i, report);
-    CHECK(report.ok);
+    CAPTURE(i);
+    CHECK_THAT([&](const Tensors& x) { return sin(ops[i](x)); }, passes_gradcheck({image, weight}, {.order = 2}));
   }
 }

@@ -7,10 +7,17 @@
 #include <memory>
 #include <span>
 #include <string>
+#include <vector>
 
+#include <weft/kernel.hpp>
 #include <weft/tensor.hpp>
 
 namespace weft {
+
+namespace detail {
+struct UserOp;
+struct CustomOpAccess;
+}  // namespace detail
 
 /// The same value as a new leaf: what is computed from it goes on the tape. Floating tensors only.
 Tensor track(const Tensor& x);
@@ -26,26 +33,44 @@ Tensors vjp(const Tensor& output, const Tensors& inputs, const Tensor& cotangent
 Tensor jvp(const Function& f, const Tensors& inputs, const Tensors& tangents);
 
 /// A user's own op with both forms. Tensors that `composed` captures become extra inputs; capturing a
-/// tracked one throws if `kernel` or `backward` is set.
+/// tracked one throws if the op has a kernel or a `backward`.
 struct OpDefinition {
-  std::string name;   ///< For errors, explain and to_dot.
-  Function composed;  ///< Gives the meaning, the shape, the dtype and, by default, every derivative.
-  /// The fused form: writes the row-major result, on the host.
+  std::string name;        ///< For errors, explain, to_dot and profiles.
+  Function composed = {};  ///< Gives the meaning, the shape, the dtype and, by default, every derivative.
+  /// A forward_kernel without types: writes the one row-major result.
   std::function<void(const Tensors& evaluated_inputs, std::span<std::byte> output)> kernel = {};
-  /// One gradient for each input, or an empty Tensor for none. Not used under Impl::composed.
+  /// One gradient for each input, or an empty Tensor for none, written with ops. Not used under Impl::composed.
   std::function<Tensors(const Tensors& inputs, const Tensor& cotangent)> backward = {};
+  /// In place of `composed`, for an op with several results.
+  std::function<Tensors(const Tensors& inputs)> composed_results = {};
+  /// The composed form of what forward_kernel saves for backward_kernel.
+  std::function<Tensors(const Tensors& inputs)> saved = {};
+  /// The fused form, on the host.
+  std::function<void(const ForwardArguments& arguments)> forward_kernel = {};
+  /// The fused form of the first derivatives, in place of `backward`. Higher ones come from `composed`.
+  std::function<void(const BackwardArguments& arguments)> backward_kernel = {};
+  /// The kernels run only if all floating inputs have the same one of these; else the op is composed. Empty: always.
+  std::vector<DType> dtypes = {};
+  /// Whether backward_kernel reads the op's results, which are then held until it has run.
+  bool saves_outputs = false;
+  /// A promise that the composition depends on its inputs alone, and reads only their shapes and dtypes.
+  /// It is then traced when shapes are new, and not at every call.
+  bool captures_nothing = false;
 };
 
-/// An OpDefinition that can be called, on equal terms with grid_sample.
+/// An OpDefinition that can be called, on equal terms with grid_sample. Copies are cheap.
 class CustomOp {
  public:
-  /// Throws if there is no `composed`.
+  /// Throws if there is no composed form, or if the parts do not fit together.
   explicit CustomOp(OpDefinition definition);
-  /// Applies the op lazily.
+  /// Applies an op of one result, lazily.
   Tensor operator()(const Tensors& inputs, Impl impl = Impl::automatic) const;
+  /// Applies an op of any number of results. Those that are evaluated together take one launch.
+  Tensors results(const Tensors& inputs, Impl impl = Impl::automatic) const;
 
  private:
-  std::shared_ptr<const OpDefinition> definition_;
+  friend struct detail::CustomOpAccess;
+  std::shared_ptr<const detail::UserOp> op_;
 };
 
 }  // namespace weft

@@ -12,7 +12,8 @@
 
 namespace weft::detail {
 struct BufferAccess;
-}
+class LayerScope;
+}  // namespace weft::detail
 
 /// Layers. Names, shapes and initial distributions are PyTorch's, so its checkpoints load ("head.weight").
 namespace weft::nn {
@@ -99,6 +100,7 @@ class Module {
   }
 
  private:
+  friend class detail::LayerScope;
   struct Registry;
   void add_member(const std::string& name, const Parameter& parameter);
   void add_member(const std::string& name, const Buffer& buffer);

@@ -7,6 +7,7 @@
 #include <functional>
 #include <memory>
 #include <optional>
+#include <string>
 #include <vector>
 
 #include <weft/autodiff.hpp>
@@ -130,10 +131,17 @@ class Optimizer {
   friend struct Sgd;
   friend struct Adam;
   friend struct RMSprop;
+  friend std::string explain(const Optimizer& optimizer, const Tensor& loss, const Tensors& also);
+  friend std::string to_dot(const Optimizer& optimizer, const Tensor& loss, const Tensors& also);
   explicit Optimizer(std::shared_ptr<detail::OptimizerState> state);
 
   std::shared_ptr<detail::OptimizerState> state_;
 };
+
+/// The plan of optimizer.step(loss, also): forward, backward and update. Runs nothing, and takes no step.
+std::string explain(const Optimizer& optimizer, const Tensor& loss, const Tensors& also = {});
+/// The same plan for Graphviz.
+std::string to_dot(const Optimizer& optimizer, const Tensor& loss, const Tensors& also = {});
 
 /// Options of Sgd.
 struct SgdOptions {

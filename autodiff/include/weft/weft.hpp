@@ -1,11 +1,13 @@
 /// @file
-/// All of weft but weft/xtensor.hpp. The functions of weft/io.hpp need the target weft::io.
+/// All of weft but weft/xtensor.hpp and weft/catch2.hpp. The functions of weft/io.hpp need the target weft::io.
 #pragma once
 
 #include <weft/arrange.hpp>
 #include <weft/attention.hpp>
 #include <weft/autodiff.hpp>
 #include <weft/backend.hpp>
+#include <weft/check_op.hpp>
+#include <weft/closeness.hpp>
 #include <weft/compare.hpp>
 #include <weft/creation.hpp>
 #include <weft/elementwise.hpp>
@@ -13,12 +15,14 @@
 #include <weft/gradcheck.hpp>
 #include <weft/init.hpp>
 #include <weft/io.hpp>
+#include <weft/kernel.hpp>
 #include <weft/lbfgs.hpp>
 #include <weft/linalg.hpp>
 #include <weft/losses.hpp>
 #include <weft/module.hpp>
 #include <weft/nn.hpp>
 #include <weft/patches.hpp>
+#include <weft/profile.hpp>
 #include <weft/reduction.hpp>
 #include <weft/resize.hpp>
 #include <weft/sampling.hpp>

@@ -15,6 +15,7 @@
 
 #include "backends/cpu/tasks/quota.hpp"
 #include "core/error.hpp"
+#include "core/graph/evaluation.hpp"
 #include "core/locks.hpp"
 #include "core/log.hpp"
 #include "core/memory/headroom.hpp"
@@ -152,6 +153,8 @@ int cpu::thread_count() {
   if (task_probe != nullptr) return task_probe->threads;
   return Threads::instance().count();
 }
+
+int num_threads() { return detail::task_order != nullptr ? detail::task_order->threads : Threads::instance().count(); }
 
 void cpu::with_threads(const std::function<void()>& launches) {
   struct Holder {

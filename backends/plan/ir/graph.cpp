@@ -25,7 +25,7 @@ std::int64_t Graph::barrier_count() const {
       values, [](const Value& value) { return value.is<prim::Map>() && value.as<prim::Map>()->is_barrier; });
 }
 
-void add_to_key(Key& key, const Primitive& op, bool is_bound) {
+[[gnu::flatten]] void add_to_key(Key& key, const Primitive& op, bool is_bound) {
   const auto add_list = [&](const auto& list) {
     key.add(list.size());
     for (const auto entry : list) key.add(entry);
@@ -59,7 +59,7 @@ void add_to_key(Key& key, const Primitive& op, bool is_bound) {
                  [&](const prim::Matmul& product) { key.add(product.takes_panels); },
                  [&](const prim::Call& call) {
                    const detail::Definition& definition = *call.definition;
-                   key.add(&typeid(definition), call.impl);
+                   key.add(&typeid(definition), call.impl, call.result);
                    add_list(call.wrt);
                    // The length keeps one op's options from reading as the start of the next op.
                    const std::size_t start = key.words().size();

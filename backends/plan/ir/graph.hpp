@@ -21,6 +21,8 @@ struct Value {
   /// Where the evaluation supplies what the plan must not depend on, or -1: an Input's buffer, a user's op, a
   /// Scalar's or Random's argument, or the first of a Slice's or Pad's offsets. An Input with -1 is uninitialised.
   int binding = -1;
+  /// The snapshot's value that it stems from, by which a profile finds its origin.
+  int source = -1;
 
   template <class Kind>
   const Kind* as() const {
@@ -67,7 +69,9 @@ Graph rewrite(Graph from, const Add& add) {
   std::vector<int> new_ids(from.values.size());
   for (int id = 0; id < from.size(); ++id) {
     for (int& input : from.values[id].inputs) input = new_ids[input];
+    const int source = from.values[id].source, first_new = into.size();
     new_ids[id] = add(into, std::move(from.values[id]), id);
+    for (int added = first_new; added < into.size(); ++added) into.values[added].source = source;
   }
   for (int& output : into.outputs) output = new_ids[output];
   return into;

@@ -61,7 +61,9 @@ struct Attributes {
   std::string operator()(const prim::Concat& op) const { return fmt::format(" axis={}", op.axis); }
   std::string operator()(const prim::Gather& op) const { return indexed(op); }
   std::string operator()(const prim::ScatterAdd& op) const { return indexed(op); }
-  std::string operator()(const prim::Call& op) const { return impl_text(op.impl); }
+  std::string operator()(const prim::Call& op) const {
+    return impl_text(op.impl) + (op.result > 0 ? fmt::format(" result={}", op.result) : "");
+  }
   std::string operator()(const prim::Map& op) const { return op.may_regroup ? " regroupable" : ""; }
   std::string operator()(const prim::Reduce& op) const { return op.may_regroup ? " regroupable" : ""; }
   std::string operator()(const prim::Matmul& op) const { return op.takes_panels ? " panels" : ""; }

@@ -78,6 +78,7 @@ struct FinishedProduct {
 struct UserKernel {
   int binding;
   std::vector<TensorType> inputs;
+  std::vector<int> results;  ///< Which of the op's results each output is.
 };
 /// One primitive alone, as the reference backend runs it. A bound value's arguments are the launch's.
 struct SinglePrimitive {

@@ -3,6 +3,7 @@
 
 #include "backends/plan/passes/passes.hpp"
 #include "core/error.hpp"
+#include "core/graph/custom_definition.hpp"
 #include "core/graph/walk.hpp"
 
 namespace weft::plan {
@@ -26,10 +27,9 @@ class Inliner {
   // Recurses only as deep as decompositions call other ops.
   int add(Value value) {
     if (value.is<prim::Leaf>()) return value.inputs[0];
-    if (const auto* call = value.as<prim::Call>()) {
-      if (!is_native(value)) return add_decomposition(value);
-      if (call->definition->has_host_kernel()) value.inputs.pop_back();
-    }
+    if (value.is<prim::Call>() && !is_native(value)) return add_decomposition(value);
+    if (const auto* custom = detail::custom_of(value.op))
+      value.inputs.resize(value.inputs.size() - custom->trace_count());
     return graph_.append(std::move(value));
   }
 
@@ -38,7 +38,8 @@ class Inliner {
     const prim::Call& call = *value.as<prim::Call>();
     if (call.impl == Impl::composed || call.wrt.size() > 1 || value.numel() == 0) return false;
     if (std::ranges::any_of(value.inputs, [&](int input) { return graph_[input].numel() == 0; })) return false;
-    if (call.definition->has_host_kernel()) {
+    // A user's op inside a decomposition is not among the evaluation's supplies, and stays composed.
+    if (value.binding >= 0) {
       using enum Capabilities::UserKernels;
       const Capabilities::UserKernels use = device_.capabilities().user_kernels;
       if (use == preferred || (use == on_request && call.impl == Impl::fused)) return true;

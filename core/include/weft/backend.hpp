@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <string>
 
@@ -37,6 +38,15 @@ class BackendScope {
 
 /// Sets how many threads the cpu backend may use. WEFT_NUM_THREADS sets the default.
 void set_num_threads(int count);
+/// How many it uses: no more than there are cores.
+int num_threads();
+
+/// Calls body(0) to body(count - 1) on weft's threads, in any order, and rethrows what one of them throws.
+/// A call should take a microsecond or more, as a row of an image does.
+void parallel_for(std::int64_t count, const std::function<void(std::int64_t index)>& body);
+/// The same for ranges of `grain` indices, of which the last may be shorter. They do not depend on the threads.
+void parallel_for(std::int64_t count, std::int64_t grain,
+                  const std::function<void(std::int64_t begin, std::int64_t end)>& body);
 
 /// Counters for the whole process.
 struct Stats {

@@ -30,7 +30,8 @@ struct Request {
   Settings settings;
   Backend backend = Backend::cpu;
   int threads = 0, repeats = 20, seed = 0;
-  bool backward = true, json = false, explain = false;
+  bool backward = true, json = false, explain = false, check = false;
+  double tolerance = -1;
   std::string dot_file;
 };
 
@@ -65,14 +66,17 @@ void declare_flags(CLI::App& app, Request& request) {
       ->envname("WEFT_BACKEND");
   add_number(app, "--threads", request.threads, 0, 1024, "0 keeps the library's default");
   add_number(app, "--repeats", request.repeats, 1, 1'000'000, "Timed runs of each form");
+  add_number(app, "--tolerance", request.tolerance, 0.0, 1e30, "Relative, for the verdict [1e-4 for f32, 1e-9 for f64]")
+      ->default_str("");
   add_number(app, "--seed", request.seed, 0, 1 << 30, "Of the random inputs");
   app.add_flag("!--forward-only", request.backward, "Leave out the gradients");
   auto* json = app.add_flag("--json", request.json, "Print JSON in place of the table");
   auto* explain = app.add_flag("--explain", request.explain, "Show the composed and fused plans too");
+  auto* check = app.add_flag("--check", request.check, "Exit with 1 if a form disagrees with the unfused one");
   app.add_option("--dot", request.dot_file, "Only write the composed plan for Graphviz, to FILE or standard output")
       ->expected(0, 1)
       ->type_name("[FILE]")
-      ->excludes(json, explain);
+      ->excludes(json, explain, check);
 
   app.option_defaults()->group(op_options);
   add_shape(app, "--size", s.size, "The result's spatial sizes [the image's; three quarters of them for resize]");
@@ -137,12 +141,24 @@ void write_dot(const std::string& file, const Tensors& outputs) {
   }
 }
 
+// The unfused form is the first of each comparison, and agrees with itself.
+std::vector<Comparison::Result> as_reference(std::vector<Comparison::Result> results) {
+  for (Comparison::Result& result : results) {
+    result.closeness.ok = true;
+    result.second_error = result.first_error;
+  }
+  return results;
+}
+
 Report measure(const Request& request, const Workload& workload) {
   const Function composed = workload.in_form(Impl::composed), fused = workload.in_form(Impl::fused);
+  const Tolerance tolerance = request.tolerance < 0 ? Tolerance{} : Tolerance{request.tolerance};
   const auto against_unfused = [&](const Function& form, int repeats) {
-    return compare(composed, form, workload.inputs, {request.backward, repeats, Backend::reference, request.backend});
+    return compare(composed, form, workload.inputs,
+                   {request.backward, repeats, Backend::reference, request.backend, tolerance});
   };
-  const Comparison timed = compare(composed, fused, workload.inputs, {request.backward, request.repeats});
+  const Comparison timed = compare(composed, fused, workload.inputs,
+                                   {.backward = request.backward, .repeats = request.repeats, .against_f64 = false});
   const Comparison first = against_unfused(composed, std::min(request.repeats, reference_repeats));
   const Comparison second = against_unfused(fused, 1);
 
@@ -154,9 +170,12 @@ Report measure(const Request& request, const Workload& workload) {
   return {request.op->name,
           workload,
           request.backward,
-          {{"unfused", "reference", first.first, 0, std::vector(first.gradient_errors.size(), 0.0)},
-           {"composed", backend, timed.first, first.output_error, first.gradient_errors, plan(Impl::composed)},
-           {"fused", backend, timed.second, second.output_error, second.gradient_errors, plan(Impl::fused)}}};
+          {{"unfused", "reference", first.first, 0, std::vector(first.gradient_errors.size(), 0.0), "",
+            as_reference(first.results)},
+           {"composed", backend, timed.first, first.output_error, first.gradient_errors, plan(Impl::composed),
+            first.results},
+           {"fused", backend, timed.second, second.output_error, second.gradient_errors, plan(Impl::fused),
+            second.results}}};
 }
 
 }  // namespace
@@ -176,9 +195,10 @@ int main(int argc, char** argv) {
     eval(workload.inputs);
     if (app.count("--dot") != 0) {
       write_dot(request.dot_file, graph_of(workload, Impl::composed, request.backward));
-    } else {
-      (request.json ? print_json : print_table)(std::cout, measure(request, workload));
+      return 0;
     }
-    return 0;
+    const Report report = measure(request, workload);
+    (request.json ? print_json : print_table)(std::cout, report);
+    return request.check && !report.agrees() ? 1 : 0;
   });
 }

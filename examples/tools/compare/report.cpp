@@ -3,6 +3,7 @@
 #include <iomanip>
 #include <ostream>
 
+#include <algorithm>
 #include <nlohmann/json.hpp>
 
 namespace comparing {
@@ -14,7 +15,35 @@ weft::Shape output_shape(const Workload& workload) {
 
 std::vector<std::int64_t> sizes(const weft::Shape& shape) { return {shape.begin(), shape.end()}; }
 
+std::string name_of(const weft::Comparison::Result& result, const Workload& workload) {
+  return result.input < 0 ? "output" : workload.input_names[result.input] + " grad";
+}
+
+void print_verdict(std::ostream& out, const Report& report) {
+  out << "\nLargest errors against the composition in f64\n" << std::scientific << std::setprecision(1);
+  for (const Row& row : report.rows) {
+    out << std::left << std::setw(10) << row.form;
+    for (const weft::Comparison::Result& result : row.results) {
+      if (result.second_error) out << "  " << name_of(result, report.workload) << ' ' << *result.second_error;
+    }
+    out << '\n';
+  }
+  out << (report.agrees() ? "\nThe forms agree.\n" : "\nThe forms DISAGREE.\n");
+  for (const Row& row : report.rows) {
+    for (const weft::Comparison::Result& result : row.results) {
+      if (!result.closeness)
+        out << row.form << ", " << name_of(result, report.workload) << ": " << result.closeness << '\n';
+    }
+  }
+}
+
 }  // namespace
+
+bool Row::agrees() const {
+  return std::ranges::all_of(results, [](const weft::Comparison::Result& result) { return result.closeness.ok; });
+}
+
+bool Report::agrees() const { return std::ranges::all_of(rows, &Row::agrees); }
 
 void print_table(std::ostream& out, const Report& report) {
   const Workload& workload = report.workload;
@@ -51,6 +80,7 @@ void print_table(std::ostream& out, const Report& report) {
     cell(row.cost.peak_bytes / 1e6, 9);
     out << '\n';
   }
+  print_verdict(out, report);
   for (const Row& row : report.rows) {
     if (!row.plan.empty()) out << "\nThe " << row.form << " plan:\n" << row.plan;
   }
@@ -74,8 +104,15 @@ void print_json(std::ostream& out, const Report& report) {
     if (report.backward) form["backward_ms"] = row.cost.backward_ms;
     form["kernels"] = row.cost.kernels;
     form["peak_bytes"] = row.cost.peak_bytes;
+    form["agrees"] = row.agrees();
+    for (const weft::Comparison::Result& result : row.results) {
+      if (result.second_error)
+        form["errors_against_f64"][result.input < 0 ? "output" : workload.input_names[result.input]] =
+            *result.second_error;
+    }
     if (!row.plan.empty()) form["plan"] = row.plan;
   }
+  json["agrees"] = report.agrees();
   out << json.dump(2) << '\n';
 }
 

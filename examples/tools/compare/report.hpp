@@ -14,7 +14,10 @@ struct Row {
   weft::Comparison::Side cost;
   double output_error;
   std::vector<double> gradient_errors;
-  std::string plan = {};
+  std::string plan;
+  std::vector<weft::Comparison::Result> results;  ///< In which this form is the second.
+
+  bool agrees() const;
 };
 
 struct Report {
@@ -22,6 +25,8 @@ struct Report {
   Workload workload;
   bool backward;
   std::vector<Row> rows;
+
+  bool agrees() const;
 };
 
 void print_table(std::ostream& out, const Report& report);

@@ -65,7 +65,9 @@ Kernel emit_opaque(const Graph& graph, const Group& group) {
   }
   for (const int input : value.inputs) kernel.inputs.push_back(graph.unshaped(input));
   if (value.binding >= 0) {
-    kernel.work = UserKernel{value.binding, graph.input_types(value)};
+    UserKernel user = {value.binding, graph.input_types(value), {}};
+    for (const int output : kernel.outputs) user.results.push_back(graph[output].as<prim::Call>()->result);
+    kernel.work = std::move(user);
     return kernel;
   }
   NativeRequest request = native_request(graph, value);

@@ -48,7 +48,7 @@ Placement place_values(const Graph& graph, Accesses& accesses, std::optional<int
 
 /// For group `id`, which has a loop.
 Kernel emit_program(const Graph& graph, Accesses& accesses, Placement& placement, int id);
-/// For a group of one matmul, of one Call, or of sibling gradient Calls.
+/// For a group of one matmul, of one Call, of sibling gradient Calls, or of the results of one user's op.
 Kernel emit_opaque(const Graph& graph, const Group& group);
 
 }  // namespace weft::plan

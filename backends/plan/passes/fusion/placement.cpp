@@ -212,11 +212,12 @@ class Placer {
     const Value& value = graph_[id];
     const auto* call = value.as<prim::Call>();
     int group = -1;
-    if (call != nullptr && !call->wrt.empty()) {
+    if (call != nullptr && (!call->wrt.empty() || value.binding >= 0)) {
       Key key;
       add_to_key(key, prim::Call{call->definition, call->impl}, false);
+      key.add(value.binding);
       for (const int input : value.inputs) key.add(input);
-      int& sibling = gradient_groups_.try_emplace(std::move(key), -1).first->second;
+      int& sibling = sibling_groups_.try_emplace(std::move(key), -1).first->second;
       if (sibling < 0 || level_before(uses) > groups_[sibling].ceiling) sibling = new_group({});
       group = sibling;
     } else {
@@ -307,7 +308,7 @@ class Placer {
   std::vector<int> group_of_;
   std::vector<Group> groups_;
   std::map<std::pair<int, std::int64_t>, std::vector<int>> family_groups_;
-  std::unordered_map<Key, int, KeyHash> gradient_groups_;
+  std::unordered_map<Key, int, KeyHash> sibling_groups_;
 };
 
 }  // namespace

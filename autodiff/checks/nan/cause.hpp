@@ -1,0 +1,15 @@
+// The arithmetic that made one element, in words.
+#pragma once
+
+#include <string>
+
+#include "core/graph/node.hpp"
+
+namespace weft::detail {
+
+/// For a primitive: "sqrt(-1)", or "inf * 0 in a matrix product".
+std::string cause_of(const Node& node, const Tensors& operands, std::int64_t element);
+/// For a call: " (its inputs there: 2, 0.5)", of those that have the result's shape. Empty if none has.
+std::string operands_text(const Node& node, const Tensors& operands, std::int64_t element);
+
+}  // namespace weft::detail

@@ -1,0 +1,126 @@
+#include "backends/plan/work.hpp"
+
+#include <numeric>
+
+#include "backends/plan/passes/passes.hpp"
+#include "core/graph/custom_definition.hpp"
+
+namespace weft::plan {
+namespace {
+
+std::int64_t positions_along(const Program& program, AxisSet axes) {
+  std::int64_t count = 1;
+  for (std::size_t axis = 0; axis < program.extents.size(); ++axis) {
+    if ((axes >> axis & 1) != 0) count *= program.extents[axis];
+  }
+  return count;
+}
+
+bool is_arithmetic(Opcode opcode, DType dtype) {
+  return detail::is_floating(dtype) && opcode != Opcode::cast && opcode != Opcode::select;
+}
+
+std::int64_t flops_in(const Graph& graph) {
+  std::int64_t flops = 0;
+  for (const Value& value : graph.values) {
+    if (const auto* map = value.as<prim::Map>())
+      flops += is_arithmetic(map->opcode, value.type.dtype) ? value.numel() : 0;
+    if (!detail::is_floating(value.type.dtype)) continue;
+    if (value.is<prim::Matmul>()) flops += 2 * value.numel() * graph[value.inputs[0]].type.shape[-1];
+    if (value.is<prim::Reduce, prim::ScatterAdd>()) flops += graph[value.inputs.back()].numel();
+  }
+  return flops;
+}
+
+/// The composition of some Calls that have the same inputs, with nothing before those.
+Graph composition_of(Graph graph, std::vector<int> calls, const Device& device) {
+  const std::vector<int> inputs = graph[calls[0]].inputs;
+  const detail::CustomDefinition* custom = detail::custom_of(graph[calls[0]].op);
+  for (const int input : custom != nullptr ? custom->without_traces(inputs) : std::span(inputs))
+    graph.values[input] = {prim::Input{}, graph[input].type};
+  graph.outputs = std::move(calls);
+  graph = eliminate_dead_code(std::move(graph));
+  for (Value& value : graph.values) {
+    if (auto* call = std::get_if<prim::Call>(&value.op)) call->impl = Impl::composed;
+  }
+  return eliminate_dead_code(eliminate_common_subexpressions(inline_calls(std::move(graph), device)));
+}
+
+struct FlopCounter {
+  const Kernel& kernel;
+  const Graph &lowered, &snapshot;
+  const Device& device;
+
+  std::int64_t operator()(const Program& program) const {
+    std::int64_t flops = 0;
+    for (const Instruction& instruction : program.code) {
+      if (instruction.action == Action::map && is_arithmetic(instruction.opcode, instruction.dtype))
+        flops += positions_along(program, instruction.varies);
+      const bool adds = instruction.action == Action::reduce || instruction.action == Action::accumulate;
+      if (adds && detail::is_floating(instruction.dtype)) flops += positions_along(program, ~AxisSet{0});
+    }
+    return flops;
+  }
+  std::int64_t operator()(const MatmulRequest& product) const {
+    return 2 * detail::numel(product.batch) * product.m * product.n * product.k;
+  }
+  std::int64_t operator()(const NativeRequest&) const {
+    std::vector<int> calls = kernel.values;
+    std::erase_if(calls, [&](int id) { return !lowered[id].is<prim::Call>(); });
+    Graph alone;
+    for (const int input : lowered[calls[0]].inputs) alone.append({prim::Input{}, lowered[input].type});
+    std::vector<int> inputs(alone.values.size());
+    std::iota(inputs.begin(), inputs.end(), 0);
+    for (int& call : calls) call = alone.append({lowered[call].op, lowered[call].type, inputs});
+    return flops_in(composition_of(std::move(alone), std::move(calls), device));
+  }
+  std::int64_t operator()(const UserKernel&) const {
+    std::vector<int> calls = kernel.values;
+    for (int& call : calls) call = lowered[call].source;
+    return flops_in(composition_of(snapshot, std::move(calls), device));
+  }
+  std::int64_t operator()(const RowChain& chain) const {
+    std::int64_t flops = 0;
+    for (const RowChain::Stage& stage : chain.stages) flops += std::visit(*this, stage.work);
+    return flops;
+  }
+  std::int64_t operator()(const FinishedProduct& work) const {
+    return std::visit(*this, work.product) + (*this)(work.epilogue);
+  }
+  std::int64_t operator()(const SinglePrimitive& primitive) const {
+    Graph alone;
+    Value value = primitive.value;
+    for (int& input : value.inputs) input = alone.append({prim::Input{}, lowered[input].type});
+    alone.append(std::move(value));
+    return flops_in(alone);
+  }
+};
+
+}  // namespace
+
+std::int64_t flops_of(const Kernel& kernel, const Graph& lowered, const Graph& snapshot, const Device& device) {
+  return std::visit(FlopCounter{kernel, lowered, snapshot, device}, kernel.work);
+}
+
+std::int64_t bytes_moved_by(const Kernel& kernel, const Graph& lowered) {
+  std::vector<int> buffers = kernel.inputs;
+  buffers.insert(buffers.end(), kernel.outputs.begin(), kernel.outputs.end());
+  // A program may touch only a part of a buffer, such as a minibatch of a dataset.
+  const auto* program = std::get_if<Program>(&kernel.work);
+  std::vector<std::int64_t> touched(buffers.size(), program != nullptr ? 0 : detail::max_elements);
+  for (const Instruction& access : program != nullptr ? std::span(program->code) : std::span<const Instruction>()) {
+    if (access.buffer < 0) continue;
+    const bool writes = is_effect(access.action);
+    touched[access.buffer + (writes ? kernel.inputs.size() : 0)] +=
+        positions_along(*program, writes ? ~AxisSet{0} : access.varies);
+  }
+  std::int64_t bytes = 0;
+  for (std::size_t i = 0; i < buffers.size(); ++i) {
+    if (buffers[i] < 0) continue;
+    const Value& value = lowered[buffers[i]];
+    bytes += std::min(touched[i], value.numel()) * detail::size_of(value.type.dtype);
+  }
+  return bytes;
+}
+
+}  // namespace weft::plan

@@ -1,0 +1,52 @@
+// Who made a node, for the profiler and the search for a NaN. It is no part of a plan's key.
+#pragma once
+
+#include <string_view>
+
+#include "core/profile/timer.hpp"
+#include "core/scoped.hpp"
+
+namespace weft::detail {
+
+/// Each text lasts as long as the process, or is null.
+struct Origin {
+  const char* op = nullptr;      ///< The outermost public op.
+  const char* label = nullptr;   ///< The user's LabelScopes, joined by slashes.
+  const char* module = nullptr;  ///< The dotted name of the innermost layer.
+  bool is_backward = false;      ///< The node is part of that op's gradient.
+  bool operator==(const Origin&) const = default;
+};
+
+/// What the nodes that this thread makes now will get.
+inline constinit thread_local Origin current_origin;
+
+/// A copy that lasts. Equal texts share one.
+const char* lasting(std::string_view text);
+/// The label and the module's name, as far as there are any.
+std::string place_of(const Origin& origin);
+
+/// For nodes that are made on behalf of another: its gradient, or its copy in a transform.
+struct OriginScope : Scoped<Origin> {
+  explicit OriginScope(const Origin& origin) : Scoped(current_origin, origin) {}
+};
+
+/// Opens every public op. The ops that it calls in turn leave the name alone.
+class OpScope {
+ public:
+  explicit OpScope(const char* op) : is_outermost_(current_origin.op == nullptr && op != nullptr) {
+    if (!is_outermost_) return;
+    timer_.start(Phase::building);
+    current_origin.op = op;
+  }
+  OpScope(const OpScope&) = delete;
+  OpScope& operator=(const OpScope&) = delete;
+  ~OpScope() {
+    if (is_outermost_) current_origin.op = nullptr;
+  }
+
+ private:
+  bool is_outermost_;
+  Timer timer_;
+};
+
+}  // namespace weft::detail

@@ -1,0 +1,1 @@
+weft_add_tests(kernels)
