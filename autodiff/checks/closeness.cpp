@@ -1,5 +1,6 @@
 #include <cmath>
 #include <ostream>
+#include <set>
 
 #include <weft/profile.hpp>
 
@@ -28,9 +29,11 @@ double detail::typical_size(const Tensor& x) {
   std::vector<double> sizes = x.to_vector<double>();
   std::erase_if(sizes, [](double value) { return value == 0 || !std::isfinite(value); });
   if (sizes.empty()) return 0;
-  const auto middle = sizes.begin() + (std::ssize(sizes) - 1) / 2;
-  std::ranges::nth_element(sizes, middle, {}, [](double value) { return std::abs(value); });
-  return std::abs(*middle);
+  constexpr std::size_t most_sorted = 1 << 14;
+  const std::size_t stride = (sizes.size() / most_sorted) | 1;
+  std::set<double> distinct;
+  for (std::size_t i = 0; i < sizes.size(); i += stride) distinct.insert(std::abs(sizes[i]));
+  return *std::next(distinct.begin(), (std::ssize(distinct) - 1) / 2);
 }
 
 void detail::check_tolerance(std::string_view op, const Tolerance& tolerance) {

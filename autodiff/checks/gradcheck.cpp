@@ -1,4 +1,5 @@
 // gradcheck's entry points: of a function or of a model, by elements or by directions, and with kernels that lack f64.
+#include <cmath>
 #include <ostream>
 
 #include <weft/creation.hpp>
@@ -40,10 +41,20 @@ void check_kernels_in_f32(const Function& f, const Tensors& given, Scrutiny& scr
   scrutiny.skips = Scrutiny::Skips::all;
   const Outcome composed = outcome_of(run, inputs, true);
   scrutiny.skips = Scrutiny::Skips::those_that_lack_the_dtype;
-  const auto results = judged(composed, outcome_of(run, inputs, true), exact_outcome_of(run, inputs, true), {});
+  const auto results =
+      judged(composed, outcome_of(run, inputs, true), exact_outcome_of(run, inputs, true), {}, First::composition);
   const Comparison::Result* mismatch = first_mismatch(results);
   if (mismatch == nullptr) return;
   report.ok = false;
+  if (mismatch->input >= 0) {
+    report.input = mismatch->input;
+    report.element = mismatch->closeness.element;
+    report.coordinates = mismatch->closeness.coordinates;
+    report.analytic = mismatch->closeness.actual;
+    report.numeric = mismatch->exact.value_or(mismatch->closeness.expected);
+    report.worst_error =
+        std::abs(report.analytic - report.numeric) / std::max(std::abs(report.analytic), std::abs(report.numeric));
+  }
   report.obstacle = "a kernel that lacks f64 disagrees with its composition in f32: " +
                     mismatch_text(*mismatch, "composed", "kernel");
 }
@@ -106,6 +117,7 @@ std::ostream& operator<<(std::ostream& out, const GradcheckReport& report) {
   std::string text =
       fmt::format("gradcheck {}: {} checked, {} at kinks", report.ok ? "ok" : "FAILED", report.checked, report.kinks);
   if (report.kinks > 0) text += fmt::format(" ({} of them checked nearby)", report.checked_nearby);
+  if (!report.obstacle.empty()) text += "; " + report.obstacle;
   if (report.checked + report.checked_nearby > 0 || report.worst_error > 0) {
     const std::string input = report.name.empty() ? fmt::format("input {}", report.input) : report.name;
     const std::string place = report.input < 0     ? "along the cotangent"
@@ -115,7 +127,6 @@ std::ostream& operator<<(std::ostream& out, const GradcheckReport& report) {
                         report.analytic, report.numeric);
     if (!report.coordinates.empty()) text += fmt::format(", at {}", report.coordinates);
   }
-  if (!report.obstacle.empty()) text += "; " + report.obstacle;
   return out << text;
 }
 

@@ -1,5 +1,6 @@
 #include "autodiff/checks/verdict.hpp"
 
+#include <cfloat>
 #include <cmath>
 
 #include <weft/autodiff.hpp>
@@ -14,21 +15,38 @@
 namespace weft::detail {
 namespace {
 
-/// A difference may be this many times the rounding error that the better side has, in the mean square.
-constexpr double noise_margin = 16;
+/// A difference may be this many times the largest rounding error that the better side has.
+constexpr double noise_margin = 8;
+/// Terms as large as a gradient's largest may have cancelled in any of its elements, and leave this many roundings.
+constexpr double gradient_roundings = 16;
 /// A gradient this small in f64, beside the largest, is 0 but for rounding, as a bias's before a norm is.
 constexpr double cancelled_share = 1e-12;
 
-double root_mean_square_error(const Tensor& x, const Tensor& exact) {
+// An error that is small beside its own value says nothing of other elements, and one above `most` is from a kink.
+double cancellation_noise(const Tensor& x, const Tensor& exact, double relative, double most) {
   const std::vector<double> a = x.to_vector<double>(), b = exact.to_vector<double>();
-  double total = 0;
-  for (std::size_t i = 0; i < a.size(); ++i) total += std::isfinite(a[i] - b[i]) ? (a[i] - b[i]) * (a[i] - b[i]) : 0;
-  return a.empty() ? 0 : std::sqrt(total / static_cast<double>(a.size()));
+  double noise = 0;
+  for (std::size_t i = 0; i < a.size(); ++i) {
+    const double error = std::abs(a[i] - b[i]);
+    if (noise_margin * error > relative * std::abs(b[i]) && error <= most) noise = std::max(noise, error);
+  }
+  return noise;
+}
+
+double largest_size_in(const Tensors& tensors) {
+  double largest = 0;
+  for (const Tensor& tensor : tensors) {
+    if (!holds_value(tensor) || !is_floating(tensor.dtype())) continue;
+    for (const double value : tensor.to_vector<double>())
+      largest = std::max(largest, std::isfinite(value) ? std::abs(value) : 0);
+  }
+  return largest;
 }
 
 struct Judge {
   const Tolerance& tolerance;
-  /// Of the largest output or gradient, and at least 1. Noise beyond the tolerance of that is no rounding.
+  First first_is;
+  /// Of any element of an output or a gradient. Noise beyond the tolerance of that is no rounding.
   double largest_size;
 
   Comparison::Result operator()(std::string name, int input, const Tensor& first, const Tensor& second,
@@ -38,13 +56,22 @@ struct Judge {
     const double size = typical_size(first);
     const bool has_cancelled = (has_exact ? typical_size(exact) : size) < cancelled_share * gradient_size;
     double absolute = relative * (has_cancelled ? gradient_size : size);
+    if (input >= 0 && !tolerance.relative) {
+      const double epsilon = first.dtype() == DType::f32 ? FLT_EPSILON : DBL_EPSILON;
+      absolute += gradient_roundings * epsilon * largest_size_in({first});
+    }
     if (has_exact && !tolerance.relative) {
-      const double noise = std::min(root_mean_square_error(first, exact), root_mean_square_error(second, exact));
-      absolute += std::min(noise_margin * noise, relative * largest_size);
+      const auto noise_in = [&](const Tensor& x) {
+        return cancellation_noise(x, exact, relative, relative * largest_size);
+      };
+      absolute += noise_margin *
+                  (first_is == First::composition ? noise_in(first) : std::min(noise_in(first), noise_in(second)));
     }
     Comparison::Result result = {std::move(name), input,
                                  closeness(second, first, {relative, tolerance.absolute.value_or(absolute)})};
     if (!has_exact) return result;
+    if (first_is == First::composition && closeness(second, exact, {relative, tolerance.absolute.value_or(absolute)}))
+      result.closeness.ok = true;
     result.first_error = closeness(first, exact, {0, 0}).largest_error;
     result.second_error = closeness(second, exact, {0, 0}).largest_error;
     if (exact.numel() > 0) result.exact = exact.to_vector<double>()[result.closeness.element];
@@ -106,9 +133,9 @@ std::optional<Outcome> exact_outcome_of(const MultiFunction& f, const Tensors& i
 }
 
 std::vector<Comparison::Result> judged(const Outcome& first, const Outcome& second, const std::optional<Outcome>& exact,
-                                       const Tolerance& tolerance) {
+                                       const Tolerance& tolerance, First first_is) {
   const double gradient_size = largest_typical_size(first.gradients);
-  const Judge judge = {tolerance, std::max({1.0, largest_typical_size(first.outputs), gradient_size})};
+  const Judge judge = {tolerance, first_is, std::max(largest_size_in(first.outputs), largest_size_in(first.gradients))};
   std::vector<Comparison::Result> results;
   for (std::size_t i = 0; i < first.outputs.size(); ++i) {
     results.push_back(judge(first.outputs.size() == 1 ? "output" : fmt::format("output {}", i), -1, first.outputs[i],

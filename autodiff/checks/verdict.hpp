@@ -8,7 +8,7 @@
 namespace weft::detail {
 
 double default_tolerance(DType a, DType b);
-/// The median magnitude of the finite elements that are not 0, or 0.
+/// The median of the distinct finite magnitudes above 0, or 0. A mask's fill of -1e9 thus counts once.
 double typical_size(const Tensor& x);
 void check_tolerance(std::string_view op, const Tolerance& tolerance);
 
@@ -28,9 +28,14 @@ std::optional<Outcome> exact_outcome_of(const MultiFunction& f, const Tensors& i
 /// The floating ones, converted.
 Tensors with_floats_as(DType dtype, Tensors inputs);
 
+/// What the first of two forms is known to be.
+enum class First : std::uint8_t {
+  unknown,
+  composition,  ///< So its distance from the run in f64 is rounding, and the second may be close to either.
+};
 /// One entry for each output, and for each gradient that `second` has.
 std::vector<Comparison::Result> judged(const Outcome& first, const Outcome& second, const std::optional<Outcome>& exact,
-                                       const Tolerance& tolerance);
+                                       const Tolerance& tolerance, First first_is = First::unknown);
 /// The first that is not close, or null.
 const Comparison::Result* first_mismatch(const std::vector<Comparison::Result>& results);
 /// How many elements differ, and the worst with each side's value under these names.

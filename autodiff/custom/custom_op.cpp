@@ -125,8 +125,9 @@ Tensors traced_call(const std::shared_ptr<const UserOp>& op, const Tensors& inpu
   if (!uses.kernels && !uses.backward) return traces;
   const int results = static_cast<int>(traces.size());
   op->add_saved(arguments, traces);
-  return apply_user_op(op, std::make_shared<const Signature>(Signature{types_of(inputs), types_of(traces), results}),
-                       uses, inputs, traces, impl);
+  const auto signature = std::make_shared<Signature>(Signature{types_of(inputs), types_of(traces), results});
+  if (op->user.backward_kernel && end > start) signature->recipe.emplace(arguments, traces, end);
+  return apply_user_op(op, signature, uses, inputs, traces, impl);
 }
 
 }  // namespace
@@ -172,8 +173,8 @@ Tensors CustomOp::results(const Tensors& inputs, Impl impl) const {
   for (const Tensor& input : inputs) node_of(op.name, input);
   if (composes_every_call) impl = Impl::composed;
   const Uses uses = {may_use_kernels(op, inputs, impl), impl != Impl::composed && op.user.backward};
-  // What the composition calls in turn keeps its own kernels, as it does in a trace.
-  if (!uses.kernels) impl = composes_every_call ? Impl::composed : Impl::automatic;
+  // Impl::composed on the call would also compose the ops inside, which a trace leaves as they were written.
+  if (!uses.kernels && !composes_every_call) impl = Impl::automatic;
   if (!op.user.captures_nothing) return traced_call(op_, inputs, uses, impl);
   return apply_user_op(op_, signature_for(op, inputs), uses, inputs, {}, impl);
 }

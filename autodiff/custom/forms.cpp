@@ -45,6 +45,7 @@ class Application final : public Form {
     key.add(op_->name, trace_count() > 0 ? 0 : op_->serial, result_count(), uses_.kernels, uses_.backward);
   }
   Tensors compose(const Tensors& inputs) const override {
+    if (signature_->recipe) return (*signature_->recipe)(inputs);
     Tensors outputs = op_->results_of(inputs);
     if (result_count() > signature_->results) op_->add_saved(inputs, outputs);
     if (std::ssize(outputs) != result_count())

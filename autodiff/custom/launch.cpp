@@ -127,8 +127,9 @@ KernelArguments::Elements KernelArguments::elements(Role role, int index, DType 
                                 : "");
   }
   if (slot->type->dtype != dtype) {
-    throw WrongDType(fmt::format("{}: expected {} {} of {}, as the kernel views it, got {}; see OpDefinition::dtypes",
-                                 frame_.op.name, name_of(role), index, dtype, slot->type->dtype));
+    throw WrongDType(fmt::format(
+        "{}: expected {} {} of {}, as the kernel views it, got {}{}", frame_.op.name, name_of(role), index, dtype,
+        slot->type->dtype, is_floating(dtype) && is_floating(slot->type->dtype) ? "; see OpDefinition::dtypes" : ""));
   }
   return {slot->data, slot->type->shape};
 }

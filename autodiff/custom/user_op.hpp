@@ -6,6 +6,7 @@
 
 #include <weft/autodiff.hpp>
 
+#include "autodiff/custom/recipe.hpp"
 #include "core/graph/custom_definition.hpp"
 #include "core/graph/node.hpp"
 
@@ -18,6 +19,8 @@ struct Signature {
   TensorTypes inputs;
   TensorTypes outputs;  ///< The results, and then the saved values.
   int results;
+  /// Of a traced call with a backward kernel, for its derivatives: what it captured may have changed by then.
+  std::optional<Recipe> recipe = {};
 };
 
 struct UserOp {

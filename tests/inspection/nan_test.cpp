@@ -64,13 +64,13 @@ TEST_CASE("the search sees the backward pass, labels and layers") {
     return sqrt(sum(square(x)));
   }();
   check_blames(grad(length, {x})[0], "square",
-               {"backward pass of distance", "inf * 0", "came from sqrt in the backward pass", "1 / 0"});
+               {"backward pass of 'distance'", "inf * 0", "came from sqrt in the backward pass", "1 / 0"});
 
   const nn::Sequential net(nn::Linear(2, 2), nn::LayerNorm(2, {.epsilon = 0}), nn::Linear(2, 1));
   for (Parameter& parameter : net.parameters()) parameter.assign(ones(parameter.shape()));
   Adam adam(net.parameters());
   const FindNanScope search;
-  check_error([&] { adam.step(sum(net(ones({3, 2})))); }, {"LayerNorm: made a NaN in the forward pass of 1,"});
+  check_error([&] { adam.step(sum(net(ones({3, 2})))); }, {"LayerNorm: made a NaN in the forward pass of '1',"});
   CHECK(adam.steps() == 0);
   for (const Parameter& parameter : net.parameters()) check_close(parameter.value(), ones(parameter.shape()));
 }

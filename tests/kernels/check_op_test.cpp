@@ -25,6 +25,7 @@ enum class Planted {
   reads_past_end,
   writes_input,
   sums_in_task_order,
+  sums_large_grains_in_task_order,
   cuts_by_threads,
   ignores_wants,
   detaches,
@@ -80,6 +81,7 @@ struct Gate {
         total[i] += part;
       }
     };
+    if (planted == Planted::sums_large_grains_in_task_order) return parallel_for(rows, 4096, add_rows);
     if (planted == Planted::sums_in_task_order) return parallel_for(rows, grain, add_rows);
     for (int64_t row = 0; row < rows; row += grain) add_rows(row, std::min(row + grain, rows));
   }
@@ -141,6 +143,7 @@ TEST_CASE("check_op finds each kind of fault, and shrinks it") {
            {Planted::reads_past_end, OpFault::out_of_bounds, "reads outside an input", 1},
            {Planted::writes_input, OpFault::out_of_bounds, "may only read", 1},
            {Planted::sums_in_task_order, OpFault::threads, "reverse order", 16},
+           {Planted::sums_large_grains_in_task_order, OpFault::threads, "race", 1 << 16},
            {Planted::cuts_by_threads, OpFault::threads, "as on", 16},
            {Planted::ignores_wants, OpFault::exception, "when only gradient 1 is wanted", 1},
        }) {
@@ -158,6 +161,7 @@ TEST_CASE("check_op leaves out what its options say") {
   CHECK_THAT(gate(Planted::wrong_gradient), passes_check_op(gate_example(), {.gradients = false}));
   CHECK_THAT(gate(Planted::skips_tail), passes_check_op(gate_example(), {.fixed_sizes = {8}}));
   CHECK_THAT(gate(Planted::wrong_value), passes_check_op(gate_example(), {.tolerance = {0.01}, .fixed_sizes = {6}}));
+  CHECK_THAT(gate(Planted::cuts_by_threads), passes_check_op(gate_example(), {.same_bits = false}));
   const auto smaller = [](const Tensors& in) { return Tensors{clamp(in[0], -1, 0.8), in[1]}; };
   CHECK_THAT(gate(Planted::wrong_for_large_values),
              passes_check_op(smaller(gate_example()), {.non_finite = false, .prepare = smaller}));
@@ -187,6 +191,29 @@ TEST_CASE("check_op takes an untyped kernel, a written backward, indices and squ
   CHECK((sound.ok && sound.cases > 68));
   CHECK(check_op(picking(1.01F, false), example).fault == OpFault::gradient);
   CHECK(check_op(picking(1, true), example).fault == OpFault::value);
+}
+
+TEST_CASE("check_op passes a kernel that rounds less than its composition, and one that breaks ties otherwise") {
+  const auto by_rows = [](const Function& composed, const Function& slope) {
+    const auto backward = [=](const BackwardArguments& arguments) {
+      const auto g = arguments.cotangent<float>();
+      const Tensor result = slope(
+          {cast(arguments.inputs()[0], DType::f64), from_data(std::vector<double>(g.begin(), g.end()), g.shape())});
+      std::ranges::copy(result.to_vector<float>(), arguments.gradient<float>(0).begin());
+    };
+    return CustomOp({.name = "rows", .composed = composed, .backward_kernel = backward, .dtypes = {DType::f32}});
+  };
+  const CustomOp norm = by_rows([](const Tensors& in) { return layer_norm(in[0]); },
+                                [](const Tensors& in) {
+                                  const Tensor x = track(in[0]);
+                                  return vjp(layer_norm(x), {x}, in[1])[0];
+                                });
+  const CustomOp first_largest =
+      by_rows([](const Tensors& in) { return max(in[0], 1); },
+              [](const Tensors& in) { return one_hot(argmax(in[0], 1), in[0].size(1)) * unsqueeze(in[1], 1); });
+  std::mt19937 random(GENERATE(1, 2));
+  for (const CustomOp& op : {norm, first_largest})
+    CHECK_THAT(op, passes_check_op({uniform(random, {3, 5})}, {.non_finite = false}));
 }
 
 TEST_CASE("check_op refuses an example that shows nothing") {

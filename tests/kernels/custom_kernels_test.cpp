@@ -173,6 +173,24 @@ TEST_CASE("ops that capture nothing share no plan, and are held to their promise
   CHECK_THAT([&](const Tensors& in) { return outer(in); }, agrees_with(mixture(inner, Impl::composed), points()));
 }
 
+TEST_CASE("derivatives go by what the composition captured when the op was called") {
+  double scale = 2;
+  const CustomOp op({.name = "scaled_square",
+                     .composed = [&](const Tensors& in) { return in[0] * in[0] * scale; },
+                     .saved = [&](const Tensors&) { return Tensors{full({}, scale)}; },
+                     .backward_kernel =
+                         [](const BackwardArguments& arguments) {
+                           arguments.gradient<float>(0)[0] = 2 * arguments.cotangent<float>()[0] *
+                                                             arguments.input<float>(0)[0] * arguments.saved<float>()[0];
+                         }});
+  const BackendScope use(GENERATE(Backend::cpu, Backend::reference));
+  const Tensor x = track(tensor({3}, 1)), y = op({x});
+  scale = 5;
+  const Tensor slope = grad(y, {x})[0];
+  check_values(slope, {12});
+  check_values(grad(slope, {x})[0], {4});
+}
+
 TEST_CASE("two ops of one name on the same inputs keep their own kernels") {
   const auto filling = [](float value) {
     return CustomOp(

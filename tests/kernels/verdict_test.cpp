@@ -68,6 +68,7 @@ TEST_CASE("closeness follows the dtype and the scale, and names the worst elemen
                "1 of 2 elements differ; worst at [1]: 2.5, expected 2"));
   CHECK(prints(closeness(ones(2), ones({1, 2})), "expected shape [1, 2], got [2]"));
   CHECK(!closeness(tensor({NAN}, 1), ones(1), {1e9, 1e9}));
+  CHECK(!closeness(tensor({2, -1e9, -1e9}, 3), tensor({1, -1e9, -1e9}, 3)));
   const Tensor large = full(1, 0x1p60, DType::i64);
   CHECK(!closeness(large + 1, large));
 }
@@ -117,6 +118,15 @@ TEST_CASE("compare's tolerance follows the dtype, and allows for rounding alone"
         [](In in) { return exp(log_softmax(in[0] + in[1])); },
         agrees_with([](In in) { return softmax(in[0] + in[1]); }, {noise({30, 200}, dtype), noise({30, 1}, dtype)}));
   }
+  // Terms of order 1 cancel in a sharp softmax's gradient, most of which is far smaller.
+  for (const DType dtype : {DType::f32, DType::f64}) {
+    CHECK_THAT([](In in) { return exp(log_softmax(in[0])); },
+               agrees_with([](In in) { return softmax(in[0]); }, {30 * noise({256, 100}, dtype)}));
+  }
+  // At a kink the run in f64 differs from both, which is no rounding.
+  const Function stairs = [](In in) { return floor(10 * in[0]) * 1e-5; };
+  CHECK(
+      !compare(stairs, [&](In in) { return stairs(in) + 2e-5; }, {tensor({0.7, 0.9, 0.35, 0.45}, 4)}, {.repeats = 1}));
   const Function drawn = [](In in) { return dropout(in[0], 0.5); };
   CHECK(!compare(drawn, drawn, {noise(100)}, {.repeats = 1}));
 }

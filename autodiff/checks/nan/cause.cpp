@@ -68,8 +68,10 @@ std::string cause_of(const Node& node, const Tensors& operands, std::int64_t ele
 
 std::string operands_text(const Node& node, const Tensors& operands, std::int64_t element) {
   const CustomDefinition* custom = custom_of(node.op);
-  const std::vector<std::string> values =
-      values_at(custom != nullptr ? custom->without_traces(operands) : std::span(operands), node.type.shape, element);
+  const std::span own = custom != nullptr ? custom->without_traces(operands) : std::span(operands);
+  const auto is_alongside = [&](const Tensor& x) { return x.shape() == node.type.shape || x.rank() == 0; };
+  if (!std::ranges::all_of(own, is_alongside)) return "";
+  const std::vector<std::string> values = values_at(own, node.type.shape, element);
   return values.empty() ? "" : fmt::format(" (its inputs there: {})", fmt::join(values, ", "));
 }
 

@@ -36,7 +36,7 @@ std::string op_of(const Node& node) { return node.origin.op != nullptr ? node.or
 std::string pass_of(const Node& node) {
   const std::string place = place_of(node.origin);
   return fmt::format("in the {} pass{}", node.origin.is_backward ? "backward" : "forward",
-                     place.empty() ? "" : " of " + place);
+                     place.empty() ? "" : fmt::format(" of '{}'", place));
 }
 
 std::string element_text(const Rerun& rerun, const Birth& birth) {
@@ -72,8 +72,10 @@ std::string story_of(const Tensors& outputs) {
   if (!is_any_of<prim::Input, prim::Leaf>(node.op))
     return fmt::format("{}: has a NaN {}{}", op_of(node), element_text(rerun, *birth),
                        node.is_evaluated ? ", from an earlier evaluation" : "");
-  return fmt::format("{}: was given a NaN as data, {}; no op of this evaluation made it",
-                     birth->reader >= 0 ? op_of(rerun.node(birth->reader)) : "eval", element_text(rerun, *birth));
+  const Node* reader = birth->reader >= 0 ? &rerun.node(birth->reader) : nullptr;
+  return fmt::format("{}: was given a NaN as data or as a parameter{}, {}; no op of this evaluation made it",
+                     reader != nullptr ? op_of(*reader) : "eval",
+                     reader != nullptr ? fmt::format(" {}", pass_of(*reader)) : "", element_text(rerun, *birth));
 }
 
 }  // namespace

@@ -48,12 +48,12 @@ class OpCheck {
   std::int64_t cases() const { return cases_; }
 
   MaybeFinding run(bool with_gradcheck) {
-    for (const Trial trial : {&Trials::values, &Trials::lone_gradients}) {
-      if (MaybeFinding finding = attempt(trial, example_)) return finding;
-    }
+    if (MaybeFinding finding = attempt(&Trials::values, example_)) return finding;
     if (MaybeFinding finding = vary_sizes()) return finding;
     for (const Tensors& inputs : {example_, grown(medium_elements)}) {
-      if (MaybeFinding finding = attempt(&Trials::values, inputs)) return finding;
+      for (const Trial trial : {&Trials::values, &Trials::lone_gradients}) {
+        if (MaybeFinding finding = attempt(trial, inputs)) return finding;
+      }
       if (MaybeFinding finding = options_.non_finite ? attempt(&Trials::non_finite, inputs) : MaybeFinding())
         return finding;
       if (MaybeFinding finding = attempt(&Trials::threads, inputs)) return finding;
@@ -64,6 +64,9 @@ class OpCheck {
       if (MaybeFinding finding = attempt(&Trials::values, grown(large_elements))) return finding;
     }
     if (MaybeFinding finding = attempt(&Trials::threads, large)) return finding;
+    for (const Dimension* dimension : free_dimensions_) {
+      if (MaybeFinding finding = attempt(&Trials::threads, lengthened(*dimension))) return finding;
+    }
     return with_gradcheck ? attempt(&Trials::finite_differences, example_) : MaybeFinding();
   }
 
@@ -128,6 +131,21 @@ class OpCheck {
       }
     }
     return inputs;
+  }
+
+  /// The example with one dimension alone as long as it may be, for loops that are cut only into large grains.
+  Tensors lengthened(const Dimension& dimension) {
+    std::int64_t most_axes = 1;
+    for (const Dimension::Place& place : dimension.places)
+      most_axes = std::max(most_axes, std::ranges::count(dimension.places, place.input, &Dimension::Place::input));
+    const std::int64_t own = dimension.size_in(example_);
+    const double growth = std::pow(large_elements / static_cast<double>(largest_value_in(example_)),
+                                   1.0 / static_cast<double>(most_axes));
+    for (std::int64_t size = std::llround(growth * static_cast<double>(own)) | 1; size > own; size /= 2) {
+      if (const std::optional<Tensors> inputs = admitted(resized(example_, dimension, size, ++draws_), size))
+        return *inputs;
+    }
+    return example_;
   }
 
   // Takes any cut that keeps the fault, the deepest first, until none does.
@@ -196,6 +214,9 @@ OpReport check_op(const CustomOp& op, const Tensors& example, const CheckOpOptio
   const std::vector<Tensors> examples = examples_for(CustomOpAccess::op(op), example);
   if (std::ranges::count(example, 0, &Tensor::numel) > 0)
     fail(check_op_name, "expected an example with elements, got an empty tensor, for which no kernel runs");
+  if (const UserOp& user = CustomOpAccess::op(op);
+      !user.has_forward_kernel() && !user.user.backward_kernel && !user.user.backward)
+    report.message = "it has no kernel, so only its composition was checked";
   for (const Tensors& inputs : examples) {
     OpCheck check(op, inputs, options);
     MaybeFinding finding = check.run(options.gradients && &inputs == &examples.back());
@@ -223,7 +244,9 @@ std::ostream& operator<<(std::ostream& out, OpFault fault) {
 
 std::ostream& operator<<(std::ostream& out, const OpReport& report) {
   constexpr std::int64_t most_printed_elements = 32;
-  if (report.ok) return out << fmt::format("check_op ok: {} passed {} cases", report.op, report.cases);
+  if (report.ok)
+    return out << fmt::format("check_op ok: {} passed {} cases{}{}", report.op, report.cases,
+                              report.message.empty() ? "" : "; ", report.message);
   out << "check_op FAILED for " << report.op << " (" << report.fault << "): " << report.message;
   for (std::size_t i = 0; i < report.inputs.size(); ++i) {
     const Tensor& input = report.inputs[i];

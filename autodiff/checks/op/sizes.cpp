@@ -16,15 +16,19 @@ Tensor drawn_from(const Tensor& x, const Shape& shape, std::uint64_t key) {
   const std::vector<double> pool = x.to_vector<double>();
   const bool blends =
       std::ranges::any_of(pool, [](double value) { return std::isfinite(value) && value != std::floor(value); });
+  double middle = 0;
+  for (const double value : pool) middle += std::isfinite(value) ? value / static_cast<double>(pool.size()) : 0;
   std::int64_t draws = 0;
   const auto draw = [&] { return random_uniform<double>(key, draws++); };
   const auto pick = [&] { return pool[static_cast<std::size_t>(draw() * static_cast<double>(pool.size()))]; };
   std::vector<double> values(pool.empty() ? 0 : numel(shape));
   for (double& value : values) {
     value = pick();
-    // Mostly near the first, so that the ends of the range are not lost.
-    if (const double other = pick(); blends && std::isfinite(other - value))
-      value += std::pow(draw(), 3) * (other - value);
+    if (!blends || !std::isfinite(value)) continue;
+    // Never the value itself: ties are kinks, at which two right forms may differ.
+    const double other = pick(),
+                 towards = std::isfinite(other) && other != value ? other : value + 0.1 * (middle - value);
+    value += (0.01 + 0.5 * draw()) * (towards - value);
   }
   return as_dtype(from_data(values, shape), x.dtype());
 }

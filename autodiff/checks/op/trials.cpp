@@ -52,8 +52,8 @@ MaybeFinding Trials::against(const Outcome& composed, const Tensors& inputs, std
     Outcome fused = outcome_of(form(Impl::automatic), inputs, options_.gradients, only);
     if (excuse) excuse(fused);
     if (first_mismatch(judged(composed, fused, {}, options_.tolerance)) == nullptr) return {};
-    const auto results =
-        judged(composed, fused, exact_outcome_of(form(Impl::composed), inputs, options_.gradients), options_.tolerance);
+    const auto results = judged(composed, fused, exact_outcome_of(form(Impl::composed), inputs, options_.gradients),
+                                options_.tolerance, First::composition);
     const Comparison::Result* mismatch = first_mismatch(results);
     if (mismatch == nullptr) return {};
     if (MaybeFinding cause = mismatch->input >= 0 && !excuse ? saved_values(inputs) : MaybeFinding()) return cause;
@@ -141,13 +141,17 @@ MaybeFinding Trials::threads(const Tensors& inputs) const {
     const Outcome first = in_order(&alone);
     for (std::size_t i = 0; i < std::size(orders) + real_runs; ++i) {
       const TaskOrder* order = i < std::size(orders) ? &orders[i] : nullptr;
-      const auto results = judged(first, in_order(order), {}, {0, 0});
+      const auto results =
+          judged(first, in_order(order), {}, options_.same_bits ? Tolerance{0, 0} : options_.tolerance);
       const Comparison::Result* mismatch = first_mismatch(results);
       if (mismatch == nullptr) continue;
       const std::string how = order == nullptr      ? fmt::format("on {} threads", num_threads())
                               : order->threads == 1 ? "with parallel_for's tasks in reverse order"
                                                     : fmt::format("as on {} threads", order->threads);
-      return Finding{OpFault::threads, how + ", " + mismatch_text(*mismatch, "on one thread", "now"), inputs};
+      return Finding{OpFault::threads,
+                     how + ", " + mismatch_text(*mismatch, "on one thread", "now") +
+                         "; tasks that add to one element race, unless they do so atomically: see same_bits",
+                     inputs};
     }
     return {};
   });

@@ -51,7 +51,7 @@ struct OpDefinition {
   std::function<void(const BackwardArguments& arguments)> backward_kernel = {};
   /// The kernels run only if all floating inputs have the same one of these; else the op is composed. Empty: always.
   std::vector<DType> dtypes = {};
-  /// Whether backward_kernel reads the op's results, which are then held until it has run.
+  /// Whether backward_kernel reads the op's results, as it does saved values.
   bool saves_outputs = false;
   /// A promise that the composition depends on its inputs alone, and reads only their shapes and dtypes.
   /// It is then traced when shapes are new, and not at every call.

@@ -18,6 +18,7 @@ struct CheckOpOptions {
   Tolerance tolerance = {};  ///< Between the kernels and the composition. By default it follows the dtype.
   bool gradients = true;     ///< Whether gradients are checked. One that is wrong on purpose needs `false`.
   bool non_finite = true;    ///< Whether NaN and infinity are tried.
+  bool same_bits = true;     ///< If not, other orders of the tasks need only stay within the tolerance.
   /// Axes that have one of these sizes in the example keep it, as the 3 of a kernel for RGB must.
   std::vector<std::int64_t> fixed_sizes = {};
   /// Makes inputs that check_op has drawn or cut fit for the op: sorts them, say, or makes a matrix regular.
@@ -44,7 +45,7 @@ struct OpReport {
   bool ok;              ///< Whether it found no fault.
   OpFault fault;        ///< Of which kind.
   std::string op;       ///< The op's name.
-  std::string message;  ///< What is wrong, and at which element. Else empty.
+  std::string message;  ///< What is wrong, and at which element; or that the op has no kernel.
   Tensors inputs;       ///< The smallest that it found to show the fault. Else none.
   std::int64_t cases;   ///< How many sets of inputs it tried, leaving out those that the composition refuses.
   /// The same as `ok`.

@@ -18,7 +18,7 @@ bool allclose(const Tensor& a, const Tensor& b, double rtol = 1e-5, double atol 
 struct Tolerance {
   /// Empty: 1e-4 if either tensor is f32, 1e-9 for f64, and 0 for integers.
   std::optional<double> relative = {};
-  /// Empty: `relative` times the median size of the expected values that are not 0, since sums may cancel.
+  /// Empty: `relative` times the median of the expected values' distinct sizes above 0, since sums may cancel.
   std::optional<double> absolute = {};
 };
 
