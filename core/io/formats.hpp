@@ -41,7 +41,11 @@ struct StoredVolume {
   io::NiftiInfo info;
 };
 StoredVolume parse_nifti(ByteView file);
-/// All that comes before the elements of `voxels`, which are [1, C, D, H, W].
-std::string nifti_header(const HostArray& voxels, const Affine& affine, const io::NiftiInfo& info);
+/// Integers in the integer type of that code, if it holds them all.
+std::optional<std::string> as_nifti_datatype(const HostArray& voxels, int code);
+/// All that comes before the elements of `voxels`, which are [1, C, D, H, W], or before their conversion to info's
+/// datatype.
+std::string nifti_header(const HostArray& voxels, const Affine& affine, const io::NiftiInfo& info,
+                         bool is_converted = false);
 
 }  // namespace weft::detail::files

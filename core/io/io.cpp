@@ -147,10 +147,14 @@ Volume load_nifti(const Path& path) {
   return load_nifti(path, unused);
 }
 
-Volume load_nifti(const Path& path, NiftiInfo& info) {
-  return on_file("load_nifti", path, [&] {
+namespace {
+
+Volume read_volume(const char* op, const Path& path, NiftiInfo& info, bool is_exact) {
+  return on_file(op, path, [&] {
     const Bytes file = contents_of(path);
-    const StoredVolume volume = parse_nifti(file.view());
+    StoredVolume volume = parse_nifti(file.view());
+    std::optional<Scaling>& scaling = volume.voxels.scaling;
+    if (is_exact && scaling->slope == 1 && scaling->intercept == 0) scaling.reset();
     const Sizes& sizes = volume.voxels.shape;
     StoredArray affine = checked_array(Element::f64, std::endian::native, {4, 4});
     affine.first = reinterpret_cast<const std::uint8_t*>(volume.affine.data());
@@ -159,6 +163,13 @@ Volume load_nifti(const Path& path, NiftiInfo& info) {
     info = volume.info;
     return loaded;
   });
+}
+
+}  // namespace
+
+Volume load_nifti(const Path& path, NiftiInfo& info) { return read_volume("load_nifti", path, info, false); }
+Volume load_nifti_exactly(const Path& path, NiftiInfo& info) {
+  return read_volume("load_nifti_exactly", path, info, true);
 }
 
 void save_nifti(const Path& path, const Volume& volume) { save_nifti(path, volume, {}); }
@@ -171,8 +182,9 @@ void save_nifti(const Path& path, const Volume& volume, const NiftiInfo& info) {
     Affine affine{};
     std::ranges::copy(volume.affine.to_vector<double>(), affine.begin());
     const HostArray voxels = to_host(volume.data);
-    const std::string header = nifti_header(voxels, affine, info);
-    write_array_file(path, {as_bytes(header), voxels.bytes});
+    const std::optional<std::string> narrowed = as_nifti_datatype(voxels, info.datatype);
+    const std::string header = nifti_header(voxels, affine, info, narrowed.has_value());
+    write_array_file(path, {as_bytes(header), narrowed ? as_bytes(*narrowed) : voxels.bytes});
   });
 }
 

@@ -234,6 +234,11 @@ io::NiftiInfo info_in(const Header& header) {
   if (space <= static_cast<int>(io::SpaceUnit::micron)) info.space_unit = static_cast<io::SpaceUnit>(space);
   if (time <= static_cast<int>(io::TimeUnit::radians_per_second)) info.time_unit = static_cast<io::TimeUnit>(time);
   for (std::size_t i = 0; i < 3; ++i) info.intent_parameters[i] = finite_or(header.at.intent_p, i, 0);
+  info.datatype = header.get<int>(header.at.datatype);
+  info.placement = {
+      header.get<int>(header.at.qform_code), header.get<int>(header.at.sform_code), {}, affine_of(header)};
+  for (std::size_t i = 0; i < 10; ++i)
+    info.placement.qform[i] = i < 6 ? finite_or(header.at.qform, i, 0) : finite_or(header.at.pixdim, i - 6, 1);
   return info;
 }
 
@@ -254,7 +259,32 @@ StoredVolume parse_nifti(ByteView file) {
   return {voxels_of(header, file), affine_of(header), info_in(header)};
 }
 
-std::string nifti_header(const HostArray& voxels, const Affine& affine, const io::NiftiInfo& info) {
+std::optional<std::string> as_nifti_datatype(const HostArray& voxels, int code) {
+  const std::optional<Element> element =
+      code == rgb_code || code == rgba_code ? std::nullopt : find_element(nifti_codes, code);
+  if (!is_signed_integer(voxels.dtype)) return {};
+  const auto converted = [&]<class To>(To) -> std::optional<std::string> {
+    const auto width = static_cast<std::size_t>(size_of(voxels.dtype));
+    std::string bytes(voxels.bytes.size() / width * sizeof(To), '\0');
+    for (std::size_t i = 0; i < voxels.bytes.size() / width; ++i) {
+      const std::uint8_t* from = &voxels.bytes[i * width];
+      const std::int64_t value = width == 4 ? read_number<std::int32_t>(from, std::endian::native)
+                                            : read_number<std::int64_t>(from, std::endian::native);
+      if (!std::in_range<To>(value)) return {};
+      write_number(&bytes[i * sizeof(To)], static_cast<To>(value));
+    }
+    return bytes;
+  };
+  if (element == Element::u8) return converted(std::uint8_t{});
+  if (element == Element::i8) return converted(std::int8_t{});
+  if (element == Element::u16) return converted(std::uint16_t{});
+  if (element == Element::i16) return converted(std::int16_t{});
+  if (element == Element::u32) return converted(std::uint32_t{});
+  if (element == Element::i32) return converted(std::int32_t{});
+  return element == Element::u64 ? converted(std::uint64_t{}) : std::nullopt;
+}
+
+std::string nifti_header(const HostArray& voxels, const Affine& affine, const io::NiftiInfo& info, bool is_converted) {
   const Sizes& shape = voxels.shape;
   if (shape.size() != 5 || shape[0] != 1 || voxels.bytes.empty()) {
     reject("expected data of shape [1, C, D, H, W] with no empty axis, got {}", shape);
@@ -282,7 +312,8 @@ std::string nifti_header(const HostArray& voxels, const Affine& affine, const io
   };
   write_number(header.data(), at.header_bytes);
   header.replace(at.magic_offset, at.magic.size(), at.magic);
-  const Element element = element_of(promote(voxels.dtype, DType::u8));
+  const Element element =
+      is_converted ? *find_element(nifti_codes, info.datatype) : element_of(promote(voxels.dtype, DType::u8));
   set(at.datatype, 0, find_code(nifti_codes, element));
   set(at.bitpix, 0, static_cast<double>(8 * width_of(element)));
   set(at.dim, 0, axes[4] > 1 ? 5 : axes[3] > 1 ? 4 : 3);
@@ -300,6 +331,15 @@ std::string nifti_header(const HostArray& voxels, const Affine& affine, const io
   set(at.scl_slope, 0, 1);
   set(at.sform_code, 0, aligned_space_code);
   for (std::size_t i = 0; i < 12; ++i) set(at.sform, i, affine[i]);
+  if (const auto& [qform_code, sform_code, qform, placed] = info.placement; placed == affine) {
+    constexpr int last_code = 5;
+    if (!std::ranges::all_of(qform, fits_f32)) reject("expected a finite qform, got one that is not");
+    // A file that named no world gets an sform all the same.
+    if (qform_code > 0 || sform_code > 0) set(at.sform_code, 0, std::clamp(sform_code, 0, last_code));
+    set(at.qform_code, 0, std::clamp(qform_code, 0, last_code));
+    for (std::size_t i = 0; qform_code > 0 && i < qform.size(); ++i)
+      set(i < 6 ? at.qform : at.pixdim, i < 6 ? i : i - 6, qform[i]);
+  }
   return header;
 }
 

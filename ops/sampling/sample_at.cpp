@@ -7,24 +7,16 @@
 
 #include <weft/creation.hpp>
 
-#include "ops/primitives.hpp"
+#include "ops/sampling/blender.hpp"
 #include "ops/sampling/samplers.hpp"
 
 namespace weft::detail {
 namespace {
 
-/// An in-range offset into the flattened image, and where it counts. An empty `is_inside` means everywhere.
-struct Pixel {
-  Tensor offset, is_inside;
-};
-struct Tap {
-  Pixel pixel;
-  Tensor weight;
-};
-
-Tensor both(const Tensor& a, const Tensor& b) {
-  if (!holds_value(a)) return b;
-  return holds_value(b) ? a & b : a;
+Tensors keys_weights(const Tensor& t, const Tensor& s) {
+  const auto inner = [](const Tensor& d) { return ((keys_a + 2) * d - (keys_a + 3)) * d * d + 1; };
+  const Tensor outer = keys_a * t * s;
+  return {outer * s, inner(t), inner(s), outer * t};
 }
 
 /// One spatial axis of the image.
@@ -60,7 +52,7 @@ struct Axis {
   }
 
   bool pads_position() const {
-    return options.mode != Mode::cubic &&
+    return taps_along_an_axis(options.mode) < 4 &&
            (options.padding == Padding::border || options.padding == Padding::reflection);
   }
 
@@ -90,47 +82,26 @@ struct Axis {
     return {stride == 1 ? safe : safe * stride, may_be_outside ? equal(index, safe) : Tensor()};
   }
 
-  std::vector<Tap> taps(const Tensor& p) const {
+  std::vector<WeightedPixel> taps(const Tensor& p) const {
     if (options.mode == Mode::nearest) return {{pixel(absolute(round(p))), Tensor()}};
     const Tensor whole = floor(p), cell = absolute(whole), t = p - whole, s = 1 - t;
     if (options.mode == Mode::linear) return {{pixel(cell), s}, {pixel(cell + 1, true), t}};
-    const auto inner = [](const Tensor& d) { return ((keys_a + 2) * d - (keys_a + 3)) * d * d + 1; };
-    const Tensor outer = keys_a * t * s;
-    return {{pixel(cell - 1), outer * s},
-            {pixel(cell), inner(t)},
-            {pixel(cell + 1), inner(s)},
-            {pixel(cell + 2), outer * t}};
-  }
-};
-
-struct Blender {
-  Tensor pixels;  ///< The image, its spatial axes merged into `pixel_axis`.
-  int pixel_axis;
-  Shape shape;  ///< Of the result, flattened likewise.
-  Tensor outside;
-  std::vector<std::vector<Tap>> taps = {};
-
-  /// Selects, since a zero weight would let a NaN through from a pixel that is no tap.
-  Tensor read(const Pixel& pixel) const {
-    const Tensor value = cast(take(pixels, pixel_axis, broadcast_to(pixel.offset, shape)), outside.dtype());
-    return holds_value(pixel.is_inside) ? where(pixel.is_inside, value, outside) : value;
-  }
-
-  /// Blends the first `axes` axes, at the pixel that the others have chosen.
-  Tensor blend(std::size_t axes, const Pixel& outer = {}) const {
-    if (axes == 0) return read(outer);
-    Tensor total;
-    for (const auto& [pixel, weight] : taps[axes - 1]) {
-      const Tensor offset = holds_value(outer.offset) ? outer.offset + pixel.offset : pixel.offset;
-      Tensor term = blend(axes - 1, {offset, both(outer.is_inside, pixel.is_inside)});
-      if (holds_value(weight)) term = term * weight;
-      total = holds_value(total) ? total + term : term;
-    }
-    return total;
+    const Tensors weights = options.mode == Mode::bspline ? bspline_weights(t) : keys_weights(t, s);
+    return {{pixel(cell - 1), weights[0]},
+            {pixel(cell), weights[1]},
+            {pixel(cell + 1), weights[2]},
+            {pixel(cell + 2), weights[3]}};
   }
 };
 
 }  // namespace
+
+Tensors bspline_weights(const Tensor& t) {
+  const auto inner = [](const Tensor& d) { return (0.5 * d - 1) * d * d + 2.0 / 3; };
+  const auto outer = [](const Tensor& d) { return d * d * d * (1.0 / 6); };
+  const Tensor s = 1 - t;
+  return {outer(s), inner(t), inner(s), outer(t)};
+}
 
 Tensor sample_at(const Tensor& image, const Tensors& coordinates, const SampleOptions& options,
                  const Tensors& origins) {

@@ -5,6 +5,9 @@
 
 namespace weft::detail {
 
+/// Of the four taps around a position that lies `t` past a pixel's centre.
+Tensors bspline_weights(const Tensor& t);
+
 /// Samples `image` at one tensor of coordinates for each axis, x first, each [N, *out] -> [N, C, *out].
 /// A flow's coordinates count from `origins`, whole numbers that broadcast to them. The two are never added before the
 /// fraction is split off, since f32 would round a small flow away far from pixel 0.

@@ -6,6 +6,7 @@
 #include <weft/creation.hpp>
 
 #include "ops/primitives.hpp"
+#include "ops/sampling/antialias.hpp"
 #include "ops/sampling/sample_at.hpp"
 
 namespace weft {
@@ -17,12 +18,6 @@ const char* name_of(PositionSource source) {
   return source == PositionSource::affine ? "affine_sample" : "flow_sample";
 }
 
-/// 0, 1, 2, ... along axis `a` of `size`, x first, shaped to broadcast against [N, *size].
-Tensor indices_along(const Shape& size, int a, DType dtype) {
-  const int rank = rank_of(size);
-  return reshape(arange(size[-1 - a], dtype), with_size(filled(rank + 1, 1), rank - a, size[-1 - a]));
-}
-
 Tensor base_points(const Shape& size, int a, DType dtype, bool align_corners, Coords coords) {
   Tensor i = indices_along(size, a, dtype);
   const auto n = static_cast<double>(size[-1 - a]);
@@ -30,9 +25,9 @@ Tensor base_points(const Shape& size, int a, DType dtype, bool align_corners, Co
   return align_corners ? 2 * i / (n - 1) - 1 : (2 * i + 1) / n - 1;
 }
 
-/// A quotient that is not finite has no gradient.
+/// A quotient that is not finite has no gradient. On the horizon it is infinite, even where it would be 0 / 0.
 Tensor guarded_quotient(const Tensor& u, const Tensor& w) {
-  const Tensor plain = u / w;
+  const Tensor plain = where(equal(u, 0) & equal(w, 0), 1, u) / w;
   return where(is_finite(plain), plain, make_leaf(plain, false));
 }
 
@@ -61,9 +56,7 @@ Tensors affine_coordinates(const Tensor& theta, const Shape& size, bool align_co
 
 /// Returns the image's number of spatial axes.
 int check_sampler(const char* op, const Tensor& image, const SampleOptions& options) {
-  check_option(op, options.mode);
-  check_option(op, options.padding);
-  check_option(op, options.coords);
+  check_sample_options(op, options);
   return rank_of(checked_image(op, image, options.layout).size);
 }
 
@@ -77,6 +70,41 @@ void check_theta(const char* op, const Tensor& theta, const Shape& size) {
   }
 }
 
+/// One [N, *size] tensor for each axis: a flow's components, or the coordinates of a grid or of theta.
+Tensors coordinates_of(const SampleDefinition& sampler, const Tensor& positions, int rank) {
+  const SampleOptions& options = sampler.options;
+  if (sampler.source == PositionSource::affine)
+    return affine_coordinates(positions, sampler.size, options.align_corners, options.coords);
+  const int component_axis =
+      sampler.source == PositionSource::flow && options.layout == Layout::channels_first ? 1 : -1;
+  Tensors coordinates;
+  for (int a = 0; a < rank; ++a) coordinates.push_back(select(positions, component_axis, a));
+  return coordinates;
+}
+
+/// Inputs (image, positions, the sampler's result without antialias).
+struct Antialias final : Definition {
+  explicit Antialias(std::shared_ptr<const SampleDefinition> sampler) : sampler(std::move(sampler)) {}
+
+  std::string name() const override { return "antialias"; }
+  void add_options(Key& key) const override { sampler->add_options(key); }
+  bool is_per_sample() const override { return true; }
+  Tensor decompose(const Tensors& inputs) const override {
+    const SampleOptions& options = sampler->options;
+    const Shape in = spatial_shape(inputs[0].shape(), options.layout);
+    Tensors pixels = coordinates_of(*sampler, inputs[1], rank_of(in));
+    for (int a = 0; a < rank_of(in); ++a) {
+      pixels[a] = as_dtype(pixels[a], inputs[2].dtype());
+      const auto [scale, offset] = pixel_mapping(in[-1 - a], options.align_corners);
+      if (options.coords == Coords::normalized) pixels[a] = (pixels[a] + 1) * scale + offset;
+      if (sampler->source == PositionSource::flow) pixels[a] += indices_along(sampler->size, a, inputs[2].dtype());
+    }
+    return antialiased(inputs[2], inputs[0], pixels, options);
+  }
+
+  std::shared_ptr<const SampleDefinition> sampler;
+};
+
 Tensor call_sampler(PositionSource source, const Tensor& image, const Tensor& positions, const Shape& size,
                     const SampleOptions& options) {
   const std::int64_t images = image.size(0), point_sets = positions.size(0);
@@ -87,10 +115,51 @@ Tensor call_sampler(PositionSource source, const Tensor& image, const Tensor& po
   const TensorType type{
       laid_out(images == 1 ? point_sets : images, channel_count(image.shape(), options.layout), size, options.layout),
       options.mode == Mode::nearest ? image.dtype() : working_dtype(image.dtype(), positions.dtype())};
-  return call(std::make_shared<SampleDefinition>(source, options, size), {image, positions}, type, options.impl);
+  const auto sampler = std::make_shared<SampleDefinition>(source, options, size);
+  Tensor plain = call(sampler, {image, positions}, type, options.impl);
+  if (!options.antialias) return plain;
+  if (size.size() == 1 && image.rank() > 3)
+    fail(name_of(source),
+         "expected a grid whose neighbours give each sample's footprint with antialias, got a list of points");
+  return call(std::make_shared<Antialias>(sampler), {image, positions, std::move(plain)}, type,
+              options.impl == Impl::composed ? Impl::composed : Impl::automatic);
 }
 
 }  // namespace
+
+Tensor indices_along(const Shape& size, int a, DType dtype) {
+  const int rank = rank_of(size);
+  return reshape(arange(size[-1 - a], dtype), with_size(filled(rank + 1, 1), rank - a, size[-1 - a]));
+}
+
+void check_sample_options(std::string_view op, const SampleOptions& options) {
+  check_option(op, options.mode);
+  check_option(op, options.padding);
+  check_option(op, options.coords);
+  if (options.mode == Mode::lanczos || options.mode == Mode::area)
+    fail(op, "expected a mode of nearest, linear, cubic or bspline, got one that only resize has; see antialias");
+  if (options.antialias && options.mode == Mode::nearest)
+    fail(op, "expected a mode that blends with antialias, got nearest");
+}
+
+Shape checked_grid(std::string_view op, const Tensor& grid, int rank) {
+  const Shape& shape = floating_shape(op, "a grid", grid);
+  if (shape.size() < 3 || shape.size() > 5 || shape[-1] != rank) {
+    fail(op, "expected a grid [N, *out, {}] with 1 to 3 axes in out for an image of {} spatial axes, got shape {}",
+         rank, rank, shape);
+  }
+  return spatial_shape(shape, Layout::channels_last);
+}
+
+Shape checked_sample_flow(std::string_view op, const Tensor& flow, int rank, Layout layout) {
+  const Shape& shape = floating_shape(op, "a flow", flow);
+  if (rank_of(shape) != rank + 2 || channel_count(shape, layout) != rank) {
+    const bool is_first = layout == Layout::channels_first;
+    fail(op, "expected a flow [N, {}{}{}] of rank {} for an image of {} spatial axes, got shape {}",
+         is_first ? "" : "*out, ", rank, is_first ? ", *out" : "", rank + 2, rank, shape);
+  }
+  return spatial_shape(shape, layout);
+}
 
 std::string SampleDefinition::name() const { return name_of(source); }
 
@@ -101,18 +170,10 @@ void SampleDefinition::add_options(Key& key) const {
 
 Tensor SampleDefinition::decompose(const Tensors& inputs) const {
   const Tensor &image = inputs[0], &positions = inputs[1];
-  if (source == PositionSource::affine) {
-    return sample_at(image, affine_coordinates(positions, size, options.align_corners, options.coords), options);
-  }
-  const bool is_flow = source == PositionSource::flow;
-  const int component_axis = is_flow && options.layout == Layout::channels_first ? 1 : -1;
-  const DType working = working_dtype(image.dtype(), positions.dtype());
-  Tensors coordinates, origins;
-  for (int a = 0; a < image.rank() - 2; ++a) {
-    coordinates.push_back(select(positions, component_axis, a));
-    if (is_flow) origins.push_back(indices_along(size, a, working));
-  }
-  return sample_at(image, coordinates, options, origins);
+  Tensors origins;
+  for (int a = 0; source == PositionSource::flow && a < image.rank() - 2; ++a)
+    origins.push_back(indices_along(size, a, working_dtype(image.dtype(), positions.dtype())));
+  return sample_at(image, coordinates_of(*this, positions, image.rank() - 2), options, origins);
 }
 
 Tensor AffineGridDefinition::decompose(const Tensors& inputs) const {
@@ -127,12 +188,7 @@ Tensor grid_sample(const Tensor& image, const Tensor& grid, const SampleOptions&
   constexpr const char* op = "grid_sample";
   const OpScope scope(op);
   const int rank = check_sampler(op, image, options);
-  const Shape& shape = floating_shape(op, "a grid", grid);
-  if (shape.size() < 3 || shape.size() > 5 || shape[-1] != rank) {
-    fail(op, "expected a grid [N, *out, {}] with 1 to 3 axes in out for an image {}, got shape {}", rank, image.shape(),
-         shape);
-  }
-  return call_sampler(PositionSource::grid, image, grid, spatial_shape(shape, Layout::channels_last), options);
+  return call_sampler(PositionSource::grid, image, grid, checked_grid(op, grid, rank), options);
 }
 
 Tensor flow_sample(const Tensor& image, const Tensor& flow, const SampleOptions& options) {
@@ -141,13 +197,8 @@ Tensor flow_sample(const Tensor& image, const Tensor& flow, const SampleOptions&
   SampleOptions in_pixels = options;
   in_pixels.coords = Coords::pixel;
   const int rank = check_sampler(op, image, options);
-  const Shape& shape = floating_shape(op, "a flow", flow);
-  if (rank_of(shape) != rank + 2 || channel_count(shape, options.layout) != rank) {
-    const bool is_first = options.layout == Layout::channels_first;
-    fail(op, "expected a flow [N, {}{}{}] of rank {} for an image {}, got shape {}", is_first ? "" : "*out, ", rank,
-         is_first ? ", *out" : "", rank + 2, image.shape(), shape);
-  }
-  return call_sampler(PositionSource::flow, image, flow, spatial_shape(shape, options.layout), in_pixels);
+  return call_sampler(PositionSource::flow, image, flow, checked_sample_flow(op, flow, rank, options.layout),
+                      in_pixels);
 }
 
 Tensor affine_sample(const Tensor& image, const Tensor& theta, const Shape& size, const SampleOptions& options) {

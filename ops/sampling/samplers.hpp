@@ -53,14 +53,15 @@ struct AffineGridDefinition final : Definition {
 /// The dtype of pixel positions and weights. Theta's rows are computed in theta's dtype, then converted to this.
 constexpr DType working_dtype(DType image, DType positions) { return promote(image, positions); }
 
-constexpr int taps_along_an_axis(Mode mode) {
-  switch (mode) {
-    case Mode::nearest: return 1;
-    case Mode::linear: return 2;
-    case Mode::cubic: break;
-  }
-  return 4;
-}
+constexpr int taps_along_an_axis(Mode mode) { return mode == Mode::nearest ? 1 : mode == Mode::linear ? 2 : 4; }
+
+/// Checks the options that every sampler and its adjoint take, but for the layout.
+void check_sample_options(std::string_view op, const SampleOptions& options);
+/// Each gives the spatial shape of the samples, for an image of `rank` spatial axes.
+Shape checked_grid(std::string_view op, const Tensor& grid, int rank);
+Shape checked_sample_flow(std::string_view op, const Tensor& flow, int rank, Layout layout);
+/// 0, 1, 2, ... along axis `a` of `size`, x first, shaped to broadcast against [N, *size].
+Tensor indices_along(const Shape& size, int a, DType dtype);
 
 /// A normalized coordinate g is at pixel (g + 1) * scale + offset.
 struct PixelMapping {

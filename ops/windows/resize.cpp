@@ -15,10 +15,11 @@ namespace {
 void check_options(const ResizeOptions& options) {
   check_option("resize", options.mode);
   check_option("resize", options.align);
-  if (!options.antialias) return;
-  if (options.mode == Mode::nearest) fail("resize", "expected mode linear or cubic with antialias, got nearest");
+  if (!options.antialias && options.mode != Mode::lanczos && options.mode != Mode::area) return;
+  if (options.mode == Mode::nearest)
+    fail("resize", "expected a mode that blends, such as linear or cubic, with antialias, got nearest");
   if (options.align != Align::half_pixel) {
-    fail("resize", "expected align half_pixel with antialias, got {}",
+    fail("resize", "expected align half_pixel with antialias, lanczos or area, got {}",
          options.align == Align::corners ? "corners" : "asymmetric");
   }
 }
@@ -27,10 +28,13 @@ Tensor resize_as(std::string_view op, const Tensor& image, const Shape& size, co
   const ImageShape shape = checked_image(op, image, options.layout);
   check_spatial_size(op, size, rank_of(shape.size));
   check_shape(op, joined({shape.batch, shape.channels}, size));
+  // OpenCV averages whole areas only if no axis grows.
+  const bool widens = options.antialias || options.mode == Mode::lanczos ||
+                      (options.mode == Mode::area && std::ranges::equal(size, shape.size, std::less_equal()));
   std::vector<AxisFilter> axes;
   axes.reserve(size.size());
   for (int i = 0; i < rank_of(size); ++i) {
-    axes.push_back({shape.size[i], size[i], Interpolation{options.mode, options.align, options.antialias}});
+    axes.push_back({shape.size[i], size[i], Interpolation{options.mode, options.align, widens}});
   }
   return filter_axes({Separable::Op::resize, options.layout, std::move(axes)}, image, options.impl);
 }
@@ -41,6 +45,17 @@ Tensor resize(const Tensor& image, const Shape& size, const ResizeOptions& optio
   const OpScope scope("resize");
   check_options(options);
   return resize_as("resize", image, size, options);
+}
+
+Tensor spline_coefficients(const Tensor& image, const SplineOptions& options) {
+  constexpr auto op = "spline_coefficients";
+  const OpScope scope(op);
+  check_option(op, options.padding);
+  const SplineInverse rule = {options.padding, options.align_corners && options.padding == Padding::reflection,
+                              floating(type_of(op, image).dtype)};
+  std::vector<AxisFilter> axes;
+  for (const std::int64_t size : checked_image(op, image, options.layout).size) axes.push_back({size, size, rule});
+  return filter_axes({Separable::Op::spline_coefficients, options.layout, std::move(axes)}, image, options.impl);
 }
 
 Tensor resize_flow(const Tensor& flow, const Shape& size) {

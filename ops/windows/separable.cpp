@@ -120,6 +120,7 @@ std::string Separable::name() const {
     case Op::avg_pool: return "avg_pool";
     case Op::adaptive_avg_pool: return "adaptive_avg_pool";
     case Op::box_filter: return "box_filter";
+    case Op::spline_coefficients: return "spline_coefficients";
     case Op::gaussian_blur: break;
   }
   return "gaussian_blur";
@@ -138,6 +139,7 @@ void Separable::add_options(Key& key) const {
                           [&](const SlidingMean& rule) {
                             key.add(rule.window, rule.stride, rule.before, rule.padding, rule.sigma);
                           },
+                          [&](const SplineInverse& rule) { key.add(rule.padding, rule.align_corners, rule.precision); },
                           [](AdaptiveMean) {}},
                axis.rule);
   }

@@ -1,4 +1,4 @@
-// The one definition behind resize, the average pools, box_filter and gaussian_blur.
+// The one definition behind resize, the average pools, the blurs and spline_coefficients.
 #pragma once
 
 #include <string>
@@ -16,7 +16,7 @@ inline constexpr double widest_blur = 8e6;
 /// Applies taps_of(axes[i]) along each spatial axis of its one input, in any order. The result has the input's
 /// dtype, which is floating unless only_picks().
 struct Separable final : Definition {
-  enum class Op : std::uint8_t { resize, avg_pool, adaptive_avg_pool, box_filter, gaussian_blur };
+  enum class Op : std::uint8_t { resize, avg_pool, adaptive_avg_pool, box_filter, gaussian_blur, spline_coefficients };
 
   Separable(Op op, Layout layout, std::vector<AxisFilter> axes) : op(op), layout(layout), axes(std::move(axes)) {}
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <exception>
+#include <numbers>
 #include <numeric>
 
 #include "core/error.hpp"
@@ -38,15 +39,35 @@ std::int64_t nearest_index(Align align, Wide i, Wide n, Wide m) {
   return m == 1 ? 0 : split(2 * i * (n - 1) + m - 1, 2 * (m - 1)).cell;
 }
 
-/// The tent, or Keys' cubic with parameter `a`, at distance x.
+double sinc(double x) { return x == 0 ? 1 : std::sin(std::numbers::pi * x) / (std::numbers::pi * x); }
+
+/// At distance x. `a` is the parameter of Keys' cubic.
 double kernel_weight(Mode mode, double x, double a) {
   x = std::abs(x);
   if (mode == Mode::linear) return std::max(1 - x, 0.0);
+  if (mode == Mode::lanczos) return x < 3 ? sinc(x) * sinc(x / 3) : 0;
+  if (mode == Mode::bspline) return x < 1 ? (x / 2 - 1) * x * x + 2.0 / 3 : std::pow(std::max(2 - x, 0.0), 3) / 6;
   if (x < 1) return ((a + 2) * x - (a + 3)) * x * x + 1;
   return x < 2 ? (((x - 5) * x + 8) * x - 4) * a : 0;
 }
 
-std::int64_t kernel_radius(Mode mode) { return mode == Mode::cubic ? 2 : 1; }
+std::int64_t kernel_radius(Mode mode) {
+  return mode == Mode::lanczos ? 3 : mode == Mode::cubic || mode == Mode::bspline ? 2 : 1;
+}
+
+/// In units of 1 / m of a pixel, output i covers i n to (i + 1) n, and pixel j covers j m to (j + 1) m.
+void add_area_taps(bool is_whole, Wide i, Wide n, Wide m, Row& row) {
+  const std::int64_t first = split(i * n, m).cell;
+  if (!is_whole && n > m) {
+    // OpenCV's two taps, for an axis that shrinks while another grows.
+    const double second = split((i + 1) * n - (first + 1) * m, n).fraction;
+    row = {{first, 1 - second}, {std::min(first + 1, static_cast<std::int64_t>(n) - 1), second}};
+    return;
+  }
+  for (std::int64_t j = first; j * m < (i + 1) * n; ++j)
+    row.push_back(
+        {j, static_cast<double>(std::min((j + 1) * m, (i + 1) * n) - std::max(j * m, i * n)) / static_cast<double>(n)});
+}
 
 void add_antialiased_taps(Mode mode, Wide i, Wide n, Wide m, Row& row) {
   // In units of 1 / 2m of a pixel, with pixel j's centre at (2j + 1) m.
@@ -66,6 +87,7 @@ void add_antialiased_taps(Mode mode, Wide i, Wide n, Wide m, Row& row) {
 
 void add_interpolated_taps(const Interpolation& rule, std::int64_t i, std::int64_t n, std::int64_t m, Row& row) {
   if (rule.mode == Mode::nearest) return row.push_back({nearest_index(rule.align, i, n, m), 1});
+  if (rule.mode == Mode::area) return add_area_taps(rule.antialias, i, n, m, row);
   if (rule.antialias) return add_antialiased_taps(rule.mode, i, n, m, row);
   const auto [cell, fraction] = position_of(rule.align, i, n, m);
   const std::int64_t radius = kernel_radius(rule.mode);
@@ -82,6 +104,27 @@ void add_adaptive_taps(Wide i, Wide n, Wide m, Row& row) {
 
 std::int64_t wrapped(std::int64_t index, std::int64_t period) { return (index % period + period) % period; }
 std::int64_t reflection_period(std::int64_t n) { return std::max<std::int64_t>(2 * (n - 1), 1); }
+
+std::int64_t spline_radius(const SplineInverse& rule) { return rule.precision == DType::f32 ? 13 : 28; }
+
+// On an endless axis the inverse is sqrt(3) (sqrt(3) - 2)^|k|. The image is continued as its coefficients are by the
+// sampler.
+void add_spline_taps(const SplineInverse& rule, std::int64_t i, std::int64_t n, Row& row) {
+  for (std::int64_t k = -spline_radius(rule); k <= spline_radius(rule); ++k) {
+    const double weight = std::numbers::sqrt3 * std::pow(std::numbers::sqrt3 - 2, std::abs(k));
+    if (rule.padding == Padding::circular || rule.align_corners) {
+      row.push_back({padded_index(rule.padding, i + k, n), weight});
+    } else if (rule.padding == Padding::zeros) {
+      // An odd continuation is 0 at -1 and at n.
+      const std::int64_t phase = wrapped(i + k + 1, 2 * n + 2);
+      if (phase % (n + 1) != 0) row.push_back(phase <= n ? Tap{phase - 1, weight} : Tap{2 * n + 1 - phase, -weight});
+    } else {
+      // One pixel past the edge, a border and a mirror about the edge are the same.
+      const std::int64_t phase = wrapped(i + k, 2 * n);
+      row.push_back({phase < n ? phase : 2 * n - 1 - phase, weight});
+    }
+  }
+}
 
 /// Appends a row, adding up the weights of taps that padding sent to the same input.
 void append(Row& row, TapTable& table) {
@@ -151,12 +194,16 @@ std::vector<Tap> window_of(const SlidingMean& rule, std::int64_t n, std::int64_t
 
 bool AxisFilter::is_identity() const {
   const auto* mean = std::get_if<SlidingMean>(&rule);
+  const auto* interpolation = std::get_if<Interpolation>(&rule);
+  if (std::holds_alternative<SplineInverse>(rule) || (interpolation != nullptr && interpolation->mode == Mode::bspline))
+    return false;
   return inputs == outputs && (mean == nullptr || mean->window == 1);
 }
 
 std::int64_t AxisFilter::most_taps() const {
   if (const auto* mean = std::get_if<SlidingMean>(&rule)) return std::min(mean->window, inputs);
   if (std::holds_alternative<AdaptiveMean>(rule)) return std::min(inputs / outputs + 2, inputs);
+  if (const auto* spline = std::get_if<SplineInverse>(&rule)) return std::min(2 * spline_radius(*spline) + 1, inputs);
   const auto& interpolation = std::get<Interpolation>(rule);
   if (interpolation.mode == Mode::nearest) return 1;
   const std::int64_t width = 2 * kernel_radius(interpolation.mode);
@@ -182,6 +229,8 @@ TapTable taps_of(const AxisFilter& filter) {
       row.push_back({i, 1});
     } else if (std::holds_alternative<AdaptiveMean>(filter.rule)) {
       add_adaptive_taps(i, n, m, row);
+    } else if (const auto* spline = std::get_if<SplineInverse>(&filter.rule)) {
+      add_spline_taps(*spline, i, n, row);
     } else if (mean == nullptr) {
       add_interpolated_taps(std::get<Interpolation>(filter.rule), i, n, m, row);
     } else {

@@ -25,10 +25,18 @@ struct SlidingMean {
 /// Output i of m is the mean of the inputs that its share of the axis touches.
 struct AdaptiveMean {};
 
+/// Undoes the B-spline's (1, 4, 1) / 6 under a sampler's padding. Its weights fall off as 0.27^distance, and are cut
+/// off where `precision` cannot tell.
+struct SplineInverse {
+  Padding padding;
+  bool align_corners;
+  DType precision;
+};
+
 /// A map from `inputs` values to `outputs` values.
 struct AxisFilter {
   std::int64_t inputs, outputs;
-  std::variant<Interpolation, SlidingMean, AdaptiveMean> rule;
+  std::variant<Interpolation, SlidingMean, AdaptiveMean, SplineInverse> rule;
 
   /// Such an axis needs no pass.
   bool is_identity() const;

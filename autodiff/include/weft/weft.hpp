@@ -24,8 +24,10 @@
 #include <weft/patches.hpp>
 #include <weft/profile.hpp>
 #include <weft/reduction.hpp>
+#include <weft/registration.hpp>
 #include <weft/resize.hpp>
 #include <weft/sampling.hpp>
+#include <weft/splat.hpp>
 #include <weft/tensor.hpp>
 #include <weft/train.hpp>
 #include <weft/transforms.hpp>

@@ -23,6 +23,7 @@ FUNCTION AffinePoint affine_point(const Arguments* a, GLOBAL const position_t* t
   result.divisor = a->rows > RANK ? apply_row(theta + RANK * COLUMNS, result.base) : 1;
   UNROLL for (int axis = 0; axis < RANK; ++axis) {
     result.coordinate[axis] = apply_row(theta + axis * COLUMNS, result.base);
+    if (result.divisor == 0 && result.coordinate[axis] == 0) result.coordinate[axis] = 1;
     if (a->rows > RANK) result.coordinate[axis] /= result.divisor;
   }
   return result;

@@ -76,6 +76,9 @@ FUNCTION void find_taps(const Arguments* a, int axis, real origin, real coordina
   UNROLL for (int k = 0; k < TAPS; ++k) place_tap(a, axis, cell + (k + 1 - TAPS / 2), k, taps);
 #if TAPS == 2
   const real weights[] = {s, t}, slopes[] = {-1, 1};
+#elif IS_BSPLINE
+  const real weights[] = {s * s * s / 6, (t / 2 - 1) * t * t + (real)2 / 3, (s / 2 - 1) * s * s + (real)2 / 3, t * t * t / 6};
+  const real slopes[] = {-s * s / 2, t * (3 * t - 4) / 2, -s * (3 * s - 4) / 2, t * t / 2};
 #else
   const real outer = KEYS_A * t * s;
   const real weights[] = {outer * s, inner_cubic(t), inner_cubic(s), outer * t};

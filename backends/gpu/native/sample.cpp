@@ -78,6 +78,7 @@ struct Sampler {
   /// What kernels/taps.cl reads.
   void add_axes(KernelBuilder& builder) const {
     builder.define("TAPS", std::int64_t{detail::taps_along_an_axis(options.mode)});
+    builder.define("IS_BSPLINE", options.mode == Mode::bspline);
     builder.define("PADDING_ZEROS", static_cast<int>(Padding::zeros));
     builder.define("PADDING_BORDER", static_cast<int>(Padding::border));
     builder.define("PADDING_REFLECTION", static_cast<int>(Padding::reflection));

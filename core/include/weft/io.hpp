@@ -62,6 +62,16 @@ enum class TimeUnit : std::uint8_t {
 /// What the voxels mean. It can hold the standard's other codes too.
 enum class Intent : std::int16_t { none = 0, label = 1002, displacement = 1006, vector = 1007 };
 
+/// How a NIfTI header places its voxels, field by field. A file has two ways to, and may say different things in them.
+struct NiftiPlacement {
+  int qform_code = 0;  ///< 0: there is no qform; 1: it is the scanner's world, and so on.
+  int sform_code = 0;  ///< Likewise for the sform.
+  /// The quaternion's b, c and d, the shift, and then pixdim 0 to 3.
+  std::array<double, 10> qform = {};
+  /// The Volume's affine, row-major. These fields are saved only with a Volume that still has it.
+  std::array<double, 16> affine = {};
+};
+
 /// What a NIfTI header says beyond the Volume.
 struct NiftiInfo {
   SpaceUnit space_unit = SpaceUnit::unknown;  ///< Of the affine. Most programs take unknown for millimetres.
@@ -74,12 +84,17 @@ struct NiftiInfo {
   /// The length of the fifth axis, or 0 if there is none: channel c * frames + t is component c at frame t. In saving,
   /// 0 puts all the channels there if the intent is displacement or vector.
   std::int64_t components = 0;
+  NiftiPlacement placement = {};  ///< As it was loaded.
+  /// The standard's code of the stored type, such as 4 for int16. Integers are saved so if it holds them all.
+  int datatype = 0;
 };
 
 /// Reads NIfTI-1 or NIfTI-2.
 Volume load_nifti(const Path& path);
 /// The same, and fills `info`.
 Volume load_nifti(const Path& path, NiftiInfo& info);
+/// The same, but the data keep their kind and every digit, as a label map needs, unless the file scales them.
+Volume load_nifti_exactly(const Path& path, NiftiInfo& info);
 /// Writes NIfTI, gzipped if the name ends in .gz. It has no units, and the channels are frames.
 void save_nifti(const Path& path, const Volume& volume);
 /// The same with units, a time step or an intent.

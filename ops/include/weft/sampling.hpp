@@ -8,7 +8,14 @@
 namespace weft {
 
 /// How values between pixel centres are found.
-enum class Mode { nearest, linear, cubic };
+enum class Mode {
+  nearest,  ///< The nearest pixel.
+  linear,   ///< A blend of two pixels along each axis.
+  cubic,    ///< Keys' cubic, of four.
+  bspline,  ///< The cubic B-spline, of four. It smooths, unless the image has been through spline_coefficients.
+  lanczos,  ///< For resize only: Pillow's LANCZOS.
+  area,     ///< For resize only: OpenCV's INTER_AREA.
+};
 /// Positions run from -1 to 1 across the image, or count pixels from the first one's centre.
 enum class Coords { normalized, pixel };
 /// [N, C, *size] or [N, *size, C].
@@ -23,6 +30,7 @@ struct SampleOptions {
   Coords coords = Coords::normalized;      ///< The unit of positions.
   Layout layout = Layout::channels_first;  ///< Of the image and the result.
   Impl impl = Impl::automatic;             ///< Fused or composed.
+  bool antialias = false;                  ///< Where the warp shrinks, averages over each sample's footprint.
 };
 /// image [N, C, *in], grid [N, *out, D] with x first -> [N, C, *out]. Either N may be 1.
 /// `out` has any rank from 1 to 3, so a grid [N, P, D] samples a list of points.
@@ -32,6 +40,22 @@ Tensor grid_sample(const Tensor& image, const Tensor& grid, const SampleOptions&
 Tensor flow_sample(const Tensor& image, const Tensor& flow, const SampleOptions& options = {});
 /// grid_sample(image, affine_grid(theta, size)) without storing the grid or its gradient.
 Tensor affine_sample(const Tensor& image, const Tensor& theta, const Shape& size, const SampleOptions& options = {});
+
+/// Which points of a grid lie inside an image of this spatial size: boolean [N, 1, *out], laid out as the options say.
+/// The image ends at -1 and 1: at its outer edges, or with align_corners at its outer pixels' centres.
+Tensor inside_mask(const Tensor& grid, const Shape& size, const SampleOptions& options = {});
+/// The same for the samples of flow_sample.
+Tensor flow_inside_mask(const Tensor& flow, const Shape& size, const SampleOptions& options = {});
+
+/// Options of spline_coefficients. The sampler must get the same padding and align_corners.
+struct SplineOptions {
+  Padding padding = Padding::reflection;   ///< With the next, SciPy's "mirror". Zeros stands for a fill of 0.
+  bool align_corners = true;               ///< Whether reflection is about the outer pixels' centres.
+  Layout layout = Layout::channels_first;  ///< Of the image and the result.
+  Impl impl = Impl::automatic;             ///< Fused or composed.
+};
+/// What Mode::bspline must be given in an image's place to pass through its pixels.
+Tensor spline_coefficients(const Tensor& image, const SplineOptions& options = {});
 
 /// Options of affine_grid.
 struct AffineGridOptions {

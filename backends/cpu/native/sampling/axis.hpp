@@ -28,7 +28,9 @@ struct AxisRules {
         last(static_cast<Real>(sampler.axes[axis].size - 1)),
         padding(sampler.padding),
         align_corners(sampler.align_corners),
-        pads_position(sampler.mode != Mode::cubic && (padding == Padding::border || padding == Padding::reflection)) {}
+        is_bspline(sampler.mode == Mode::bspline),
+        pads_position(sampler.mode != Mode::cubic && !is_bspline &&
+                      (padding == Padding::border || padding == Padding::reflection)) {}
 
   static Vector zero() { return Vector(Real{0}); }
   static Vector clamped(Vector p, Real low, Real high) { return xsimd::min(xsimd::max(p, Vector(low)), Vector(high)); }
@@ -90,15 +92,23 @@ struct AxisRules {
 
   Real shift, scale, offset, size, last;
   Padding padding;
-  bool align_corners, pads_position;
+  bool align_corners, is_bspline, pads_position;
 };
 
-/// Keys' weights for the four taps around a position that lies `t` past a pixel centre.
+/// Keys' weights, or the B-spline's, for the four taps around a position that lies `t` past a pixel centre.
 template <class Vector>
-[[gnu::always_inline]] inline void cubic_weights(Vector t, Vector* weights) {
+[[gnu::always_inline]] inline void cubic_weights(bool is_bspline, Vector t, Vector* weights) {
   const auto number = [](double value) { return Vector(static_cast<typename Vector::value_type>(value)); };
   constexpr double a = detail::keys_a;
-  const Vector s = number(1) - t, outer = number(a) * t * s;
+  const Vector s = number(1) - t;
+  if (is_bspline) {
+    weights[0] = s * s * s * number(1.0 / 6);
+    weights[1] = multiply_add(multiply_add(number(0.5), t, number(-1)), t * t, number(2.0 / 3));
+    weights[2] = multiply_add(multiply_add(number(0.5), s, number(-1)), s * s, number(2.0 / 3));
+    weights[3] = t * t * t * number(1.0 / 6);
+    return;
+  }
+  const Vector outer = number(a) * t * s;
   weights[0] = outer * s;
   weights[1] = multiply_add(multiply_add(number(a + 2), t, number(-a - 3)), t * t, number(1));
   weights[2] = multiply_add(multiply_add(number(a + 2), s, number(-a - 3)), s * s, number(1));
@@ -107,10 +117,17 @@ template <class Vector>
 
 /// Their derivatives with respect to t.
 template <class Vector>
-[[gnu::always_inline]] inline void cubic_slopes(Vector t, Vector* slopes) {
+[[gnu::always_inline]] inline void cubic_slopes(bool is_bspline, Vector t, Vector* slopes) {
   const auto number = [](double value) { return Vector(static_cast<typename Vector::value_type>(value)); };
   constexpr double a = detail::keys_a;
   const Vector s = number(1) - t;
+  if (is_bspline) {
+    slopes[0] = s * s * number(-0.5);
+    slopes[1] = t * multiply_add(number(1.5), t, number(-2));
+    slopes[2] = s * multiply_add(number(-1.5), s, number(2));
+    slopes[3] = t * t * number(0.5);
+    return;
+  }
   slopes[0] = s * multiply_add(number(-3 * a), t, number(a));
   slopes[1] = t * multiply_add(number(3 * a + 6), t, number(-2 * a - 6));
   slopes[2] = s * multiply_add(number(-3 * a - 6), s, number(2 * a + 6));

@@ -30,14 +30,14 @@ Interval rows_reached(const Sampler& sampler, Range range) {
     return std::clamp((coordinate + axis.shift) * axis.scale + axis.offset, -2 * size, 2 * size);
   };
   // The taps' reach, and what rounding in f32 can add to it.
-  const double margin = (sampler.mode == Mode::cubic ? 2 : 1) + (size + 1) * 0x1p-20;
+  const double margin = (detail::taps_along_an_axis(sampler.mode) == 4 ? 2 : 1) + (size + 1) * 0x1p-20;
   double first = to_pixels(low) - margin, last = to_pixels(high) + margin;
   if (sampler.padding == Padding::circular && (first < 0 || last > size - 1)) return {0, axis.size};
   if (sampler.padding == Padding::reflection) {
     const double mirrored_first = -first, mirrored_last = 2 * (size - 1) - last;
     first = std::min(first, mirrored_last), last = std::max(last, mirrored_first);
   }
-  const double block = std::min(size, sampler.mode == Mode::cubic ? 4.0 : 2.0);
+  const double block = std::min(size, detail::taps_along_an_axis(sampler.mode) == 4 ? 4.0 : 2.0);
   return {static_cast<std::int64_t>(std::clamp(std::ceil(first), 0.0, size - block)),
           static_cast<std::int64_t>(std::clamp(std::floor(last) + 1, block, size))};
 }

@@ -45,8 +45,8 @@ template <int Rank>
 [[gnu::noinline]] Floats fit_edge(const AxisRules<float>& axis, int a, Floats cell, Floats t, Blocks<Rank, 4>& blocks) {
   const Floats zero(0.0F);
   Floats weights[4], slopes[4], pixels[4], slots[4], first(axis.last - 3);
-  cubic_weights(t, weights);
-  cubic_slopes(t, slopes);
+  cubic_weights(axis.is_bspline, t, weights);
+  cubic_slopes(axis.is_bspline, t, slopes);
   for (int k = 0; k < 4; ++k) {
     pixels[k] = axis.padded_tap(cell + Floats(static_cast<float>(k - 1)));
     first = xsimd::min(first, xsimd::max(pixels[k], zero));
@@ -108,8 +108,8 @@ template <int Rank, int Taps, bool IsFlow>
           blocks.weights[a][0] = Floats(1.0F) - t;
           blocks.weights[a][1] = t;
         } else {
-          cubic_weights(t, blocks.weights[a]);
-          if (needs_slopes) cubic_slopes(t, blocks.cubic_slopes[a]);
+          cubic_weights(axes[0].is_bspline, t, blocks.weights[a]);
+          if (needs_slopes) cubic_slopes(axes[0].is_bspline, t, blocks.cubic_slopes[a]);
         }
       }
     } else if (sampler.padding == Padding::circular) {

@@ -105,7 +105,7 @@ template <class Real>
                                                   : Location<Real>{zero, zero, zero};
       slope.store_aligned(run.position_slope[a] + i);
       Vector weights[4] = {taps == 1 ? one : one - t, t, zero, zero}, slopes[4] = {-one, one, zero, zero};
-      if (taps == 4) cubic_weights(t, weights), cubic_slopes(t, slopes);
+      if (taps == 4) cubic_weights(axis.is_bspline, t, weights), cubic_slopes(axis.is_bspline, t, slopes);
       for (int k = 0; k < taps; ++k) {
         axis.padded_tap(cell + Vector(static_cast<Real>(taps == 4 ? k - 1 : k))).store_aligned(centres[k] + i);
         weights[k].store_aligned(run.axis_weight[a][k] + i);
