@@ -6,7 +6,7 @@ target_include_directories(weft_example_support PUBLIC . tools)
 target_compile_definitions(weft_example_support PUBLIC WEFT_VERSION="${PROJECT_VERSION}")
 target_link_libraries(weft_example_support PUBLIC weft::weft weft::io)
 # No time is spent in these files, and CLI11 and nlohmann_json are slow to optimise.
-set_source_files_properties(tools/align/main.cpp tools/compare/main.cpp tools/compare/report.cpp
+set_source_files_properties(tools/align/request.cpp tools/align/report.cpp tools/compare/main.cpp tools/compare/report.cpp
                             PROPERTIES COMPILE_OPTIONS -O0)
 
 function(weft_example name)
@@ -16,12 +16,16 @@ function(weft_example name)
 endfunction()
 
 file(GLOB registration CONFIGURE_DEPENDS tools/align/*.cpp)
-list(FILTER registration EXCLUDE REGEX "/main\\.cpp$")
+set(command_line ${registration})
+set(command_line_files "/(main|request|report|point_list)\\.cpp$")
+list(FILTER registration EXCLUDE REGEX ${command_line_files})
+list(FILTER command_line INCLUDE REGEX ${command_line_files})
 add_library(weft_registration STATIC ${registration})
 weft_target(weft_registration)
 target_link_libraries(weft_registration PUBLIC weft_example_support)
 
-weft_example(weft-align tools/align/main.cpp)
+weft_example(weft-align ${command_line})
+target_link_libraries(weft-align PRIVATE nlohmann_json::nlohmann_json)
 weft_example(weft-demo tools/demo.cpp)
 weft_example(known_warp tools/known_warp.cpp)
 foreach(program weft-align weft-demo known_warp)

@@ -1,7 +1,11 @@
+// Which search, metric and model a pair of scans gets.
 #include "align/align.hpp"
 
-#include <algorithm>
-#include <cmath>
+#include <exception>
+
+#include "align/doubts.hpp"
+#include "align/fits.hpp"
+#include "align/search.hpp"
 
 namespace align {
 
@@ -9,137 +13,109 @@ using namespace weft;
 
 namespace {
 
-constexpr int ncc_window = 5;
-constexpr double pixels_per_control_point = 3;
+/// Local correlation is the metric if this much of it has one sign.
+constexpr double one_signed_share = 0.96;
+/// An affine map must lower a rigid one's loss by this share. Noise, blur and shading alone gain it some.
+constexpr double least_gain = 0.08, least_gain_in_information = 0.05;
+/// Or raise the local correlation by this much, where that is low for other reasons, as between two people.
+constexpr double least_rise = 0.005;
 
-// How unlike the fixed level a warped moving level is, over the pixels that both have.
-class Mismatch {
+using Search = Matrix (*)(const Pyramid& fixed, const Pyramid& moving, const Options& options);
+
+class Attempt {
  public:
-  // The overlap is taken once, from where the moving level lies now: a fit cannot gain by shrinking it.
-  Mismatch(const Level& fixed, const Tensor& warped_valid, Metric metric)
-      : overlap_(fixed.valid * (warped_valid > 0.99)), area_(sum(overlap_)), metric_(metric) {
-    eval({overlap_, area_});
-    if (area_.item() == 0) throw Error("the scans do not overlap");
-    target_ = standardised(fixed.image);
-    // In a flat window the correlation is that of noise, so it counts for less.
-    const Tensor texture = relu(box_filter(square(target_), ncc_window) - square(box_filter(target_, ncc_window)));
-    const Tensor weights = overlap_ * texture / (texture + 0.01);
-    weights_ = weights / (sum(weights) + 1e-12);
-    total_texture_ = sum(overlap_ * texture) + 1e-12;
-    eval({target_, weights_, total_texture_});
+  /// Fits all but a deformation, from one search's pose.
+  Attempt(const Pyramid& fixed, const Pyramid& moving, Search search, const Options& options) : options_(options) {
+    const Matrix pose = options.search ? search(fixed, moving, options) : options.initial.value_or(Matrix());
+    levels = plan_levels(fixed, moving, pose, static_cast<double>(options.max_pixels));
+    result = {{fixed.grid(), pose, {}, moving.grid()}, options.model, options.metric};
+    const bool is_picture = fixed.grid().dims() == 2, is_by_correlation = search == search_by_correlation;
+    if (options.metric == Metric::automatic)
+      result.metric = (is_picture ? is_by_correlation : is_one_signed()) ? Metric::ncc : Metric::mi;
+    const bool is_open = options.model == Model::automatic || options.model == Model::deformable;
+    if (is_open) result.model = Model::affine;
+    if (is_open && !is_picture && !is_by_correlation) {
+      fit_rigid_or_affine();
+    } else {
+      example::Progress progress("fitting the matrix", std::ssize(levels) * options.steps);
+      for (const LevelPair& level : levels) fit_matrix(level, options, result, progress);
+    }
+    measure(levels.back(), options.impl, result);
   }
 
-  // Relative to the local variance, the squared error is on the scale of 1 - NCC, so one stiffness suits both.
-  Tensor operator()(const Tensor& warped) const {
-    if (metric_ == Metric::mse) return sum(square(standardised(warped) - target_)) / total_texture_;
-    return 1 - similarity(warped);
-  }
-
-  Tensor similarity(const Tensor& warped) const {
-    return sum(weights_ * local_ncc(target_, standardised(warped), ncc_window));
-  }
-
-  const Tensor& overlap() const { return overlap_; }
+  std::vector<LevelPair> levels;
+  Alignment result;
 
  private:
-  // Mean 0 and variance 1 on the overlap, 0 elsewhere.
-  Tensor standardised(const Tensor& image) const {
-    const Tensor centred = (image - sum(image * overlap_) / area_) * overlap_;
-    return centred * (1 / sqrt(sum(square(centred)) / area_ + 1e-12));
+  std::span<const LevelPair> coarse_levels() const {
+    return std::span(levels).first(std::max<std::size_t>(levels.size() - 1, 1));
   }
 
-  Tensor overlap_, area_, target_, weights_, total_texture_;
-  Metric metric_;
+  bool is_one_signed() const {
+    const Likeness likeness = likeness_under(result.transform.matrix, coarse_levels().back(), options_.impl);
+    return likeness.signed_similarity > one_signed_share * likeness.similarity;
+  }
+
+  // Both go through the coarse levels. The rigid one goes on, unless the affine one is clearly better.
+  void fit_rigid_or_affine() {
+    example::Progress progress("fitting the matrix", (2 * std::ssize(coarse_levels()) + 1) * options_.steps);
+    Alignment affine = result;
+    result.model = Model::rigid;
+    double rigid_loss = 0, affine_loss = 0;
+    for (const LevelPair& level : coarse_levels()) {
+      rigid_loss = fit_matrix(level, options_, result, progress);
+      affine_loss = fit_matrix(level, options_, affine, progress);
+    }
+    const double least = result.metric == Metric::mi ? -least_gain_in_information * rigid_loss
+                                                     : std::min(least_gain * rigid_loss, least_rise);
+    if (rigid_loss - affine_loss > least && !is_distorted(affine.transform.matrix, result.transform.fixed))
+      result = affine;
+    fit_matrix(levels.back(), options_, result, progress);
+  }
+
+  Options options_;
 };
 
-// Refines the matrix at one level.
-void fit_matrix(const Level& fixed, const Level& moving, const Options& options, Alignment& result,
-                example::Progress& progress) {
-  const bool is_affine = options.model != Model::homography;
-  const Shape& size = fixed.grid.size;
-  const SampleOptions clamped{.padding = Padding::border, .impl = options.impl};
-  const Matrix start = in_pixels(result.transform.matrix, fixed.grid, moving.grid);
-  const Tensor theta = to_tensor({start}, fixed.grid.dims());
-  const Mismatch mismatch(fixed, sample(moving.valid, theta, is_affine, size, {.impl = options.impl}), options.metric);
-
-  const LearnedMatrices learned({start}, mismatch.overlap(), is_affine);
-  const auto warped = [&] { return sample(moving.image, learned.theta(), is_affine, size, clamped); };
-  result.step_cost =
-      descend(learned.correction, [&] { return mismatch(warped()); }, {options.steps, 0.1, 0.001}, &progress);
-  result.similarity = mismatch.similarity(warped()).item();
-  result.transform.matrix = in_world(to_matrices(learned.theta()).front(), fixed.grid, moving.grid);
+/// Each is tried only if those before found no clear match.
+std::vector<Search> searches_for(int dims, const Options& options) {
+  std::vector<Search> searches = {search_by_information, search_by_correlation};
+  if (dims == 2 && options.metric != Metric::mi) std::swap(searches[0], searches[1]);
+  // Information can lay a brain's outline on a scalp, which local detail does not.
+  if (dims == 3) searches.insert(searches.begin() + 1, {search_by_rigid_correlation, search_every_way_up});
+  if (dims == 3 && keeps_lengths(options.model)) searches.pop_back();
+  if (!options.search || options.initial) searches.resize(1);
+  return searches;
 }
 
-Shape control_points(const Grid& grid) {
-  std::vector<std::int64_t> size;
-  for (const std::int64_t pixels : grid.size)
-    size.push_back(std::llround(std::ceil(pixels / pixels_per_control_point)));
-  return size;
-}
-
-// Mostly the bending energy, which unlike the slope does not hold back a large, smooth deformation.
-Tensor roughness(const Tensor& field) {
-  Tensor total = 0.005 * smoothness(field);
-  for (int axis = 2; axis < field.rank(); ++axis) total += 0.05 * smoothness(diff(field, axis));
-  return total;
-}
-
-// Refines the deformation at one level. It is the flow along a smooth velocity field, which keeps it from folding.
-void fit_deformation(const Level& fixed, const Level& moving, const Options& options, Tensor& velocity,
-                     Alignment& result, example::Progress& progress) {
-  const Shape& size = fixed.grid.size;
-  const Grid controls = fixed.grid.resized(control_points(fixed.grid));
-  const Matrix& matrix = result.transform.matrix;
-  const Tensor start = resize_flow(velocity, controls.size);
-  const Tensor straight = positions(in_pixels(matrix, fixed.grid, moving.grid), size) - positions({}, size);
-  eval({start, straight});
-
-  const Matrix to_moving = in_pixels(matrix, controls, moving.grid);
-  const auto deformed = [&](const Tensor& image, const Tensor& field, Padding padding) {
-    const Tensor bend = resize(map_vectors(to_moving, integrate_velocity(field, 5)), size, {.impl = options.impl});
-    return flow_sample(image, straight + bend, {.padding = padding, .impl = options.impl});
-  };
-  const Mismatch mismatch(fixed, deformed(moving.valid, start, Padding::zeros), options.metric);
-
-  const Parameter correction(zeros(start.shape()));
-  const auto corrected = [&] { return start + gaussian_blur(correction, 1.0, Padding::border); };
-  const auto loss = [&] {
-    const Tensor field = corrected();
-    return mismatch(deformed(moving.image, field, Padding::border)) + options.smoothness * roughness(field);
-  };
-  result.step_cost = descend(correction, loss, {options.steps, 0.1, 0.01}, &progress);
-  velocity = detach(corrected());
-  result.similarity = mismatch.similarity(deformed(moving.image, velocity, Padding::border)).item();
-  result.transform.displacement = map_vectors(matrix * controls.to_world(), integrate_velocity(velocity, 5));
+Attempt best_attempt(const Pyramid& fixed, const Pyramid& moving, const Options& options) {
+  std::optional<Attempt> best;
+  std::exception_ptr failure;
+  for (const Search search : searches_for(fixed.grid().dims(), options)) {
+    try {
+      Attempt attempt(fixed, moving, search, options);
+      const bool is_clear = is_clear_match(attempt.result, options);
+      if (!best || is_clear) best = std::move(attempt);
+      if (is_clear) break;
+    } catch (const Error&) {
+      if (!failure) failure = std::current_exception();
+    }
+  }
+  if (!best) std::rethrow_exception(failure);
+  return *std::move(best);
 }
 
 }  // namespace
 
-Alignment align_scans(const Scan& fixed_scan, const Scan& moving_scan, const Options& options) {
-  const int dims = fixed_scan.grid.dims();
-  if (moving_scan.grid.dims() != dims) throw Error("expected two pictures or two volumes, got one of each");
-  const Pyramid fixed(fixed_scan, "FIXED"), moving(moving_scan, "MOVING");
-  Alignment result{{fixed.grid(), options.search ? search_pose(fixed, moving, options) : Matrix()}};
-
-  Matrix& matrix = result.transform.matrix;
-  const std::vector<GridPair> levels = plan_levels(fixed, moving, matrix, static_cast<double>(options.max_pixels));
-  const std::int64_t steps = std::ssize(levels) * options.steps;
-  {
-    example::Progress progress("fitting the matrix", steps);
-    for (const GridPair& grids : levels)
-      fit_matrix(fixed.on(grids.fixed), moving.on(grids.moving), options, result, progress);
-  }
-  if (!matrix.is_invertible()) throw Error("the fit did not converge");
-  if (options.model == Model::deformable) {
-    example::Progress progress("fitting the deformation", steps);
-    Tensor velocity = zeros(with_channels(dims, control_points(levels.front().fixed)));
-    for (const GridPair& grids : levels) {
-      fit_deformation(fixed.on(grids.fixed), moving.on(grids.moving), options, velocity, result, progress);
-    }
-  }
+Alignment align_scans(const Scan& fixed, const Scan& moving, const Options& options) {
+  if (moving.grid.dims() != fixed.grid.dims()) throw Error("expected two pictures or two volumes, got one of each");
+  const Pyramid fixed_pyramid(fixed, "FIXED"), moving_pyramid(moving, "MOVING");
+  Attempt attempt = best_attempt(fixed_pyramid, moving_pyramid, options);
+  Alignment& result = attempt.result;
+  if (options.model == Model::deformable) fit_deformation(attempt.levels, options, result);
+  result.warnings = doubts_about(result, options);
   // A homography is only defined up to a factor; by custom its last entry is 1.
-  const double last = matrix.at[3][3];
-  for (auto& row : matrix.at) {
+  const double last = result.transform.matrix.at[3][3];
+  for (auto& row : result.transform.matrix.at) {
     for (double& entry : row) entry /= last;
   }
   return result;

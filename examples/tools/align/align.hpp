@@ -1,34 +1,26 @@
 // Registration in three stages: a search for the rough pose, a fit of the matrix, and a fit of a deformation.
 #pragma once
 
+#include <string>
+
 #include "align/descent.hpp"
 #include "align/pyramid.hpp"
 #include "align/transform.hpp"
 
 namespace align {
 
-enum class Model { affine, homography, deformable };
-enum class Metric { mse, ncc };
-
-struct Options {
-  Model model = Model::affine;
-  Metric metric = Metric::ncc;
-  weft::Impl impl = weft::Impl::automatic;  ///< Of the sampler.
-  int steps = 50;                           ///< At each level.
-  double smoothness = 1;
-  std::int64_t max_pixels = 1 << 20;  ///< Finer levels are left out.
-  bool search = true;
-};
-
 struct Alignment {
   Transform transform;
-  double similarity = 0;    ///< The mean local NCC at the last level: 1 for equal scans.
-  StepCost step_cost = {};  ///< At the last level.
+  Model model = Model::affine;  ///< Those that were used: never automatic.
+  Metric metric = Metric::ncc;
+  double similarity = 0;  ///< The mean local NCC at the last level, whatever the metric: 1 for equal scans.
+  /// Of the matrix: how much of the way from the similarity a few pixels off up to 1 its own similarity is.
+  double distinctness = 0;
+  double overlap = 0;                      ///< The share of the smaller scan that the other covers.
+  StepCost step_cost = {};                 ///< At the last level.
+  std::vector<std::string> warnings = {};  ///< Why it is implausible, if it is.
 };
 
 Alignment align_scans(const Scan& fixed, const Scan& moving, const Options& options = {});
-
-/// The best of many turns, shifts and scales, from the fixed scan's world to the moving scan's.
-Matrix search_pose(const Pyramid& fixed, const Pyramid& moving, const Options& options);
 
 }  // namespace align

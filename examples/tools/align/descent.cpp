@@ -28,9 +28,19 @@ StepCost descend(const Parameter& parameter, const std::function<Tensor()>& loss
           (stats().native_kernels - before.native_kernels) / steps};
 }
 
-LearnedMatrices::LearnedMatrices(const std::vector<Matrix>& start, const Tensor& weights, bool is_affine)
-    : correction(zeros({start.size(), weights.rank() - (is_affine ? 2 : 1), weights.rank() - 1})) {
-  const int dims = weights.rank() - 2;
+namespace {
+
+Shape correction_shape(std::size_t count, int dims, Model model) {
+  if (!keeps_angles(model)) return {count, dims + (model == Model::homography ? 1 : 0), dims + 1};
+  const int angles = dims == 2 ? 1 : 3;
+  return {count, dims + (model == Model::translation ? 0 : angles) + (model == Model::similarity ? 1 : 0)};
+}
+
+}  // namespace
+
+LearnedMatrices::LearnedMatrices(const std::vector<Matrix>& start, const Tensor& weights, const Grid& grid, Model model)
+    : correction(zeros(correction_shape(start.size(), grid.dims(), model))), model_(model), start_(start) {
+  const int dims = grid.dims();
   const Shape shape = weights.shape();
   const Tensor pixels = flatten(positions({}, std::vector(shape.begin() + 2, shape.end())), 2);
   const Tensor share = flatten(weights, 2) / sum(weights);
@@ -43,14 +53,46 @@ LearnedMatrices::LearnedMatrices(const std::vector<Matrix>& start, const Tensor&
     centre[axis] = moments[2 * axis];
     spread[axis] = std::sqrt(moments[2 * axis + 1] + 1);
   }
-  Matrix perspective;
-  perspective.at[3][3] = 0.5 / std::max({spread[0], spread[1], spread[2]});
-  start_ = to_tensor(start, dims);
-  lever_ = slice(matmul(start_, to_tensor({translation(centre) * perspective}, dims)), 2, 0, correction.shape()[1]);
-  whitening_ = to_tensor({inverse(translation(centre) * scaling(spread))}, dims);
-  eval({lever_});
+  Matrix lever;
+  if (keeps_angles(model)) {
+    const Matrix world = grid.to_world();
+    after_ = inverse(translation(world(centre))) * world;
+    lever = inverse(after_);
+    pixel_ = grid.finest();
+    radius_ = std::hypot(spread[0] * world.stretch(0), spread[1] * world.stretch(1),
+                         dims == 3 ? spread[2] * world.stretch(2) : 0);
+  } else {
+    after_ = inverse(translation(centre) * scaling(spread));
+    Matrix perspective;
+    perspective.at[3][3] = 0.5 / std::max({spread[0], spread[1], spread[2]});
+    lever = translation(centre) * perspective;
+  }
+  for (const Matrix& matrix : start) before_.push_back(matrix * lever);
+  single_ = {to_tensor(start_, dims), to_tensor(before_, dims), to_tensor({after_}, dims)};
 }
 
-Tensor LearnedMatrices::theta() const { return start_ + matmul(matmul(lever_, correction), whitening_); }
+Tensor LearnedMatrices::corrected(const Tensor& start, const Tensor& before, const Tensor& after) const {
+  const Tensor numbers = cast(correction, start.dtype());
+  if (!keeps_angles(model_)) return start + matmul(matmul(slice(before, 2, 0, numbers.size(1)), numbers), after);
+  const std::int64_t count = start.size(0), dims = start.size(1) - 1, angles = dims == 2 ? 1 : 3;
+  const Tensor turn = model_ == Model::translation ? zeros({count, angles})
+                                                   : slice(numbers, 1, dims, dims + angles) * (pixel_ / radius_);
+  const Tensor scale = model_ == Model::similarity ? exp(slice(numbers, 1, -1) * (pixel_ / radius_)) : ones({});
+  const Tensor pose = similarity_matrix(turn, slice(numbers, 1, 0, dims) * pixel_, scale);
+  return matmul(
+      matmul(before,
+             concat({pose, expand(slice(eye(dims + 1, dims + 1, pose.dtype()), 0, -1), {count, 1, dims + 1})}, 1)),
+      after);
+}
+
+Tensor LearnedMatrices::theta() const { return corrected(single_[0], single_[1], single_[2]); }
+
+std::vector<Matrix> LearnedMatrices::matrices() const {
+  const int dims = static_cast<int>(single_[0].size(1)) - 1;
+  eval({correction});
+  const BackendScope on_host(Backend::cpu);
+  return to_matrices(corrected(to_tensor(start_, dims, DType::f64), to_tensor(before_, dims, DType::f64),
+                               to_tensor({after_}, dims, DType::f64)));
+}
 
 }  // namespace align

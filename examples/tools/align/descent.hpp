@@ -6,7 +6,8 @@
 
 #include <weft/weft.hpp>
 
-#include "align/matrix.hpp"
+#include "align/options.hpp"
+#include "align/scan.hpp"
 #include "support/progress.hpp"
 
 namespace align {
@@ -28,13 +29,23 @@ StepCost descend(const weft::Parameter& parameter, const std::function<weft::Ten
 /// pixels under `weights` by about one pixel, and the numbers hardly interact, so one learning rate suits them all.
 class LearnedMatrices {
  public:
-  LearnedMatrices(const std::vector<Matrix>& start, const weft::Tensor& weights, bool is_affine);
+  /// The matrices start from the pixels of `grid`, and the correction is of that model in its world.
+  LearnedMatrices(const std::vector<Matrix>& start, const weft::Tensor& weights, const Grid& grid, Model model);
 
   weft::Tensor theta() const;  ///< [N, D + 1, D + 1]
+  /// The same in f64, so that a turn stays exactly one.
+  std::vector<Matrix> matrices() const;
   weft::Parameter correction;
 
  private:
-  weft::Tensor start_, lever_, whitening_;
+  weft::Tensor corrected(const weft::Tensor& start, const weft::Tensor& before, const weft::Tensor& after) const;
+
+  Model model_;
+  /// theta is start + before correction after; or before pose(correction) after, if the model keeps angles.
+  std::vector<Matrix> start_, before_;
+  Matrix after_;
+  weft::Tensors single_;           ///< Those three in f32.
+  double pixel_ = 1, radius_ = 1;  ///< In the world.
 };
 
 }  // namespace align

@@ -22,7 +22,9 @@ Grid coarsened(const Grid& grid, const Factor& factor) {
   std::vector<std::int64_t> size;
   for (int axis = grid.dims() - 1; axis >= 0; --axis) {
     const std::int64_t own = grid.along(axis);
-    size.push_back(factor(axis) < 1.2 ? own : std::max<std::int64_t>(std::llround(own / factor(axis)), shortest_side));
+    size.push_back(factor(axis) < 1.2 || own < shortest_side
+                       ? own
+                       : std::max<std::int64_t>(std::llround(own / factor(axis)), shortest_side));
   }
   return grid.resized(size);
 }
@@ -32,22 +34,56 @@ Grid no_finer_than(const Grid& other, const Grid& grid, const Matrix& to_other) 
   return coarsened(grid, [&](int axis) { return 1 / between_pixels.stretch(axis); });
 }
 
+Tensor blurred(const Tensor& image, const Grid& grid, Padding padding) {
+  for (int thick = 0; grid.dims() == 3 && thick < 3; ++thick) {
+    if (grid.is_thick(thick))
+      return transpose(unsqueeze(gaussian_blur(squeeze(transpose(image, 2, 4 - thick), 1), blur, padding), 1), 2,
+                       4 - thick);
+  }
+  return gaussian_blur(image, blur, padding);
+}
+
+/// The values between which all but a thousandth at either end lie, or else all do.
+std::pair<double, double> usual_range(const Tensor& grey, const std::optional<Tensor>& alpha) {
+  constexpr std::int64_t enough = 1 << 18;
+  const std::span<const float> all = grey.data<float>();
+  const std::span<const float> weights = alpha ? alpha->data<float>() : std::span<const float>();
+  for (const std::int64_t stride : {(grey.numel() / enough) | 1, std::int64_t{1}}) {
+    std::vector<float> values;
+    for (std::int64_t i = 0; i < grey.numel(); i += stride) {
+      if (weights.empty() || weights[i] > 0) values.push_back(all[i]);
+    }
+    if (values.empty()) continue;
+    for (const std::int64_t rare : {std::ssize(values) / 1000, std::int64_t{0}}) {
+      const auto ranked = [&](std::int64_t rank) {
+        return *(std::ranges::nth_element(values, values.begin() + rank), values.begin() + rank);
+      };
+      if (const double low = ranked(rare), high = ranked(std::ssize(values) - 1 - rare); low < high) return {low, high};
+    }
+  }
+  return {0, 0};
+}
+
 }  // namespace
 
 Pyramid::Pyramid(const Scan& scan, const char* role) : grid_(scan.grid) {
-  const std::int64_t side = *std::min_element(grid_.size.begin(), grid_.size.end());
-  if (side < shortest_side) {
+  std::vector<std::int64_t> sides(grid_.size.begin(), grid_.size.end());
+  std::ranges::sort(sides, std::greater());
+  if (sides[1] < shortest_side) {
     throw Error(std::string(role) + ": expected at least " + std::to_string(shortest_side) + " pixels a side, got " +
-                std::to_string(side));
+                std::to_string(sides[1]));
   }
   const Tensor colours = scan.has_alpha ? slice(scan.data, 1, 0, -1) : scan.data;
   if (scan.has_alpha) alpha_ = slice(scan.data, 1, -1);
+  if (scan.mask) alpha_ = alpha_ ? *alpha_ * *scan.mask : *scan.mask;
   // Some tools write NaN for the background of a volume.
-  const Tensor grey = mean(where(is_finite(colours), colours, 0), 1, true);
-  const Tensor low = min(grey), range = max(grey) - low;
-  grey_ = (grey - low) / range;
-  eval({grey_, range});
-  if (range.item() == 0) throw Error(std::string(role) + ": expected some contrast, got one value everywhere");
+  const Tensor grey = cast(mean(where(is_finite(colours), colours, 0), 1, true), DType::f32);
+  const auto [low, high] = usual_range(grey, alpha_);
+  if (low == high) throw Error(std::string(role) + ": expected some contrast, got one value everywhere");
+  // What lies far outside the range is a mark for missing data, or a hot pixel.
+  const Tensor scaled = (grey - low) / (high - low);
+  grey_ = where(abs(scaled - 0.5) > 1.5, clamp(scaled, 0, 1), scaled);
+  eval({grey_});
 }
 
 Grid Pyramid::grid_at(double spacing) const {
@@ -59,23 +95,34 @@ Level Pyramid::on(const Grid& grid) const {
     return grid.size == grid_.size ? image : resize(image, grid.size, {.antialias = true});
   };
   const Tensor opaque = alpha_ ? shrunk(*alpha_) : ones(with_channels(1, grid.size));
-  Level level{gaussian_blur(shrunk(grey_), blur),
-              cast(gaussian_blur(opaque, blur, Padding::zeros) > 0.9 * max(opaque), DType::f32), grid};
-  eval({level.image, level.valid});
+  const Tensor sharp = shrunk(grey_);
+  Level level{blurred(sharp, grid, Padding::reflection),
+              cast(blurred(opaque, grid, Padding::zeros) > 0.9 * max(opaque), DType::f32), grid, sharp};
+  eval({level.image, level.valid, level.sharp});
   return level;
 }
 
-std::vector<GridPair> plan_levels(const Pyramid& fixed, const Pyramid& moving, const Matrix& pose, double max_pixels) {
+double overlap_under(const Matrix& pose, const Grid& fixed, const Grid& moving) {
+  if (fixed.width() * pose.scale(fixed.dims()) > 1.001 * moving.width())
+    return overlap_under(inverse(pose), moving, fixed);
+  const Grid points = fixed.resized(std::vector<std::int64_t>(fixed.dims(), 32));
+  const Tensor grid =
+      affine_grid(to_tensor({in_pixels(pose, points, moving)}, fixed.dims()), points.size, {.coords = Coords::pixel});
+  return mean(inside_mask(grid, moving.size, {.coords = Coords::pixel})).item();
+}
+
+std::vector<LevelPair> plan_levels(const Pyramid& fixed, const Pyramid& moving, const Matrix& pose, double max_pixels) {
   const int dims = fixed.grid().dims();
   const double scale = pose.scale(dims), coarsest_width = dims == 2 ? 32 : 16;
-  const double shared_width = std::min(fixed.grid().width(), moving.grid().width() / scale);
+  const double shared_width = std::min(fixed.grid().width(), moving.grid().width() / scale) *
+                              std::pow(overlap_under(pose, fixed.grid(), moving.grid()), 1.0 / dims);
   double spacing = std::max(fixed.grid().finest(), moving.grid().finest() / scale);
-  std::vector<GridPair> levels;
+  std::vector<LevelPair> levels;
   for (bool is_coarsest = false; !is_coarsest; spacing *= 2) {
     is_coarsest = shared_width / (2 * spacing) < coarsest_width;
     const Grid grid = no_finer_than(moving.grid(), fixed.grid_at(spacing), pose);
     if (grid.pixel_count() > max_pixels && !is_coarsest) continue;
-    levels.insert(levels.begin(), {grid, no_finer_than(grid, moving.grid(), inverse(pose))});
+    levels.insert(levels.begin(), {fixed.on(grid), moving.on(no_finer_than(grid, moving.grid(), inverse(pose)))});
   }
   return levels;
 }

@@ -9,9 +9,13 @@ namespace align {
 
 /// A scan at one resolution, grey and slightly blurred.
 struct Level {
-  weft::Tensor image;  ///< [1, 1, *grid.size]
-  weft::Tensor valid;  ///< 0 where the image is transparent or its border was blurred in, else 1.
+  weft::Tensor image;  ///< [1, 1, *grid.size], from 0 to 1 but for a few pixels.
+  weft::Tensor valid;  ///< 0 where the image is transparent or masked, or its border was blurred in, else 1.
   Grid grid;
+  weft::Tensor sharp;  ///< The image without its blur.
+
+  /// Between two contrasts, blur makes mixtures of tissues that do not correspond, and so moves edges.
+  Level unblurred() const { return {sharp, valid, grid, sharp}; }
 };
 
 class Pyramid {
@@ -31,13 +35,15 @@ class Pyramid {
   Grid grid_;
 };
 
-struct GridPair {
-  Grid fixed, moving;
+struct LevelPair {
+  Level fixed, moving;
 };
 
-/// The grids to work on, coarse to fine. Under `pose`, those of a pair resolve the same detail in every direction:
+/// The levels to work on, coarse to fine. Under `pose`, those of a pair resolve the same detail in every direction:
 /// if one scan were sharper, its edges would seem to lie elsewhere.
-std::vector<GridPair> plan_levels(const Pyramid& fixed, const Pyramid& moving, const Matrix& pose, double max_pixels);
+std::vector<LevelPair> plan_levels(const Pyramid& fixed, const Pyramid& moving, const Matrix& pose, double max_pixels);
+/// The share of the smaller field of view that the other covers.
+double overlap_under(const Matrix& pose, const Grid& fixed, const Grid& moving);
 
 /// Matrices between worlds, as matrices between pixels, and back.
 Matrix in_pixels(const Matrix& matrix, const Grid& from, const Grid& to);

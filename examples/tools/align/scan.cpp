@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cctype>
 #include <cmath>
+#include <fstream>
 #include <string>
 
 #include <weft/weft.hpp>
@@ -23,14 +24,9 @@ bool ends_with(const std::filesystem::path& path, const std::string& ending) {
   throw Error(path.string() + ": " + cause);
 }
 
-double microns_in(io::SpaceUnit unit) {
-  return unit == io::SpaceUnit::metre ? 1e6 : unit == io::SpaceUnit::millimetre ? 1e3 : 1;
-}
-
 Grid converted(const Grid& grid, io::SpaceUnit unit) {
   if (grid.unit == io::SpaceUnit::unknown || unit == io::SpaceUnit::unknown) return grid;
-  const double ratio = microns_in(grid.unit) / microns_in(unit);
-  return {grid.size, scaling({ratio, ratio, ratio}) * grid.affine, unit};
+  return {grid.size, unit_conversion(grid.unit, unit) * grid.affine, unit, grid.header};
 }
 
 }  // namespace
@@ -58,6 +54,8 @@ double Grid::finest() const {
   return std::min({world.stretch(0), world.stretch(1), world.stretch(dims() - 1)});
 }
 
+bool Grid::is_thick(int axis) const { return along(axis) < 8 || to_world().stretch(axis) > 2.4 * finest(); }
+
 Grid Grid::resized(const Shape& new_size) const {
   Point ratio{1, 1, 1};
   for (int axis = 0; axis < dims(); ++axis) ratio[axis] = static_cast<double>(along(axis)) / new_size[-1 - axis];
@@ -68,18 +66,27 @@ Shape with_channels(std::int64_t channels, const Shape& size) {
   return size.size() == 2 ? Shape{1, channels, size[0], size[1]} : Shape{1, channels, size[0], size[1], size[2]};
 }
 
+double millimetres_in(io::SpaceUnit unit) {
+  return unit == io::SpaceUnit::metre ? 1e3 : unit == io::SpaceUnit::micron ? 1e-3 : 1;
+}
+
+Matrix unit_conversion(io::SpaceUnit from, io::SpaceUnit to, int dims) {
+  const bool are_known = from != io::SpaceUnit::unknown && to != io::SpaceUnit::unknown;
+  return scaling(are_known ? millimetres_in(from) / millimetres_in(to) : 1, dims);
+}
+
 bool names_nifti(const std::filesystem::path& path) { return ends_with(path, ".nii") || ends_with(path, ".nii.gz"); }
 
-Scan load_scan(const std::filesystem::path& path, io::SpaceUnit unit) {
+Scan load_scan(const std::filesystem::path& path, io::SpaceUnit unit, bool labels) {
   if (!names_nifti(path)) {
     const Tensor picture = io::load_image(path);
     return {picture, {{picture.size(2), picture.size(3)}, Matrix()}, picture.size(1) % 2 == 0};
   }
   io::NiftiInfo info;
-  const auto [data, affine] = io::load_nifti(path, info);
+  const auto [data, affine] = labels ? io::load_nifti_exactly(path, info) : io::load_nifti(path, info);
   const bool is_slice = data.size(2) == 1;
   const Grid grid{is_slice ? Shape{data.size(3), data.size(4)} : Shape{data.size(2), data.size(3), data.size(4)},
-                  to_matrices(affine).front(), info.space_unit};
+                  to_matrices(affine).front(), info.space_unit, info};
   if (!grid.to_world().is_invertible()) refuse(path, "expected an affine that can be inverted, got a singular one");
   return {is_slice ? squeeze(data, 2) : data, converted(grid, unit), false, info};
 }
@@ -89,11 +96,24 @@ void save_scan(const std::filesystem::path& path, const Scan& scan) {
     const Tensor affine = squeeze(to_tensor({scan.grid.affine}, 3, DType::f64), 0);
     io::NiftiInfo info = scan.info;
     info.space_unit = scan.grid.unit;
+    const io::NiftiInfo of_grid = scan.grid.header.value_or(io::NiftiInfo());
+    info.placement = of_grid.placement;
+    // A series has its own clock.
+    if (of_grid.time_unit != io::TimeUnit::unknown &&
+        (scan.data.size(1) == 1 || info.time_unit == io::TimeUnit::unknown)) {
+      info.time_unit = of_grid.time_unit;
+      info.time_step = of_grid.time_step;
+      info.time_offset = of_grid.time_offset;
+    }
     io::save_nifti(path, {scan.grid.dims() == 2 ? unsqueeze(scan.data, 2) : scan.data, affine}, info);
   } else {
     const bool drop_alpha = scan.has_alpha && !ends_with(path, ".png");
-    io::save_image(path, drop_alpha ? slice(scan.data, 1, 0, -1) : scan.data);
+    io::save_image(path, cast(drop_alpha ? slice(scan.data, 1, 0, -1) : scan.data, DType::f32));
   }
+}
+
+void save_text(const std::filesystem::path& path, const std::string& text) {
+  if (!(std::ofstream(path, std::ios::binary) << text << std::flush)) refuse(path, "cannot be written");
 }
 
 void check_folder(const std::filesystem::path& path) {
@@ -104,7 +124,6 @@ void check_folder(const std::filesystem::path& path) {
 }
 
 void check_can_save(const std::filesystem::path& path, const Scan& scan, bool labels) {
-  check_folder(path);
   if (names_nifti(path)) return;
   const bool is_png = ends_with(path, ".png");
   if (!is_png && !ends_with(path, ".jpg") && !ends_with(path, ".jpeg")) {
@@ -113,7 +132,7 @@ void check_can_save(const std::filesystem::path& path, const Scan& scan, bool la
   if (scan.grid.dims() == 3) refuse(path, "a volume needs a name that ends in .nii or .nii.gz");
   if (max(abs(scan.data - 0.5)).item() > 0.5) refuse(path, "a picture holds values from 0 to 1 only; save as .nii");
   if (labels && !is_png) refuse(path, "JPEG would change the labels; save as .png");
-  if (labels && max(abs(scan.data * 65535 - round(scan.data * 65535))).item() > 0.01) {
+  if (labels && max(abs(scan.data * 65535.0 - round(scan.data * 65535.0))).item() > 0.01) {
     refuse(path, "these labels need more than 16 bits; save as .nii");
   }
 }

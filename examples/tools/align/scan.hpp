@@ -2,6 +2,7 @@
 #pragma once
 
 #include <filesystem>
+#include <optional>
 
 #include <weft/io.hpp>
 
@@ -14,15 +15,21 @@ struct Grid {
   weft::Shape size;  ///< In a tensor's order, so x is last.
   Matrix affine;     ///< As in a NIfTI header; the identity for PNG and JPEG.
   weft::io::SpaceUnit unit = weft::io::SpaceUnit::unknown;
+  /// Of the NIfTI file, if it is from one. Its placement and times go on to what is put on this grid.
+  std::optional<weft::io::NiftiInfo> header = {};
 
   int dims() const { return static_cast<int>(size.size()); }
   std::int64_t along(int axis) const { return axis < dims() ? size[-1 - axis] : 1; }
   double pixel_count() const;
+  /// Of a PNG or a JPEG, whose world is its pixels.
+  bool is_picture() const { return dims() == 2 && !header && affine.at == Matrix().at; }
   /// From pixels to the world. A single slice lives in the plane of the two world axes nearest to its own.
   Matrix to_world() const;
   Point centre() const;   ///< In pixels.
   double width() const;   ///< The side of a square or cube as large, in world units.
   double finest() const;  ///< The smallest spacing.
+  /// Whether the axis has too few pixels, or pixels too long beside the others, to blur or to interpolate along it.
+  bool is_thick(int axis) const;
   /// The same field of view cut into other pixels, as by weft::resize.
   Grid resized(const weft::Shape& new_size) const;
 };
@@ -30,17 +37,25 @@ struct Grid {
 struct Scan {
   weft::Tensor data;  ///< [1, C, *grid.size]
   Grid grid;
-  bool has_alpha = false;         ///< In the last channel.
-  weft::io::NiftiInfo info = {};  ///< What the channels are. The grid's unit counts, not this one's.
+  bool has_alpha = false;                 ///< In the last channel.
+  weft::io::NiftiInfo info = {};          ///< What the channels are. The grid's unit counts, not this one's.
+  std::optional<weft::Tensor> mask = {};  ///< [1, 1, *grid.size]: 1 where the scan is to count in a fit, else 0.
 };
 
 /// The shape [1, channels, *size].
 weft::Shape with_channels(std::int64_t channels, const weft::Shape& size);
 
+/// 1 if the unit is not known.
+double millimetres_in(weft::io::SpaceUnit unit);
+/// The identity unless both are known.
+Matrix unit_conversion(weft::io::SpaceUnit from, weft::io::SpaceUnit to, int dims = 3);
+
 bool names_nifti(const std::filesystem::path& path);
-/// Its world is converted to `unit`, if that and the file's own are known.
-Scan load_scan(const std::filesystem::path& path, weft::io::SpaceUnit unit = weft::io::SpaceUnit::unknown);
+/// Its world is converted to `unit`, if that and the file's own are known. With `labels`, integers stay exact.
+Scan load_scan(const std::filesystem::path& path, weft::io::SpaceUnit unit = weft::io::SpaceUnit::unknown,
+               bool labels = false);
 void save_scan(const std::filesystem::path& path, const Scan& scan);
+void save_text(const std::filesystem::path& path, const std::string& text);
 
 /// Throws, before any long work, if the file's folder is missing.
 void check_folder(const std::filesystem::path& path);

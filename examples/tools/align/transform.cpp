@@ -1,5 +1,7 @@
 #include "align/transform.hpp"
 
+#include <cmath>
+
 #include <weft/weft.hpp>
 
 namespace align {
@@ -28,15 +30,43 @@ Scan warp(const Scan& moving, const Transform& transform, Mode mode, Impl impl) 
   const Grid& fixed = transform.fixed;
   const Matrix from_world = inverse(moving.grid.to_world());
   const Matrix to_moving = from_world * transform.matrix * fixed.to_world();
-  const SampleOptions options{.mode = mode, .impl = impl};
-  Tensor data;
-  if (transform.displacement) {
+  const auto warped = [&](const Tensor& image, const SampleOptions& options) {
+    if (!transform.displacement)
+      return sample(image, to_tensor({to_moving}, fixed.dims()), to_moving.is_affine(), fixed.size, options);
     const Tensor bend = resize(map_vectors(from_world, *transform.displacement), fixed.size);
-    data = flow_sample(moving.data, positions(to_moving, fixed.size) - positions({}, fixed.size) + bend, options);
-  } else {
-    data = sample(moving.data, to_tensor({to_moving}, fixed.dims()), to_moving.is_affine(), fixed.size, options);
+    return flow_sample(image, positions(to_moving, fixed.size) - positions({}, fixed.size) + bend, options);
+  };
+  Tensor data = warped(moving.data, {.mode = mode, .impl = impl});
+  if (mode == Mode::bspline) {
+    // One NaN would spread to every coefficient near it.
+    const Tensor coefficients = spline_coefficients(where(is_finite(moving.data), moving.data, 0), {.impl = impl});
+    const Tensor is_inside =
+        warped(ones(with_channels(1, moving.grid.size), DType::boolean), {.mode = Mode::nearest, .impl = impl});
+    data = where(
+        is_inside,
+        warped(coefficients, {.mode = mode, .padding = Padding::reflection, .align_corners = true, .impl = impl}), 0);
   }
   return {data, fixed, moving.has_alpha, moving.info};
+}
+
+// Directions are tried a few degrees apart, which is exact enough for a warning.
+std::pair<double, double> stretches_of(const Matrix& matrix, const Grid& grid) {
+  const Point centre = grid.to_world()(grid.centre()), image = matrix(centre);
+  const double step = 1e-3 * grid.width();
+  std::pair<double, double> range = {HUGE_VAL, 0};
+  for (int tilt = 0; tilt < (grid.dims() == 3 ? 180 : 1); tilt += 2) {
+    for (int turn = 0; turn < 180; turn += 2) {
+      const Point end = matrix((translation(centre) * rotation(turn) * rotation(tilt, 1))({step, 0, 0}));
+      const double factor = std::hypot(end[0] - image[0], end[1] - image[1], end[2] - image[2]) / step;
+      range = {std::min(range.first, factor), std::max(range.second, factor)};
+    }
+  }
+  return range;
+}
+
+bool is_distorted(const Matrix& matrix, const Grid& grid) {
+  const auto [least, greatest] = stretches_of(matrix, grid);
+  return !(greatest <= (grid.dims() == 3 ? 1.4 : 2.5) * least);  // A picture may be taken at a slant.
 }
 
 std::int64_t count_folded(const Transform& transform) {

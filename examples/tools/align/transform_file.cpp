@@ -59,19 +59,53 @@ io::SpaceUnit read_unit(const Entries& entries) {
   return static_cast<io::SpaceUnit>(code);
 }
 
-Grid read_grid(const Entries& entries) {
-  const Tensor size = entries.get("fixed_size");
+/// A grid's NIfTI fields, as one list of numbers.
+constexpr std::int64_t header_numbers = 15;
+
+Tensor entry_of(const io::NiftiInfo& header, const Matrix& affine) {
+  const io::NiftiPlacement& placement = header.placement;
+  // A change of unit has left the placement behind.
+  const bool is_placed = std::ranges::equal(placement.affine, entry_of(affine, 3).to_vector<double>());
+  std::vector<double> numbers = {is_placed ? placement.qform_code * 1.0 : 0,
+                                 is_placed ? placement.sform_code * 1.0 : 0};
+  numbers.insert(numbers.end(), placement.qform.begin(), placement.qform.end());
+  numbers.insert(numbers.end(), {static_cast<double>(header.time_unit), header.time_step, header.time_offset});
+  return from_data(numbers, header_numbers);
+}
+
+io::NiftiInfo read_header(const Entries& entries, const std::string& name, const Matrix& affine) {
+  const Tensor entry = entries.get(name, header_numbers);
+  const std::vector<double> numbers = entry.to_vector<double>();
+  const std::vector<std::uint8_t> codes = entry.to_vector<std::uint8_t>();
+  io::NiftiInfo header = {.time_unit = static_cast<io::TimeUnit>(codes[12]),
+                          .time_step = numbers[13],
+                          .time_offset = numbers[14],
+                          .placement = {codes[0], codes[1]}};
+  std::copy_n(numbers.begin() + 2, header.placement.qform.size(), header.placement.qform.begin());
+  std::ranges::copy(entry_of(affine, 3).to_vector<double>(), header.placement.affine.begin());
+  return header;
+}
+
+void add_grid(NamedTensors& entries, const std::string& role, const Grid& grid) {
+  entries[role + "_size"] = flip(integers({grid.size.begin(), grid.size.end()}), 0);
+  entries[role + "_affine"] = entry_of(grid.affine, 3);
+  if (grid.header) entries[role + "_header"] = entry_of(*grid.header, grid.affine);
+}
+
+Grid read_grid(const Entries& entries, const std::string& role) {
+  const Tensor size = entries.get(role + "_size");
   if (size.shape() != Shape{2} && size.shape() != Shape{3}) {
-    entries.refuse("2 or 3 numbers in 'fixed_size', got shape ", size.shape());
+    entries.refuse("2 or 3 numbers in '", role, "_size', got shape ", size.shape());
   }
-  const Grid grid{flip(size, 0).to_vector<std::int64_t>(), to_matrices(entries.get("fixed_affine", {4, 4})).front(),
-                  read_unit(entries)};
+  Grid grid{flip(size, 0).to_vector<std::int64_t>(), to_matrices(entries.get(role + "_affine", {4, 4})).front(),
+            read_unit(entries)};
   if (*std::min_element(grid.size.begin(), grid.size.end()) < 1 || grid.pixel_count() > max_pixels) {
-    entries.refuse("a 'fixed_size' of 1 to 2^30 pixels, got ", size);
+    entries.refuse("a '", role, "_size' of 1 to 2^30 pixels, got ", size);
   }
   if (!grid.affine.is_affine() || !grid.to_world().is_invertible()) {
-    entries.refuse("an affine map that can be inverted in 'fixed_affine'");
+    entries.refuse("an affine map that can be inverted in '", role, "_affine'");
   }
+  if (entries.has(role + "_header")) grid.header = read_header(entries, role + "_header", grid.affine);
   return grid;
 }
 
@@ -80,9 +114,9 @@ Grid read_grid(const Entries& entries) {
 void save_transform(const std::filesystem::path& path, const Transform& transform) {
   const Grid& fixed = transform.fixed;
   NamedTensors entries{{"format_version", integers({format_version})},
-                       {"fixed_size", flip(integers({fixed.size.begin(), fixed.size.end()}), 0)},
-                       {"fixed_affine", entry_of(fixed.affine, 3)},
                        {"matrix", entry_of(transform.matrix, fixed.dims())}};
+  add_grid(entries, "fixed", fixed);
+  if (transform.moving) add_grid(entries, "moving", *transform.moving);
   if (fixed.unit != io::SpaceUnit::unknown) entries["space_unit"] = integers({static_cast<std::int64_t>(fixed.unit)});
   if (transform.displacement) entries["displacement"] = squeeze(*transform.displacement, 0);
   io::save_safetensors(path, entries);
@@ -92,7 +126,7 @@ Transform load_transform(const std::filesystem::path& path) {
   const Entries entries(path);
   const double version = entries.get("format_version", {1}).item();
   if (version != format_version) entries.refuse("format version ", format_version, ", got ", version);
-  const Grid fixed = read_grid(entries);
+  const Grid fixed = read_grid(entries, "fixed");
   const int dims = fixed.dims();
   Transform transform{fixed, to_matrices(entries.get("matrix", {dims + 1, dims + 1})).front()};
   if (!transform.matrix.is_invertible()) entries.refuse("a 'matrix' that can be inverted");
@@ -103,6 +137,8 @@ Transform load_transform(const std::filesystem::path& path) {
     }
     transform.displacement = unsqueeze(cast(field, DType::f32), 0);
   }
+  if (entries.has("moving_size")) transform.moving = read_grid(entries, "moving");
+  if (transform.moving && transform.moving->dims() != dims) entries.refuse(dims, " numbers in 'moving_size'");
   return transform;
 }
 

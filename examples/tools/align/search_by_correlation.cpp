@@ -1,10 +1,10 @@
-// Gradient descent only finds what is within a few pixels. So thousands of poses are scored on thumbnails,
-// a batch at a time, and the best few are refined side by side.
 #include <algorithm>
 #include <cmath>
 #include <vector>
 
-#include "align/align.hpp"
+#include "align/descent.hpp"
+#include "align/search.hpp"
+#include "align/transform.hpp"
 
 namespace align {
 
@@ -12,19 +12,11 @@ using namespace weft;
 
 namespace {
 
-constexpr double scale_step = 1.25, degrees_step = 15, pixels_step = 2.5;
+constexpr double scale_step = 1.25, pixels_step = 2.5;
 constexpr std::size_t kept_per_scale = 8, finalists = 6;
+/// The scans as they lie are always in the final, and win a near tie: a symmetric scan is not turned over.
+constexpr double head_start = 1.1;
 constexpr double samples_per_batch = 1 << 18;
-
-struct Pose {
-  Matrix matrix;  // Between worlds.
-  double score = 0;
-};
-
-void keep_best(std::vector<Pose>& poses, std::size_t count) {
-  std::stable_sort(poses.begin(), poses.end(), [](const Pose& a, const Pose& b) { return a.score > b.score; });
-  poses.resize(std::min(count, poses.size()));
-}
 
 // Evens out brightness and contrast from place to place, so that neither lighting nor one strong edge decides.
 Level detail_of(Level level) {
@@ -55,18 +47,22 @@ class Thumbnails {
     }
     const auto batch = static_cast<std::size_t>(samples_per_batch / small_.grid.pixel_count()) + 1;
     for (std::size_t first = 0; first < poses.size(); first += batch) {
-      const std::span<Pose> part(&poses[first], std::min(batch, poses.size() - first));
-      record(to_tensor(between_pixels(part), small_.grid.dims()), part);
+      judge({&poses[first], std::min(batch, poses.size() - first)});
     }
     return poses;
   }
 
   void refine(std::span<Pose> poses) const {
-    const LearnedMatrices learned(between_pixels(poses), small_.valid, true);
+    const LearnedMatrices learned(between_pixels(poses, small_.grid, large_.grid), small_.valid, small_.grid,
+                                  keeps_angles(options_.model) ? options_.model : Model::affine);
     descend(learned.correction, [&] { return -sum(match(learned.theta()).correlation); }, {25, 0.3, 0.03});
-    const std::vector<Matrix> refined = to_matrices(learned.theta());
+    const std::vector<Matrix> refined = learned.matrices();
     for (std::size_t i = 0; i < poses.size(); ++i) poses[i].matrix = in_world(refined[i], small_.grid, large_.grid);
     record(detach(learned.theta()), poses);
+  }
+
+  void judge(std::span<Pose> poses) const {
+    record(to_tensor(between_pixels(poses, small_.grid, large_.grid), small_.grid.dims()), poses);
   }
 
  private:
@@ -82,7 +78,7 @@ class Thumbnails {
     const Tensor weights = seen(large_.valid, detach(theta)) * flatten(small_.valid, 1);
     const Tensor a = flatten(small_.image, 1), b = seen(large_.image, theta);
     const Tensor correlation = sum(weights * a * b, 1) / sqrt(sum(weights * a * a, 1) * sum(weights * b * b, 1) + 1e-3);
-    return {options_.metric == Metric::ncc ? abs(correlation) : correlation, mean(weights, 1)};
+    return {options_.metric == Metric::mse ? correlation : abs(correlation), mean(weights, 1)};
   }
 
   // Fisher's z: how unlikely so high a correlation over so many pixels is by chance.
@@ -91,13 +87,6 @@ class Thumbnails {
     const Tensor bounded = clamp(correlation, 0, 0.99);
     const std::vector<double> scores = (log((1 + bounded) / (1 - bounded)) * sqrt(overlap)).to_vector<double>();
     for (std::size_t i = 0; i < poses.size(); ++i) poses[i].score = std::isfinite(scores[i]) ? scores[i] : 0;
-  }
-
-  std::vector<Matrix> between_pixels(std::span<const Pose> poses) const {
-    const Matrix from = small_.grid.to_world(), to = inverse(large_.grid.to_world());
-    std::vector<Matrix> matrices;
-    for (const Pose& pose : poses) matrices.push_back(to * pose.matrix * from);
-    return matrices;
   }
 
   std::vector<Point> places(int max_per_axis) const {
@@ -120,14 +109,9 @@ class Thumbnails {
   Options options_;
 };
 
-// A picture may lie any way up. The header of a volume is trusted to within a tilt.
-std::vector<Matrix> turns(int dims, double scale) {
-  std::vector<Matrix> result{scaling(scale, dims)};
-  if (dims == 2) {
-    for (int i = 1; i * degrees_step < 360; ++i) result.push_back(rotation(i * degrees_step) * result.front());
-  } else {
-    for (int i = 0; i < 6; ++i) result.push_back(rotation(i % 2 == 0 ? 25 : -25, i / 2) * result.front());
-  }
+std::vector<Matrix> turns(int dims, double scale, Model model) {
+  std::vector<Matrix> result = likely_turns(dims, model);
+  for (Matrix& turn : result) turn = turn * scaling(scale, dims);
   return result;
 }
 
@@ -143,39 +127,53 @@ std::vector<double> scales(const Grid& small, const Grid& large) {
 Matrix place_in(const Pyramid& small, const Pyramid& large, const Options& options) {
   const int dims = small.grid().dims();
   const double spacing = std::max(small.grid().width() / (dims == 2 ? 26 : 18), small.grid().finest());
-  const std::vector<double> tried = scales(small.grid(), large.grid());
+  std::vector<double> tried = keeps_lengths(options.model) ? std::vector{1.0} : scales(small.grid(), large.grid());
+  if (options.initial) tried.clear();
   example::Progress progress("searching", std::ssize(tried) + finalists + 1);
 
   std::vector<Pose> poses;
   const Level coarse = detail_of(small.at(spacing));
   for (const double scale : tried) {
     const Thumbnails thumbnails(coarse, large.at(spacing * scale), options);
-    std::vector<Pose> best = thumbnails.scan(turns(dims, scale), dims == 2 ? 25 : 7);
+    std::vector<Pose> best = thumbnails.scan(turns(dims, scale, options.model), dims == 2 ? 25 : 7);
     keep_best(best, kept_per_scale);
     thumbnails.refine(best);
     poses.insert(poses.end(), best.begin(), best.end());
     progress.advance();
   }
-  std::erase_if(poses, [](const Pose& pose) { return !pose.matrix.is_invertible(); });
+  // Squashing a scan until little of it overlaps can score well.
+  std::erase_if(
+      poses, [&](const Pose& pose) { return !pose.matrix.is_invertible() || is_distorted(pose.matrix, small.grid()); });
   keep_best(poses, finalists);
 
-  // The scans as they lie are always in the final, and win a near tie: a symmetric scan is not turned over.
+  if (options.initial) poses.push_back({*options.initial});
+  const std::optional<Matrix> by_corners =
+      dims == 2 && !options.initial ? match_corners(small, large, options.model) : std::nullopt;
   poses.emplace_back();
   const Level finer = detail_of(small.at(spacing / 2));
   for (Pose& pose : poses) {
     Thumbnails(finer, large.at(spacing / 2 * pose.matrix.scale(dims)), options).refine({&pose, 1});
     progress.advance();
   }
-  poses.back().score *= 1.1;
+  (options.initial ? poses.front() : poses.back()).score *= head_start;
+  // It is exact already, and a thumbnail has too little of a small overlap to refine it on.
+  if (by_corners)
+    Thumbnails(finer, large.at(spacing / 2 * by_corners->scale(dims)), options)
+        .judge({&poses.emplace_back(Pose{*by_corners}), 1});
   keep_best(poses, 1);
   return poses.front().matrix;
 }
 
 }  // namespace
 
-Matrix search_pose(const Pyramid& fixed, const Pyramid& moving, const Options& options) {
-  if (fixed.grid().width() <= moving.grid().width()) return place_in(fixed, moving, options);
-  return inverse(place_in(moving, fixed, options));
+Matrix search_by_correlation(const Pyramid& fixed, const Pyramid& moving, const Options& options) {
+  return smaller_in_larger(fixed, moving, options, place_in);
+}
+
+Matrix search_by_rigid_correlation(const Pyramid& fixed, const Pyramid& moving, const Options& options) {
+  Options rigid = options;
+  if (options.model != Model::translation) rigid.model = Model::rigid;
+  return search_by_correlation(fixed, moving, rigid);
 }
 
 }  // namespace align

@@ -1,0 +1,76 @@
+#include "align/doubts.hpp"
+
+#include <iomanip>
+#include <sstream>
+
+#include "align/fits.hpp"
+
+namespace align {
+namespace {
+
+constexpr double least_similarity_of_pictures = 0.4;  // Unrelated photographs reach 0.2 to 0.3.
+// Two heads that lie wrongly reach 0.1. Right poses have 0.2 across contrasts, and less before a deformation is undone.
+constexpr double least_distinctness = 0.15, least_distinctness_before_deformation = 0.11;
+constexpr double least_overlap = 0.15;
+/// Between volumes, whose headers say how large things are.
+constexpr double most_scale = 1.4;
+/// In pixels of the level: about a window.
+constexpr double distinct_shift = 4;
+
+template <class... Parts>
+std::string text_of(const Parts&... parts) {
+  std::ostringstream text;
+  ((text << std::fixed << std::setprecision(2)) << ... << parts);
+  return text.str();
+}
+
+std::optional<std::string> doubt_of_similarity(const Alignment& result, const Options& options) {
+  if (result.transform.fixed.dims() == 2 && result.metric != Metric::mi &&
+      result.similarity < least_similarity_of_pictures)
+    return text_of("the similarity is only ", result.similarity);
+  if (result.distinctness <
+      (options.model == Model::deformable ? least_distinctness_before_deformation : least_distinctness))
+    return text_of("the similarity is hardly lower a few pixels away (distinctness ", result.distinctness, ")");
+  return {};
+}
+
+}  // namespace
+
+void measure(const LevelPair& level, weft::Impl impl, Alignment& result) {
+  const Matrix& matrix = result.transform.matrix;
+  const Grid& grid = level.fixed.grid;
+  result.similarity = likeness_under(matrix, level, impl).similarity;
+  result.overlap = overlap_under(matrix, grid, level.moving.grid);
+  double nearby = 0;
+  for (int axis = 0; axis < grid.dims(); ++axis) {
+    for (const double way : {-1, 1}) {
+      Point shift = {};
+      shift[axis] = way * distinct_shift * grid.finest();
+      try {
+        nearby += likeness_under(matrix * translation(shift), level, impl).similarity / (2 * grid.dims());
+      } catch (const weft::Error&) {
+        continue;  // A thin slab has left the other scan.
+      }
+    }
+  }
+  result.distinctness = (result.similarity - nearby) / std::max(1 - nearby, 1e-6);
+}
+
+bool is_clear_match(const Alignment& result, const Options& options) {
+  return !doubt_of_similarity(result, options) && result.overlap >= least_overlap &&
+         !is_distorted(result.transform.matrix, result.transform.fixed);
+}
+
+std::vector<std::string> doubts_about(const Alignment& result, const Options& options) {
+  const auto& [fixed, matrix, displacement, moving] = result.transform;
+  std::vector<std::string> doubts;
+  const auto [least, greatest] = stretches_of(matrix, fixed);
+  if (is_distorted(matrix, fixed) || (fixed.dims() == 3 && (greatest > most_scale || least < 1 / most_scale)))
+    doubts.push_back(text_of("it scales lengths by ", least, " to ", greatest));
+  if (result.overlap < least_overlap)
+    doubts.push_back(text_of("the overlap is only ", result.overlap, " of the smaller scan"));
+  if (const std::optional<std::string> doubt = doubt_of_similarity(result, options)) doubts.push_back(*doubt);
+  return doubts;
+}
+
+}  // namespace align
