@@ -38,7 +38,8 @@ def main() -> int:
             sides[name].wait()
         print(f"{'milliseconds':26} {'weft':>9} {'PyTorch':>9} {'ratio':>6}")
         for workload in read_workloads(args.stem).values():
-            for row in time_workload(workload, sides, args.rounds, results) if workload.op in report.SAMPLERS else []:
+            is_compared = workload.op in report.SAMPLERS and "versus" not in workload.options
+            for row in time_workload(workload, sides, args.rounds, results) if is_compared else []:
                 weft, torch = row.sides["fused"]["ms"], row.sides["eager"]["ms"]
                 print(f"{row.label:26} {weft:9.3f} {torch:9.3f} {torch / weft:6.2f}", flush=True)
                 rows.append(row)

@@ -35,7 +35,7 @@ Tensor stretched(const Tensor& x, Layout layout, double factor) {
 Function lesson_form(const cases::Case& workload) {
   if (workload.op != "grid_sample" || workload.arrays.at("in0").rank() != 4) return {};
   const SampleOptions options = cases::sample_options(workload);
-  if (options.mode != Mode::linear) return {};
+  if (options.mode != Mode::linear || options.antialias) return {};
   return [options](const Tensors& in) {
     return lesson::bilinear_sample(in[0], in[1], options.padding, options.align_corners);
   };

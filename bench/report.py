@@ -37,6 +37,10 @@ class Row:
     def label(self) -> str:
         return self.workload + (" + backward" if self.pass_name == "backward" else "")
 
+    @property
+    def has_peer(self) -> bool:
+        return "versus" not in self.source.options
+
     def ratio(self, peer: str, side: str = "fused") -> float:
         return self.sides[peer]["ms"] / self.sides[side]["ms"] if {peer, side} <= self.sides.keys() else math.nan
 
@@ -85,7 +89,7 @@ def summary_cells(rows: list[Row]) -> list[list[str]]:
         ("composed over fused", "composed", "fused"),
         ("the lesson's composite over fused", "lesson", "fused"),
     ):
-        timed = [row for row in rows if row.op in SAMPLERS and {slower, faster} <= row.sides.keys()]
+        timed = [row for row in rows if row.op in SAMPLERS and row.has_peer and {slower, faster} <= row.sides.keys()]
         ratios = [[row.ratio(slower, faster) for row in timed if row.pass_name == name] for name in PASSES]
         if timed:
             lines.append([what, str(len(ratios[0])), *(f"{geometric_mean(each):.2f}x" for each in ratios)])
@@ -151,6 +155,18 @@ def sweep_cells(rows: list[Row]) -> list[list[str]]:
     return [*lines, cells("all", rows)] if len(lines) > 1 else lines
 
 
+def own_cells(rows: list[Row]) -> list[list[str]]:
+    times = {(row.workload, row.pass_name): row.sides["fused"]["ms"] for row in rows}
+
+    def cells(row: Row) -> list[str]:
+        versus = row.source.options["versus"]
+        other = times.get((versus, row.pass_name))
+        factor = f"{row.sides['fused']['ms'] / other:.1f}x" if other else ""
+        return [row.label, *(rounded(row.sides.get(side, {}).get("ms")) for side in ("fused", "composed")), factor, versus]
+
+    return [cells(row) for row in rows if not row.has_peer]
+
+
 def with_op(rows: list[Row], op: str) -> list[Row]:
     return [row for row in rows if row.op == op]
 
@@ -165,12 +181,13 @@ def markdown(run: Run) -> str:
     growth = ["ms", "MB", "ms at ten times the pixels", "MB", "time", "memory"]
     peers = ["eager", "torch.compile", "vs fastest"]
     layouts = ["weft", "eager", "channels_last", "torch.compile", "vs fastest"]
-    ops = [row for row in run.rows if row.op not in ("formula", "model", "plain")]
+    ops = [row for row in run.rows if row.has_peer and row.op not in ("formula", "model", "plain")]
     parts = [
         run.setting,
         *(f"**Results disagree.** {fault}." for fault in disagreements(run.rows)),
         table(["Sampling time, by geometric mean", "Workloads", "Forward", "With backward"], summary_cells(run.rows)),
         table(["Workload", *columns, "peak MB", "eager's"], [time_cells(row) for row in ops]),
+        table(["Samplers that PyTorch lacks", "fused", "composed", "times as long", "as"], own_cells(run.rows)),
         table(["A user's formula", "forward", *peers, "with backward", *peers], formula_cells(run.rows)),
         table(["Model", *layouts, "peak MB", "eager's"], model_cells(with_op(run.rows, "model"))),
         table(["Plain ops", "count", "vs eager", "at worst", "which is"], sweep_cells(with_op(run.rows, "plain"))),
@@ -207,6 +224,6 @@ def update_docs(run: Run, docs: Path) -> None:
     before, _, rest = page.read_text().partition(BEGIN)
     if END not in rest:
         raise SystemExit(f"bench: expected the lines {BEGIN} and {END} in {page}")
-    draw_chart([row for row in run.rows if row.op != "plain"], docs / "performance.png")
+    draw_chart([row for row in run.rows if row.has_peer and row.op != "plain"], docs / "performance.png")
     chart = "![The speed of weft relative to its peers, by workload](performance.png)"
     page.write_text(f"{before}{BEGIN}\n\n{chart}\n\n{markdown(run)}\n\n{END}{rest.partition(END)[2]}")

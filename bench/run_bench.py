@@ -41,6 +41,8 @@ def commands(args: argparse.Namespace) -> dict[str, list[str]]:
 
 
 def takes_part(side: str, workload: Workload) -> bool:
+    if "versus" in workload.options:
+        return side in ("fused", "composed")
     if workload.op == "plain":
         return side in ("eager", "fused")
     if workload.op == "model" or side == "channels_last":
@@ -60,7 +62,7 @@ def time_workload(workload: Workload, sides: dict[str, Side], rounds: int, resul
     for row in rows.values():
         for side, figures in row.sides.items():
             saved = results / f"{side}.{row.pass_name}.safetensors"
-            if side != "eager" and saved.exists():
+            if side != "eager" and "eager" in row.sides and saved.exists():
                 figures |= differences(saved, results / f"eager.{row.pass_name}.safetensors")
     for saved in results.iterdir():
         saved.unlink()

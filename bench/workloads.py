@@ -101,6 +101,22 @@ def make_workloads(seed: int, repeat: int) -> CaseFile:
     add("patches", "extract_patches", "ViT", [0], rand(16, 3, *near(224, 224)), window=[16, 16], stride=[16, 16])
     add("neighbours", "extract_patches", "RAFT", [0], rand(10, 8, *near(46, 62)), window=[3, 3], padding=[1, 1])
 
+    # PyTorch has none of these, so each is set against the workload that `versus` names.
+    def add_own(name: str, op: str, wrt: list[int], *inputs: Tensor, **options: object) -> None:
+        add(name, op, "weft alone", wrt, *inputs, **options)
+
+    s = near(512, 512)
+    photo, grid, flow = rand(1, 3, *s), smooth_grid(1, s, 8), smooth_flow(1, s, 8)
+    add_own("photo_bspline", "grid_sample", [0, 1], photo, grid, mode="bspline", versus="photo_cubic")
+    add_own("photo_spline", "grid_sample", [0, 1], photo, grid, mode="bspline", coefficients=True, versus="photo_cubic")
+    add_own("photo_splat", "flow_splat", [0, 1], photo, flow, versus="photo")
+    frame, small = rand(1, 3, *near(1080, 1920)), [224, 224]
+    for mode in ("lanczos", "area"):
+        add_own(f"thumbnail_{mode}", "resize", [0], frame, size=small, mode=mode, versus="thumbnail")
+    large, turn = rand(1, 3, *near(1024, 1024)), torch.tensor([[[0.66, -0.36, 0], [0.36, 0.66, 0]]])
+    add_own("shrunk", "affine_sample", [1], large, turn, size=[256, 256], versus="shrunk")
+    add_own("shrunk_antialiased", "affine_sample", [1], large, turn, size=[256, 256], antialias=True, versus="shrunk")
+
     # Whole optimiser steps; time_pytorch.py and steps.cpp define them.
     add("step_stn", "step", "spatial transformer", [], rand(64, 1, 28, 28), torch.randint(10, (64,)))
     add(

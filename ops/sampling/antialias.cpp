@@ -20,11 +20,16 @@ constexpr double least_length = 1.01, fading_length = 1.0 / 16;
 /// Level 1 has the weights 0.185, 0.63 and 0.185, which come closest to a mean over two pixels.
 constexpr double first_level_sigma = 0.639;
 /// The square of a step that is no step: to a position that is not finite, or out of the grid.
-constexpr double no_step = 1e30;
+constexpr double no_step = 1e18, least_square = 1e-6;
 
 struct Step {
   Tensors vector;
   Tensor square;
+
+  void add(const Tensor& part) {
+    vector.push_back(part);
+    square = holds_value(square) ? square + part * part : part * part;
+  }
 };
 
 Step either(const Tensor& is_first, const Step& first, const Step& second) {
@@ -34,7 +39,8 @@ Step either(const Tensor& is_first, const Step& first, const Step& second) {
   return step;
 }
 
-// The shorter of the two, so that a jump in a flow blurs neither side of it.
+// Mostly the shorter of the two, so that a jump in a flow blurs neither side of it. A plain choice would leave the
+// gradient of every affine grid to rounding.
 Step step_along(const Tensors& pixels, int axis) {
   const std::int64_t size = pixels[0].size(axis);
   const Tensor places = arange(size, DType::i32);
@@ -42,16 +48,18 @@ Step step_along(const Tensors& pixels, int axis) {
     const Tensor index =
         broadcast_to(reshape(first, with_size(filled(pixels[0].rank(), 1), axis, size)), pixels[0].shape());
     Step step;
-    for (const Tensor& p : pixels) {
-      const Tensor& part = step.vector.emplace_back(take(p, axis, index + 1) - take(p, axis, index));
-      step.square = holds_value(step.square) ? step.square + part * part : part * part;
-    }
-    step.square = where(step.square < no_step, step.square, no_step);
+    for (const Tensor& p : pixels) step.add(take(p, axis, index + 1) - take(p, axis, index));
+    const Tensor is_step = step.square < no_step;
+    for (Tensor& part : step.vector) part = where(is_step, part, 0);
+    step.square = where(is_step, step.square + least_square, no_step);
     return step;
   };
   const Step back = step_from(maximum(places - 1, 0)), ahead = step_from(minimum(places, size - 2));
-  Step step = either(back.square < ahead.square, back, ahead);
-  step.square = where(step.square < no_step / 2, step.square, 0);
+  const Tensor share = back.square / (back.square + ahead.square);
+  const Tensor share_ahead = square(share) / (square(share) + square(1 - share));
+  Step step;
+  for (std::size_t a = 0; a < pixels.size(); ++a)
+    step.add(back.vector[a] + share_ahead * (ahead.vector[a] - back.vector[a]));
   return step;
 }
 

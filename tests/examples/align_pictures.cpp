@@ -71,6 +71,77 @@ TEST_CASE("weft-align recovers a homography, and its saved transform gives the s
   check_close(io::load_image(folder / "again.png"), io::load_image(folder / "aligned.png"));
 }
 
+TEST_CASE("weft-align keeps to the model that it is given") {
+  const Workspace folder;
+  io::save_image(folder / "moving.png", photograph());
+  for (const auto& [model, truth] : {std::pair{"translation", matrix({1, 0, 12.5, 0, 1, 8, 0, 0, 1})},
+                                     {"rigid", matrix({0.96, -0.28, 30, 0.28, 0.96, -10, 0, 0, 1})},
+                                     {"similarity", matrix({0.8, -0.2, 35, 0.2, 0.8, 0, 0, 0, 1})}}) {
+    CAPTURE(model);
+    io::save_image(folder / "fixed.png", seen_through(photograph(), truth, {100, 140}));
+    CHECK(error_of(folder, std::string("moving.png --model ") + model, truth) < 0.1);
+    const std::vector<double> found =
+        io::load_safetensors(folder / "found.safetensors").at("matrix").to_vector<double>();
+    CHECK(found[0] == Approx(found[4]).margin(1e-6));
+    CHECK(found[1] == Approx(-found[3]).margin(1e-6));
+  }
+}
+
+TEST_CASE("weft-align aligns photographs that overlap by a third") {
+  const Workspace folder;
+  const Tensor camera = io::load_image(WEFT_EXAMPLE_IMAGES "/camera.png");
+  const Tensor truth = matrix({0.99, -0.1, -170, 0.1, 0.99, -30, 0, 0, 1});
+  io::save_image(folder / "fixed.png", seen_through(camera, matrix({1, 0, 20, 0, 1, 100, 0, 0, 1}), {280, 280}));
+  io::save_image(folder / "moving.png",
+                 seen_through(camera, matmul(matrix({1, 0, 20, 0, 1, 100, 0, 0, 1}), inverse(truth)), {280, 280}));
+  CHECK(error_of(folder, "moving.png", truth) < 0.5);
+}
+
+TEST_CASE("weft-align is not moved by an outlying pixel") {
+  const Workspace folder;
+  const Tensor grey = unsqueeze(mean(photograph(), 1, true), 2), world = eye(4, 4, DType::f64);
+  const Tensor is_outlier = reshape(equal(arange(grey.numel()), 9000), grey.shape());
+  io::save_nifti(folder / "fixed.nii", {slice(grey, 4, 7), world});
+  io::save_nifti(folder / "moving.nii", {mask_fill(grey, is_outlier, -9999), world});
+  folder.run("weft-align fixed.nii moving.nii --save-transform found");
+  check_values(io::load_safetensors(folder / "found").at("matrix"), {1, 0, 7, 0, 1, 0, 0, 0, 1}, 0.005);
+}
+
+TEST_CASE("weft-align follows the part that a mask or a starting transform picks") {
+  const Workspace folder;
+  // The left third moves one way, and the rest another.
+  const Tensor left = matrix({1, 0, 1, 0, 1, 14, 0, 0, 1}), right = matrix({1, 0, -2, 0, 1, -3, 0, 0, 1});
+  const Tensor is_left = expand(arange(180) < 60, {1, 1, 120, 180});
+  io::save_image(folder / "fixed.png", where(is_left, seen_through(photograph(), left, {120, 180}),
+                                             seen_through(photograph(), right, {120, 180})));
+  io::save_image(folder / "moving.png", photograph());
+  io::save_image(folder / "left.png", cast(is_left, DType::f32));
+  const std::string shift = "moving.png --model translation ";
+  CHECK(error_of(folder, shift, right) < 0.1);
+  CHECK(error_of(folder, shift + "--fixed-mask left.png", left) < 0.1);
+  CHECK(error_of(folder, shift + "--moving-mask left.png", left) < 0.1);
+  std::filesystem::rename(folder / "found.safetensors", folder / "start");
+  CHECK(error_of(folder, shift + "--initial start --no-search", left) < 0.5);
+  io::save_image(folder / "empty.png", zeros({1, 1, 120, 180}));
+  folder.check_refused("weft-align fixed.png moving.png --fixed-mask empty.png", "empty.png");
+}
+
+TEST_CASE("weft-align's cubic output is closer to a smooth picture") {
+  const Workspace folder;
+  NamedTensors transform = version_1();
+  transform["fixed_size"] = tensor({40, 2}, {2}, DType::i64);
+  transform["matrix"] = tensor({1, 0, 10.5, 0, 1, 1, 0, 0, 1}, {3, 3}, DType::f64);
+  io::save_safetensors(folder / "shift", transform);
+  const auto wave = [](const Tensor& x) { return expand(0.5 + 0.4 * sin(x), {1, 1, 4, x.numel()}); };
+  io::save_image(folder / "wave.png", wave(arange(64)));
+  const auto error_with = [&](const std::string& flag) {
+    folder.run("weft-align --apply shift wave.png " + flag);
+    return max(abs(io::load_image(folder / "aligned.png") - slice(wave(arange(40) + 10.5), 2, 0, 2))).item();
+  };
+  CHECK(error_with("") > 0.04);
+  CHECK(error_with("--cubic") < 0.008);
+}
+
 TEST_CASE("weft-align recovers a deformation of a picture") {
   const Workspace folder;
   io::save_image(folder / "moving.png", photograph());
@@ -160,7 +231,7 @@ TEST_CASE("weft-align refuses bad input in one line") {
            {"a.png a.png -o out.bmp", "out.bmp"},
            {"a.png a.png -o out.jpg --labels", "JPEG would change the labels"},
            {"volume.nii volume.nii -o out.png", "a volume needs"},
-           {"a.png a.png --model rigid", "affine|homography|deformable"},
+           {"a.png a.png --model elastic", "affine|homography|deformable"},
            {"a.png a.png --save-transform ./a.png", "a name of its own"},
            {"a.png a.png -o out.png --preview out.png", "a name of its own"},
            {"a.png a.png --smoothness 2", "--model deformable"},

@@ -7,7 +7,7 @@ namespace weft::test {
 namespace {
 
 constexpr Padding paddings[] = {Padding::zeros, Padding::border, Padding::reflection, Padding::circular};
-constexpr Mode modes[] = {Mode::nearest, Mode::linear, Mode::cubic};
+constexpr Mode modes[] = {Mode::nearest, Mode::linear, Mode::cubic, Mode::bspline};
 constexpr Layout layouts[] = {Layout::channels_first, Layout::channels_last};
 
 template <class Options, class Op>
@@ -48,6 +48,20 @@ TEST_CASE("samplers at ties, edges, far and NaN coordinates") {
         }
       }
     }
+  });
+}
+
+TEST_CASE("antialiased warps, splats and mutual information") {
+  on_each_device([](Backend) {
+    std::mt19937 random(1);
+    const Tensor image = uniform(random, {1, 2, 19, 23}), flow = uniform(random, {1, 2, 19, 23});
+    check_op(by_theta({5, 4}), SampleOptions{.antialias = true},
+             {image, tensor({0.9, -0.21, 0.03, 0.33, 0.5, 0.07}, {1, 2, 3})});
+    check_op([](const Tensors& x, const SampleOptions& options) { return flow_splat(x[0], x[1], options); },
+             SampleOptions{}, {image, flow});
+    check_op([](const Tensors& x,
+                const SampleOptions&) { return mutual_information(x[0], square(x[0]) + x[1], {.bins = 8}); },
+             SampleOptions{}, {image, flow});
   });
 }
 

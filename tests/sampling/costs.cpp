@@ -53,7 +53,7 @@ TEST_CASE("a u8 image past 2^31 elements reads the right pixel") {
   const std::span pixels(static_cast<std::uint8_t*>(block), count);
   pixels[count - 2] = 100, pixels[count - 1] = 200;
 
-  for (const Mode mode : all_modes) {
+  for (const Mode mode : interpolating_modes) {
     CAPTURE(mode);
     const auto last_sample = [&](const Shape& shape, Layout layout, const Tensor& point) {
       const SampleOptions options{.mode = mode, .coords = Coords::pixel, .layout = layout, .impl = impl};

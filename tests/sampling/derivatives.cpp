@@ -64,7 +64,7 @@ TEST_CASE("jvp matches a finite difference") {
   const Tensors inputs = {draw({1, 2, 4, 5}), draw({2, 2, 3}), draw({2, 2, 4, 5})};
   const Tensors tangents = {draw({1, 2, 4, 5}), draw({2, 2, 3}), draw({2, 2, 4, 5})};
   in_every_form([&](Impl impl) {
-    for (const Mode mode : {Mode::linear, Mode::cubic}) {
+    for (const Mode mode : {Mode::linear, Mode::cubic, Mode::bspline}) {
       const SampleOptions options{.mode = mode, .impl = impl};
       const Function f = [&](const Tensors& x) {
         return grid_sample(flow_sample(x[0], x[2], options), affine_grid(x[1], {3, 3}, {.impl = impl}), options) +

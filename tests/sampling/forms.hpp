@@ -9,7 +9,9 @@ namespace weft::test {
 
 inline constexpr double not_a_number = std::numeric_limits<double>::quiet_NaN();
 inline constexpr double infinity = std::numeric_limits<double>::infinity();
-inline constexpr Mode all_modes[] = {Mode::nearest, Mode::linear, Mode::cubic};
+inline constexpr Mode all_modes[] = {Mode::nearest, Mode::linear, Mode::cubic, Mode::bspline};
+/// Those that give a pixel exactly at its centre.
+inline constexpr Mode interpolating_modes[] = {Mode::nearest, Mode::linear, Mode::cubic};
 inline constexpr Padding all_paddings[] = {Padding::zeros, Padding::border, Padding::reflection, Padding::circular};
 
 /// Calls check(impl) fused and composed on cpu, and composed on reference.

@@ -71,8 +71,8 @@ Call draw_call(std::mt19937& random, bool is_large) {
   const int rank = static_cast<int>(between(random, 1, 3));
   call.op = one_of(random, {Op::grid, Op::grid, Op::flow, Op::flow, Op::affine, Op::homography});
   SampleOptions& options = call.options;
-  options.mode = one_of(random, {Mode::nearest, Mode::linear, Mode::linear, Mode::cubic, Mode::cubic});
-  if (is_large && rank == 3 && options.mode == Mode::cubic && between(random, 0, 2) > 0) options.mode = Mode::linear;
+  options.mode = one_of(random, {Mode::nearest, Mode::linear, Mode::linear, Mode::cubic, Mode::bspline});
+  if (is_large && rank == 3 && options.mode >= Mode::cubic && between(random, 0, 2) > 0) options.mode = Mode::linear;
   options.padding = all_paddings[between(random, 0, 3)];
   options.fill = one_of(random, {0.0, 0.75});
   options.align_corners = one_of(random, {false, true});

@@ -53,7 +53,7 @@ TEST_CASE("a NaN coordinate gives NaN there alone and sends no gradient") {
 TEST_CASE("a huge or infinite coordinate is a far one") {
   const int rank = GENERATE(1, 2, 3);
   in_every_form([&](Impl impl) {
-    for (const Mode mode : all_modes) {
+    for (const Mode mode : interpolating_modes) {
       for (const Padding padding : all_paddings) {
         CAPTURE(rank, mode, padding);
         const Tensors all = on_ramp(rank, {3e38, -3e38, infinity, -infinity, 3e9, -1e7},
@@ -104,7 +104,7 @@ TEST_CASE("a pixel that is no tap has no effect") {
       for (const Padding padding : {Padding::zeros, Padding::border, Padding::reflection}) {
         CAPTURE(mode, padding);
         const auto sample = grid_sampler({.mode = mode, .padding = padding, .coords = Coords::pixel, .impl = impl});
-        const int reach = mode == Mode::cubic ? 3 : 1;
+        const int reach = mode == Mode::cubic || mode == Mode::bspline ? 3 : 1;
         const Tensor clean = reshape(arange(81, DType::f32), {1, 1, 9, 9}), points = tensor({8, 8, 8.25, 8}, {1, 2, 2});
         const Tensor is_tap = (arange(9) > 8 - reach) & unsqueeze(arange(9) > 8 - reach, 1);
         const Tensors expected = with_gradients(sample, clean, points);
@@ -124,7 +124,7 @@ TEST_CASE("identity warps") {
   std::mt19937 random(2);
   const Tensor image = uniform(random, {1, 2, 23, 37});
   in_every_form([&](Impl impl) {
-    for (const Mode mode : all_modes) {
+    for (const Mode mode : interpolating_modes) {
       for (const Padding padding : all_paddings) {
         CAPTURE(mode, padding);
         const SampleOptions options{.mode = mode, .padding = padding, .coords = Coords::pixel, .impl = impl};
@@ -230,7 +230,7 @@ TEST_CASE("bad calls name the op, what was expected and what came") {
   grid_error(image, ones({6, 2}), {}, "[N, *out, 2]");
   grid_error(image, ones({3, 6, 2}), {}, "batch");
   grid_error(image, cast(grid, DType::i32), {}, "f32 or f64, got i32");
-  grid_error(image, grid, {.mode = static_cast<Mode>(3)}, "mode");
+  grid_error(image, grid, {.mode = static_cast<Mode>(9)}, "mode");
   grid_error(image, grid, {.padding = static_cast<Padding>(-1)}, "padding");
   grid_error(image, grid, {.coords = static_cast<Coords>(2)}, "coords");
   grid_error(image, grid, {.layout = static_cast<Layout>(2)}, "layout");

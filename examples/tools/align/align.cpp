@@ -80,8 +80,8 @@ class Attempt {
 std::vector<Search> searches_for(int dims, const Options& options) {
   std::vector<Search> searches = {search_by_information, search_by_correlation};
   if (dims == 2 && options.metric != Metric::mi) std::swap(searches[0], searches[1]);
-  // Information can lay a brain's outline on a scalp, which local detail does not.
-  if (dims == 3) searches.insert(searches.begin() + 1, {search_by_rigid_correlation, search_every_way_up});
+  if (dims == 3)
+    searches.insert(searches.begin() + 1, {search_by_rigid_correlation, search_closely, search_every_way_up});
   if (dims == 3 && keeps_lengths(options.model)) searches.pop_back();
   if (!options.search || options.initial) searches.resize(1);
   return searches;

@@ -9,6 +9,8 @@ using namespace weft;
 
 namespace {
 
+constexpr int iterations = 40;
+
 /// A field on the fixed scan's grid, at points of its world: [1, D, points].
 Tensor field_at(const Tensor& field, const Grid& fixed, const std::vector<Point>& points) {
   const Matrix to_pixels = inverse(fixed.to_world());
@@ -34,15 +36,16 @@ std::vector<Point> under(const Matrix& matrix, std::vector<Point> points) {
 
 Tensor whole_displacement(const Transform& transform) { return resize(*transform.displacement, transform.fixed.size); }
 
-// The transform is its matrix after a flow in the fixed scan. So its inverse is the matrix's, and then this field: that
-// flow's inverse, in the fixed scan's world.
-Tensor returning_field(const Transform& transform) {
-  constexpr int iterations = 40;
+/// The transform is its matrix after this flow in the fixed scan, in the units that `to_world` starts from.
+Tensor own_displacement(const Transform& transform, const Matrix& to_world) {
   if (!transform.matrix.is_affine()) throw Error("expected no homography beside a deformation, to invert it");
+  return map_vectors(inverse(transform.matrix * to_world), whole_displacement(transform));
+}
+
+/// That flow's inverse, in the fixed scan's world.
+Tensor returning_field(const Transform& transform) {
   const Matrix to_world = transform.fixed.to_world();
-  return map_vectors(
-      to_world,
-      invert_flow(map_vectors(inverse(transform.matrix * to_world), whole_displacement(transform)), iterations));
+  return map_vectors(to_world, invert_flow(own_displacement(transform, to_world), iterations));
 }
 
 }  // namespace
@@ -53,8 +56,13 @@ std::vector<Point> mapped(const Transform& transform, const std::vector<Point>& 
 }
 
 std::vector<Point> unmapped(const Transform& transform, const std::vector<Point>& points) {
-  std::vector<Point> back = under(inverse(transform.matrix), points);
-  return transform.displacement ? plus(back, field_at(returning_field(transform), transform.fixed, back)) : back;
+  std::vector<Point> start = under(inverse(transform.matrix), points);
+  if (!transform.displacement) return start;
+  // As invert_flow does, but at the points themselves: between its pixels an inverse field is only close.
+  const Tensor returning = -own_displacement(transform, Matrix());
+  Tensor shift = field_at(returning, transform.fixed, start);
+  for (int i = 0; i < iterations; ++i) shift = (shift + field_at(returning, transform.fixed, plus(start, shift))) / 2;
+  return plus(start, shift);
 }
 
 Transform inverted(const Transform& transform) {

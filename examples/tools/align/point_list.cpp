@@ -40,7 +40,9 @@ std::vector<Row> rows_of(std::string_view text, char separator) {
     line += ends_line ? 1 : 0;
     if (letter == '"' && (is_quoted || trimmed(text.substr(begin, i - begin)).empty() || text[i - 1] == '"'))
       is_quoted = !is_quoted;
-    if ((is_quoted && i < text.size()) || (!ends_line && letter != separator)) continue;
+    if ((is_quoted && i < text.size()) ||
+        (!ends_line && (letter == '\t' && separator == ' ' ? ' ' : letter) != separator))
+      continue;
     const std::string_view cell = trimmed(text.substr(begin, i - begin - (i > begin && text[i - 1] == '\r' ? 1 : 0)));
     if (separator != ' ' || !cell.empty()) rows.back().cells.push_back(cell);
     begin = i + 1;

@@ -17,6 +17,8 @@ Matrix search_by_correlation(const Pyramid& fixed, const Pyramid& moving, const 
 Matrix search_by_rigid_correlation(const Pyramid& fixed, const Pyramid& moving, const Options& options);
 /// By mutual information, over turns and shifts.
 Matrix search_by_information(const Pyramid& fixed, const Pyramid& moving, const Options& options);
+/// The same for volumes, finer and without the background, whose outline can lay a brain on a scalp.
+Matrix search_closely(const Pyramid& fixed, const Pyramid& moving, const Options& options);
 /// The same for volumes whose headers say nothing of their orientation.
 Matrix search_every_way_up(const Pyramid& fixed, const Pyramid& moving, const Options& options);
 /// For pictures, however little they overlap: the similarity on which most pairs of matching corners agree, if enough

@@ -10,11 +10,15 @@ using namespace weft;
 
 namespace {
 
-/// The coarse level has this many pixels across the larger scan.
-constexpr double coarse_pixels = 28;
-/// A step of a shift is this many of those, and there are up to this many each way along an axis.
+struct Effort {
+  double coarse_pixels = 28;  ///< Across the larger scan.
+  int steps_each_way = 2;     ///< Of shifts, along an axis.
+  int most_probes = 6144;     ///< In the final. Earlier rounds have a fixed share of them.
+  bool omits_background = false;
+};
+/// A step of a shift is this many coarse pixels.
 constexpr double pixels_step = 2.5;
-constexpr int steps_each_way = 2, steps_each_way_in_pictures = 5;
+constexpr double darkest_content = 0.15;
 /// Where the scans lie, or where the user starts them, wins a near tie: a symmetric scan is not turned over.
 constexpr double head_start_by_information = 1.02;
 constexpr std::size_t poses_per_batch = 256, semifinalists = 24, finalists = 3;
@@ -74,17 +78,23 @@ void refine(const Probes& probes, std::vector<Pose>& poses, Model model, const S
   record(probes.score(detach(learned.theta())), poses);
 }
 
-Matrix place_by_information(const std::vector<Matrix>& turns, int each_way, const Pyramid& small, const Pyramid& large,
-                            const Options& options) {
+Matrix place_by_information(const std::vector<Matrix>& turns, const Effort& effort, const Pyramid& small,
+                            const Pyramid& large, const Options& options) {
+  const auto [coarse_pixels, each_way, most_probes, omits_background] = effort;
   const int dims = small.grid().dims();
   const Model model = options.model == Model::translation ? Model::translation : Model::rigid;
   const double spacing = std::min(large.grid().width(), 2 * small.grid().width()) / coarse_pixels;
   example::Progress progress("searching", 3);
-  const Level coarse_small = small.at(spacing), coarse_large = large.at(spacing);
+  const auto level_of = [&](const Pyramid& pyramid, double pixel) {
+    Level level = pyramid.at(pixel);
+    if (effort.omits_background) level.valid = level.valid * (level.image > darkest_content);
+    return level;
+  };
+  const Level coarse_small = level_of(small, spacing), coarse_large = level_of(large, spacing);
 
   std::vector<Pose> poses;
   if (!options.initial) {
-    const Probes few(coarse_small, coarse_large, 768, 8, options.impl);
+    const Probes few(coarse_small, coarse_large, most_probes / 8, 8, options.impl);
     const Point centre = centre_of_content(coarse_small);
     poses = best_of(few, turns, centre,
                     places_around(centre_of_content(coarse_large), dims, each_way, pixels_step * spacing),
@@ -99,7 +109,7 @@ Matrix place_by_information(const std::vector<Matrix>& turns, int each_way, cons
   poses.emplace_back();
   progress.advance();
 
-  refine(Probes(coarse_small, coarse_large, 1536, 12, options.impl), poses, model, {30, 0.4, 0.05});
+  refine(Probes(coarse_small, coarse_large, most_probes / 4, 12, options.impl), poses, model, {30, 0.4, 0.05});
   const Pose refined_header = poses.back();
   poses.pop_back();
   keep_best(poses, finalists);
@@ -108,7 +118,8 @@ Matrix place_by_information(const std::vector<Matrix>& turns, int each_way, cons
   poses.emplace_back();
   progress.advance();
 
-  refine(Probes(small.at(spacing / 2), large.at(spacing / 2), 6144, 24, options.impl), poses, model, {25, 0.3, 0.03});
+  refine(Probes(level_of(small, spacing / 2), level_of(large, spacing / 2), most_probes, 24, options.impl), poses,
+         model, {25, 0.3, 0.03});
   (options.initial ? poses.front() : poses.back()).score *= head_start_by_information;
   keep_best(poses, 1);
   return poses.front().matrix;
@@ -120,12 +131,19 @@ Matrix search_by_information(const Pyramid& fixed, const Pyramid& moving, const 
   const int dims = fixed.grid().dims();
   return smaller_in_larger(fixed, moving, options,
                            std::bind_front(place_by_information, likely_turns(dims, options.model),
-                                           dims == 2 ? steps_each_way_in_pictures : steps_each_way));
+                                           Effort{.steps_each_way = dims == 2 ? 5 : 2}));
+}
+
+Matrix search_closely(const Pyramid& fixed, const Pyramid& moving, const Options& options) {
+  return smaller_in_larger(
+      fixed, moving, options,
+      std::bind_front(place_by_information, likely_turns(3, options.model), Effort{48, 2, 24576, true}));
 }
 
 Matrix search_every_way_up(const Pyramid& fixed, const Pyramid& moving, const Options& options) {
   const std::vector<Matrix> turns = options.model == Model::translation ? std::vector{Matrix()} : every_turn();
-  return smaller_in_larger(fixed, moving, options, std::bind_front(place_by_information, turns, 1));
+  return smaller_in_larger(fixed, moving, options,
+                           std::bind_front(place_by_information, turns, Effort{.steps_each_way = 1}));
 }
 
 }  // namespace align

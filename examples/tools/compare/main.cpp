@@ -82,7 +82,13 @@ void declare_flags(CLI::App& app, Request& request) {
   add_shape(app, "--size", s.size, "The result's spatial sizes [the image's; three quarters of them for resize]");
   add_choice(app, "--layout", s.layout,
              {{"channels_first", Layout::channels_first}, {"channels_last", Layout::channels_last}}, "Of the image");
-  add_choice(app, "--mode", s.mode, {{"nearest", Mode::nearest}, {"linear", Mode::linear}, {"cubic", Mode::cubic}},
+  add_choice(app, "--mode", s.mode,
+             {{"nearest", Mode::nearest},
+              {"linear", Mode::linear},
+              {"cubic", Mode::cubic},
+              {"bspline", Mode::bspline},
+              {"lanczos", Mode::lanczos},
+              {"area", Mode::area}},
              "The interpolation");
   add_choice(app, "--padding", s.padding,
              {{"zeros", Padding::zeros},
@@ -96,7 +102,7 @@ void declare_flags(CLI::App& app, Request& request) {
   add_choice(app, "--align", s.align,
              {{"half_pixel", Align::half_pixel}, {"corners", Align::corners}, {"asymmetric", Align::asymmetric}},
              "The convention of resize");
-  app.add_flag("--antialias", s.antialias, "Widen the filter of resize when shrinking");
+  app.add_flag("--antialias", s.antialias, "Widen the filter where the op shrinks");
   add_shape(app, "--window", s.window, "Of patches and conv");
   add_shape(app, "--stride", s.stride, "Between windows");
   add_shape(app, "--dilation", s.dilation, "Within a window");

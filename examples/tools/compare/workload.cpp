@@ -37,7 +37,7 @@ Tensor theta(const Settings& s) {
 }
 
 SampleOptions sample_options(const Settings& s, Impl impl) {
-  return {s.mode, s.padding, s.fill, s.align_corners, s.coords, s.layout, impl};
+  return {s.mode, s.padding, s.fill, s.align_corners, s.coords, s.layout, impl, s.antialias};
 }
 
 PatchOptions patch_options(const Settings& s, Impl impl) {
@@ -57,11 +57,25 @@ Workload make_affine_sample(const Settings& s) {
           }};
 }
 
-Workload make_flow_sample(const Settings& s) {
+template <auto op>
+Workload make_flow_op(const Settings& s) {
   const auto dims = std::ssize(spatial(s));
   const Tensor knots = 3 * randn(joined({s.shape[0], dims}, Sizes(dims, 5)), s.dtype);
   return {{image(s), laid_out(s, resize(knots, result_size(s)))}, {"image", "flow"}, [s](const Tensors& in, Impl impl) {
-            return flow_sample(in[0], in[1], sample_options(s, impl));
+            return op(in[0], in[1], sample_options(s, impl));
+          }};
+}
+
+Workload make_splat(const Settings& s) {
+  const Tensor grid = affine_grid(theta(s), spatial(s), {s.align_corners, s.coords});
+  return {{image(s), grid}, {"values", "grid"}, [s](const Tensors& in, Impl impl) {
+            return splat(in[0], in[1], result_size(s), sample_options(s, impl));
+          }};
+}
+
+Workload make_spline_coefficients(const Settings& s) {
+  return {{image(s)}, {"image"}, [s](const Tensors& in, Impl impl) {
+            return spline_coefficients(in[0], {s.padding, s.align_corners, s.layout, impl});
           }};
 }
 
@@ -103,13 +117,18 @@ Workload make_conv(const Settings& s) {
 }  // namespace
 
 const std::vector<Op>& ops() {
-  static const std::vector<std::string> sampling{"--size", "--layout",        "--mode",  "--padding",
-                                                 "--fill", "--align-corners", "--coords"};
+  static const std::vector<std::string> sampling{"--size", "--layout",        "--mode",   "--padding",
+                                                 "--fill", "--align-corners", "--coords", "--antialias"};
   static const std::vector<std::string> patches{"--layout", "--window", "--stride", "--dilation", "--pad", "--same"};
   static const std::vector<Op> all{
       {"grid_sample", sampling, make_grid_sample},
       {"affine_sample", sampling, make_affine_sample},
-      {"flow_sample", {"--size", "--layout", "--mode", "--padding", "--fill", "--align-corners"}, make_flow_sample},
+      {"flow_sample",
+       {"--size", "--layout", "--mode", "--padding", "--fill", "--align-corners", "--antialias"},
+       make_flow_op<flow_sample>},
+      {"splat", {"--size", "--layout", "--mode", "--padding", "--align-corners", "--coords"}, make_splat},
+      {"flow_splat", {"--layout", "--mode", "--padding", "--align-corners"}, make_flow_op<flow_splat>},
+      {"spline_coefficients", {"--layout", "--padding", "--align-corners"}, make_spline_coefficients},
       {"affine_grid", {"--size", "--align-corners", "--coords"}, make_affine_grid},
       {"resize", {"--size", "--layout", "--mode", "--align", "--antialias"}, make_resize},
       {"extract_patches", patches, make_extract_patches},

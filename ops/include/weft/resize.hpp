@@ -16,10 +16,9 @@ enum class Align {
 
 /// Options of resize.
 struct ResizeOptions {
-  Mode mode = Mode::linear;         ///< The interpolation. Nearest keeps the dtype.
-  Align align = Align::half_pixel;  ///< How the two images are laid over each other.
-  bool antialias =
-      false;  ///< Widens the filter when shrinking. Needs half_pixel, and not nearest. Lanczos always does.
+  Mode mode = Mode::linear;                ///< The interpolation. Nearest keeps the dtype.
+  Align align = Align::half_pixel;         ///< How the two images are laid over each other.
+  bool antialias = false;                  ///< Widens the filter when shrinking. Needs half_pixel, and not nearest.
   Layout layout = Layout::channels_first;  ///< Of the image and the result.
   Impl impl = Impl::automatic;             ///< Fused or composed.
 };

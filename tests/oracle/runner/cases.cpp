@@ -26,7 +26,9 @@ Enum choice(const Case& row, const std::string& key, std::initializer_list<std::
   return static_cast<Enum>(found - names.begin());
 }
 
-Mode mode(const Case& row) { return choice(row, "mode", {"nearest", "linear", "cubic"}, Mode::linear); }
+Mode mode(const Case& row) {
+  return choice(row, "mode", {"nearest", "linear", "cubic", "bspline", "lanczos", "area"}, Mode::linear);
+}
 Coords coords(const Case& row) { return choice(row, "coords", {"normalized", "pixel"}, Coords::normalized); }
 Layout layout(const Case& row) {
   return choice(row, "layout", {"channels_first", "channels_last"}, Layout::channels_first);
@@ -35,6 +37,11 @@ Layout layout(const Case& row) {
 Function sampler(const Case& row, Impl impl) {
   SampleOptions options = sample_options(row);
   options.impl = impl;
+  if (row.flag("coefficients")) {
+    const SplineOptions spline = {options.padding, options.align_corners, options.layout, impl};
+    return [=](const Tensors& x) { return grid_sample(spline_coefficients(x[0], spline), x[1], options); };
+  }
+  if (row.op == "flow_splat") return [=](const Tensors& x) { return flow_splat(x[0], x[1], options); };
   if (row.op == "grid_sample") return [=](const Tensors& x) { return grid_sample(x[0], x[1], options); };
   if (row.op == "flow_sample") return [=](const Tensors& x) { return flow_sample(x[0], x[1], options); };
   return [=, size = row.list("size")](const Tensors& x) { return affine_sample(x[0], x[1], size, options); };
@@ -127,12 +134,13 @@ SampleOptions sample_options(const Case& row) {
           .fill = row.number("fill"),
           .align_corners = row.flag("align_corners"),
           .coords = coords(row),
-          .layout = layout(row)};
+          .layout = layout(row),
+          .antialias = row.flag("antialias")};
 }
 
 Function operation(const Case& row, Impl impl) {
   if (is_model_op(row.op)) return model_op(row, impl);
-  if (row.op == "grid_sample" || row.op == "flow_sample" || row.op == "affine_sample") return sampler(row, impl);
+  if (row.op.ends_with("_sample") || row.op == "flow_splat") return sampler(row, impl);
   if (row.op == "affine_grid") {
     const AffineGridOptions options{.align_corners = row.flag("align_corners"), .coords = coords(row), .impl = impl};
     return [=, size = row.list("size")](const Tensors& x) { return affine_grid(x[0], size, options); };

@@ -1,0 +1,104 @@
+#include <cmath>
+#include <numbers>
+
+#include "sampling/forms.hpp"
+
+namespace weft::test {
+namespace {
+
+/// Its rings reach the highest frequency that pixels can hold at the edge.
+Tensor zone_plate(std::int64_t size) {
+  const double radius = static_cast<double>(size) / 2;
+  const Tensor x = arange(size, DType::f64) - (radius - 0.5), squared = square(x) + square(unsqueeze(x, 1));
+  return evaluated(
+      reshape(cast(0.5 + 0.5 * cos(std::numbers::pi * squared / (2 * radius)), DType::f32), {1, 1, size, size}));
+}
+
+Tensor turned_by(double angle, double across, double down) {
+  const double c = std::cos(angle), s = std::sin(angle);
+  return tensor({across * c, -down * s, 0, across * s, down * c, 0}, {1, 2, 3});
+}
+
+TEST_CASE("antialias has at most a quarter of the error on a turned and shrunk zone plate") {
+  constexpr std::int64_t size = 512, out = 40, supersamples = 16;
+  const Tensor plate = zone_plate(size);
+  for (const auto& [across, down] : {std::pair{2.0, 2.0}, {3, 3}, {4, 4}, {5.5, 5.5}, {8, 8}, {8, 2}}) {
+    CAPTURE(across, down);
+    const auto side = std::llround(0.7 * size / across);
+    const double unit = static_cast<double>(side) / size;
+    const Tensor theta = turned_by(0.5, across * unit, down * unit);
+    const Tensor truth =
+        avg_pool(affine_sample(plate, theta, {supersamples * side, supersamples * side}), supersamples);
+    const auto error = [&](bool antialias) {
+      return std::sqrt(mse_loss(affine_sample(plate, theta, {side, side}, {.antialias = antialias}), truth).item());
+    };
+    CHECK(error(true) < error(false) / 4);
+  }
+  const Tensor theta = turned_by(0.5, 0.5, 0.3);
+  const Tensor expected = evaluated(affine_sample(plate, theta, {out, out}, {.antialias = true}));
+  in_every_form([&](Impl impl) {
+    check_close(grid_sample(plate, affine_grid(theta, {out, out}), {.impl = impl, .antialias = true}), expected, 2e-4);
+  });
+}
+
+TEST_CASE("antialias changes no bit where the warp does not shrink") {
+  std::mt19937 random(1);
+  const Tensor image = uniform(random, {2, 3, 24, 24});
+  // A flow that jumps does not shrink on either side of the jump.
+  const Tensor jump = concat({full({1, 2, 24, 12}, 0.25), full({1, 2, 24, 12}, -7.5)}, 3);
+  in_every_form([&](Impl impl) {
+    for (const Mode mode : {Mode::linear, Mode::cubic, Mode::bspline}) {
+      const SampleOptions plain = {.mode = mode, .impl = impl},
+                          filtered = {.mode = mode, .impl = impl, .antialias = true};
+      for (const double scale : {1.0, 0.4}) {
+        const Tensor theta = turned_by(0.7, scale, scale);
+        check_close(affine_sample(image, theta, {24, 24}, filtered), affine_sample(image, theta, {24, 24}, plain));
+      }
+      check_close(flow_sample(image, jump, filtered), flow_sample(image, jump, plain));
+    }
+  });
+}
+
+TEST_CASE("antialias turns stripes grey in 1 to 3 dimensions and both layouts") {
+  for (const Shape& size : {Shape{64}, Shape{32, 64}, Shape{16, 32, 64}}) {
+    const auto dims = std::ssize(size);
+    std::vector<std::int64_t> shape = {1, 2}, out;
+    for (const std::int64_t n : size) shape.push_back(n), out.push_back(n / 5);
+    const Tensor stripes = expand(0.5 + 0.5 * cos(std::numbers::pi * arange(64)), shape);
+    const Tensor theta = unsqueeze(0.8 * eye(dims, dims + 1), 0);
+    const auto channels_last = [](const Tensor& x) { return squeeze(transpose(unsqueeze(x, -1), 1, -1), 1); };
+    for (const Padding padding : {Padding::border, Padding::reflection, Padding::circular}) {
+      CAPTURE(size, padding);
+      const Tensor grey = affine_sample(stripes, theta, out, {.padding = padding, .antialias = true});
+      CHECK(max(abs(grey - 0.5)).item() < 0.05);
+      check_close(affine_sample(channels_last(stripes), theta, out,
+                                {.padding = padding, .layout = Layout::channels_last, .antialias = true}),
+                  channels_last(grey), 1e-5);
+    }
+  }
+}
+
+TEST_CASE("antialias has first and second derivatives for the image and the positions") {
+  std::mt19937 random(2);
+  const Tensors inputs = {uniform(random, {1, 1, 13, 11}, DType::f64),
+                          cast(turned_by(0.3, 1.1, 0.53) + 0.013, DType::f64)};
+  const Function shrunk = [](const Tensors& x) { return affine_sample(x[0], x[1], {3, 3}, {.antialias = true}); };
+  CHECK_THAT(shrunk, passes_gradcheck(inputs, {.order = 2}));
+}
+
+TEST_CASE("antialias keeps a NaN position to itself, and refuses what has no footprint") {
+  std::mt19937 random(3);
+  const Tensor image = uniform(random, {1, 1, 32, 32}), is_hole = reshape(equal(arange(36), 14), {1, 6, 6, 1});
+  const Tensor grid = mask_fill(affine_grid(turned_by(0.2, 1, 1), {6, 6}), is_hole, not_a_number);
+  in_every_form([&](Impl impl) {
+    const Tensor result = grid_sample(image, grid, {.impl = impl, .antialias = true});
+    check_close(flatten(is_finite(result)), flatten(!is_hole));
+  });
+  check_error([&] { grid_sample(image, zeros({1, 5, 2}), {.antialias = true}); }, {"grid_sample", "list of points"});
+  check_error([&] { grid_sample(image, grid, {.mode = Mode::nearest, .antialias = true}); },
+              {"grid_sample", "nearest"});
+  check_error([&] { grid_sample(image, grid, {.mode = Mode::lanczos}); }, {"grid_sample", "only resize"});
+}
+
+}  // namespace
+}  // namespace weft::test
