@@ -22,7 +22,7 @@ double error_of(const Workspace& folder, const std::string& arguments, const Ten
   return max(sqrt(sum(square(grid(unsqueeze(found.at("matrix"), 0)) - grid(truth)), -1))).item();
 }
 
-// A transform as docs/tools.md describes version 1: a 3 x 2 picture, from one pixel further right.
+// A transform as docs/align.md describes version 1: a 3 x 2 picture, from one pixel further right.
 NamedTensors version_1() {
   return {{"format_version", tensor({1}, {1}, DType::i64)},
           {"fixed_size", tensor({3, 2}, {2}, DType::i64)},

@@ -1,4 +1,4 @@
-// What an alignment finds, and its file. docs/tools.md describes the format.
+// What an alignment finds, and its file. docs/align.md describes the format.
 #pragma once
 
 #include <filesystem>
