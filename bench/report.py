@@ -162,7 +162,12 @@ def own_cells(rows: list[Row]) -> list[list[str]]:
         versus = row.source.options["versus"]
         other = times.get((versus, row.pass_name))
         factor = f"{row.sides['fused']['ms'] / other:.1f}x" if other else ""
-        return [row.label, *(rounded(row.sides.get(side, {}).get("ms")) for side in ("fused", "composed")), factor, versus]
+        return [
+            row.label,
+            *(rounded(row.sides.get(side, {}).get("ms")) for side in ("fused", "composed")),
+            factor,
+            versus,
+        ]
 
     return [cells(row) for row in rows if not row.has_peer]
 

@@ -8,19 +8,13 @@
 #include <weft/creation.hpp>
 
 #include "ops/sampling/blender.hpp"
-#include "ops/sampling/samplers.hpp"
-#include "ops/windows/separable.hpp"
 
 namespace weft::detail {
 namespace {
 
-constexpr int taps_along_length = 3;
-/// Rounding must not make a step of 1 look like shrinking. From here the filter fades in, over this much more.
-constexpr double least_length = 1.01, fading_length = 1.0 / 16;
 /// Level 1 has the weights 0.185, 0.63 and 0.185, which come closest to a mean over two pixels.
 constexpr double first_level_sigma = 0.639;
-/// The square of a step that is no step: to a position that is not finite, or out of the grid.
-constexpr double no_step = 1e18, least_square = 1e-6;
+constexpr double least_square = 1e-6;
 
 struct Step {
   Tensors vector;
@@ -49,9 +43,9 @@ Step step_along(const Tensors& pixels, int axis) {
         broadcast_to(reshape(first, with_size(filled(pixels[0].rank(), 1), axis, size)), pixels[0].shape());
     Step step;
     for (const Tensor& p : pixels) step.add(take(p, axis, index + 1) - take(p, axis, index));
-    const Tensor is_step = step.square < no_step;
+    const Tensor is_step = step.square < Antialias::no_step;
     for (Tensor& part : step.vector) part = where(is_step, part, 0);
-    step.square = where(is_step, step.square + least_square, no_step);
+    step.square = where(is_step, step.square + least_square, Antialias::no_step);
     return step;
   };
   const Step back = step_from(maximum(places - 1, 0)), ahead = step_from(minimum(places, size - 2));
@@ -83,11 +77,12 @@ std::optional<Footprint> footprint_of(const Tensors& pixels, double widest) {
   if (!longest) return {};
   Footprint footprint = {sqrt(maximum(longest->square, 1)), {}, {}};
   if (pixels.size() == 1) return Footprint{footprint.length, minimum(footprint.length, widest), {}};
-  const Tensor least_width = footprint.length * (1.0 / taps_along_length);
+  const Tensor least_width = footprint.length * (1.0 / Antialias::taps_along_length);
   footprint.width =
       clamp(holds_value(next_square) ? maximum(sqrt(maximum(next_square, 1)), least_width) : least_width, 1, widest);
   // A round footprint has no long axis, so the taps close up before it is round.
-  const Tensor share = relu(1 - least_length * footprint.width / footprint.length) * (1.0 / (taps_along_length - 1));
+  const Tensor share = relu(1 - Antialias::least_length * footprint.width / footprint.length) *
+                       (1.0 / (Antialias::taps_along_length - 1));
   for (const Tensor& part : longest->vector) footprint.spacing.push_back(where(share > 0, part * share, 0));
   return footprint;
 }
@@ -103,17 +98,9 @@ class Pyramid {
  public:
   Pyramid(const Tensor& image, const SampleOptions& options)
       : options_(options), size_(spatial_shape(image.shape(), options.layout)) {
-    std::vector<AxisFilter> blur;
-    for (const std::int64_t n : size_)
-      blur.push_back({n, n,
-                      SlidingMean{3, 1, 1, options.padding == Padding::circular ? Padding::circular : Padding::border,
-                                  first_level_sigma}});
-    levels_ = {image, filter_axes({Separable::Op::gaussian_blur, options.layout, std::move(blur)}, image)};
-    for (Shape size = size_; numel(size) > 1;) {
-      for (int axis = 0; axis < rank_of(size); ++axis) size = with_size(size, axis, divide_up(size[axis], 2));
-      levels_.push_back(
-          resize(levels_.size() == 2 ? image : levels_.back(), size, {.antialias = true, .layout = options.layout}));
-    }
+    levels_ = {image};
+    for (const PyramidLevel& level : pyramid_levels(size_, options))
+      levels_.push_back(filter_axes(level.filter, levels_[level.source]));
     Tensors flat;
     for (const Tensor& level : levels_)
       flat.push_back(reshape(level, laid_out(level.size(0), channel_count(level.shape(), options.layout),
@@ -186,8 +173,7 @@ class Pyramid {
   DType index_dtype_;
 };
 
-}  // namespace
-
+/// `pixels` has one [N, *out] tensor of positions for each axis of the image, x first, in plain's dtype.
 Tensor antialiased(const Tensor& plain, const Tensor& image, const Tensors& pixels, const SampleOptions& options) {
   if (plain.numel() == 0) return plain;
   const Pyramid pyramid(as_dtype(image, plain.dtype()), options);
@@ -201,7 +187,7 @@ Tensor antialiased(const Tensor& plain, const Tensor& image, const Tensors& pixe
   const Tensor level = clamp(cast(log(width) * (1 / std::numbers::ln2), DType::i32), 0, pyramid.top() - 1);
   const Tensor coarser_share =
       width * pyramid.by_level(level, plain.dtype(), [](int k) { return std::ldexp(1.0, -k); }) - 1;
-  const int taps = footprint->spacing.empty() ? 1 : taps_along_length;
+  const int taps = footprint->spacing.empty() ? 1 : Antialias::taps_along_length;
   Tensor total;
   for (int tap = 0; tap < taps; ++tap) {
     Tensors positions;
@@ -212,9 +198,45 @@ Tensor antialiased(const Tensor& plain, const Tensor& image, const Tensors& pixe
     const Tensor blend = finer + coarser_share * (pyramid.sample(level + 1, positions, shape) - finer);
     total = tap == 0 ? blend : total + blend;
   }
-  const Tensor mix = minimum((flat(footprint->length) - least_length) * (1 / fading_length), 1),
+  const Tensor mix = minimum((flat(footprint->length) - Antialias::least_length) * (1 / Antialias::fading_length), 1),
                unfiltered = reshape(plain, shape);
   return reshape(where(mix > 0, unfiltered + mix * (total * (1.0 / taps) - unfiltered), unfiltered), plain.shape());
+}
+
+}  // namespace
+
+std::vector<PyramidLevel> pyramid_levels(const Shape& size, const SampleOptions& options) {
+  const auto level = [&](int source, Separable::Op op, const Shape& from, const Shape& to, const auto& rule) {
+    std::vector<AxisFilter> axes;
+    axes.reserve(from.size());
+    for (int axis = 0; axis < rank_of(from); ++axis) axes.push_back({from[axis], to[axis], rule});
+    return PyramidLevel{source, {op, options.layout, std::move(axes)}, to};
+  };
+  const Padding edge = options.padding == Padding::circular ? Padding::circular : Padding::border;
+  std::vector levels = {
+      level(0, Separable::Op::gaussian_blur, size, size, SlidingMean{3, 1, 1, edge, first_level_sigma})};
+  while (numel(levels.back().size) > 1) {
+    const Shape from = levels.back().size;
+    Shape to = from;
+    for (int axis = 0; axis < rank_of(to); ++axis) to = with_size(to, axis, divide_up(to[axis], 2));
+    const int finer = static_cast<int>(levels.size());
+    levels.push_back(level(finer == 1 ? 0 : finer, Separable::Op::resize, from, to,
+                           Interpolation{Mode::linear, Align::half_pixel, true}));
+  }
+  return levels;
+}
+
+Tensor Antialias::decompose(const Tensors& inputs) const {
+  const SampleOptions& options = sampler->options;
+  const Shape in = spatial_shape(inputs[0].shape(), options.layout);
+  Tensors pixels = coordinates_of(*sampler, inputs[1], rank_of(in));
+  for (int a = 0; a < rank_of(in); ++a) {
+    pixels[a] = as_dtype(pixels[a], inputs[2].dtype());
+    const auto [scale, offset] = pixel_mapping(in[-1 - a], options.align_corners);
+    if (options.coords == Coords::normalized) pixels[a] = (pixels[a] + 1) * scale + offset;
+    if (sampler->source == PositionSource::flow) pixels[a] += indices_along(sampler->size, a, inputs[2].dtype());
+  }
+  return antialiased(inputs[2], inputs[0], pixels, options);
 }
 
 }  // namespace weft::detail

@@ -31,7 +31,33 @@ Tensor guarded_quotient(const Tensor& u, const Tensor& w) {
   return where(is_finite(plain), plain, make_leaf(plain, false));
 }
 
-/// One [N, *size] tensor for each axis.
+Tensor call_sampler(PositionSource source, const Tensor& image, const Tensor& positions, const Shape& size,
+                    const SampleOptions& options) {
+  const std::int64_t images = image.size(0), point_sets = positions.size(0);
+  if (images != point_sets && images != 1 && point_sets != 1) {
+    fail(name_of(source), "expected equal batch sizes, or 1 on either side, got shapes {} and {}", image.shape(),
+         positions.shape());
+  }
+  const TensorType type{
+      laid_out(images == 1 ? point_sets : images, channel_count(image.shape(), options.layout), size, options.layout),
+      options.mode == Mode::nearest ? image.dtype() : working_dtype(image.dtype(), positions.dtype())};
+  const auto sampler = std::make_shared<SampleDefinition>(source, options, size);
+  Tensor plain = call(sampler, {image, positions}, type, options.impl);
+  if (!options.antialias) return plain;
+  if (size.size() == 1 && image.rank() > 3)
+    fail(name_of(source),
+         "expected a grid whose neighbours give each sample's footprint with antialias, got a list of points");
+  return call(std::make_shared<Antialias>(sampler), {image, positions, std::move(plain)}, type,
+              options.impl == Impl::composed ? Impl::composed : Impl::automatic);
+}
+
+}  // namespace
+
+Tensor indices_along(const Shape& size, int a, DType dtype) {
+  const int rank = rank_of(size);
+  return reshape(arange(size[-1 - a], dtype), with_size(filled(rank + 1, 1), rank - a, size[-1 - a]));
+}
+
 Tensors affine_coordinates(const Tensor& theta, const Shape& size, bool align_corners, Coords coords) {
   const int rank = rank_of(size);
   Tensors base, rows;
@@ -80,56 +106,6 @@ Tensors coordinates_of(const SampleDefinition& sampler, const Tensor& positions,
   Tensors coordinates;
   for (int a = 0; a < rank; ++a) coordinates.push_back(select(positions, component_axis, a));
   return coordinates;
-}
-
-/// Inputs (image, positions, the sampler's result without antialias).
-struct Antialias final : Definition {
-  explicit Antialias(std::shared_ptr<const SampleDefinition> sampler) : sampler(std::move(sampler)) {}
-
-  std::string name() const override { return "antialias"; }
-  void add_options(Key& key) const override { sampler->add_options(key); }
-  bool is_per_sample() const override { return true; }
-  Tensor decompose(const Tensors& inputs) const override {
-    const SampleOptions& options = sampler->options;
-    const Shape in = spatial_shape(inputs[0].shape(), options.layout);
-    Tensors pixels = coordinates_of(*sampler, inputs[1], rank_of(in));
-    for (int a = 0; a < rank_of(in); ++a) {
-      pixels[a] = as_dtype(pixels[a], inputs[2].dtype());
-      const auto [scale, offset] = pixel_mapping(in[-1 - a], options.align_corners);
-      if (options.coords == Coords::normalized) pixels[a] = (pixels[a] + 1) * scale + offset;
-      if (sampler->source == PositionSource::flow) pixels[a] += indices_along(sampler->size, a, inputs[2].dtype());
-    }
-    return antialiased(inputs[2], inputs[0], pixels, options);
-  }
-
-  std::shared_ptr<const SampleDefinition> sampler;
-};
-
-Tensor call_sampler(PositionSource source, const Tensor& image, const Tensor& positions, const Shape& size,
-                    const SampleOptions& options) {
-  const std::int64_t images = image.size(0), point_sets = positions.size(0);
-  if (images != point_sets && images != 1 && point_sets != 1) {
-    fail(name_of(source), "expected equal batch sizes, or 1 on either side, got shapes {} and {}", image.shape(),
-         positions.shape());
-  }
-  const TensorType type{
-      laid_out(images == 1 ? point_sets : images, channel_count(image.shape(), options.layout), size, options.layout),
-      options.mode == Mode::nearest ? image.dtype() : working_dtype(image.dtype(), positions.dtype())};
-  const auto sampler = std::make_shared<SampleDefinition>(source, options, size);
-  Tensor plain = call(sampler, {image, positions}, type, options.impl);
-  if (!options.antialias) return plain;
-  if (size.size() == 1 && image.rank() > 3)
-    fail(name_of(source),
-         "expected a grid whose neighbours give each sample's footprint with antialias, got a list of points");
-  return call(std::make_shared<Antialias>(sampler), {image, positions, std::move(plain)}, type,
-              options.impl == Impl::composed ? Impl::composed : Impl::automatic);
-}
-
-}  // namespace
-
-Tensor indices_along(const Shape& size, int a, DType dtype) {
-  const int rank = rank_of(size);
-  return reshape(arange(size[-1 - a], dtype), with_size(filled(rank + 1, 1), rank - a, size[-1 - a]));
 }
 
 void check_sample_options(std::string_view op, const SampleOptions& options) {

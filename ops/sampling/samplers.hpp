@@ -63,6 +63,9 @@ Shape checked_sample_flow(std::string_view op, const Tensor& flow, int rank, Lay
 /// 0, 1, 2, ... along axis `a` of `size`, x first, shaped to broadcast against [N, *size].
 Tensor indices_along(const Shape& size, int a, DType dtype);
 
+/// One [N, *size] tensor for each axis.
+Tensors coordinates_of(const SampleDefinition& sampler, const Tensor& positions, int rank);
+
 /// A normalized coordinate g is at pixel (g + 1) * scale + offset.
 struct PixelMapping {
   double scale, offset;

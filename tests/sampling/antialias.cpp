@@ -78,6 +78,37 @@ TEST_CASE("antialias turns stripes grey in 1 to 3 dimensions and both layouts") 
   }
 }
 
+TEST_CASE("antialias of an affine warp is the same fused and composed") {
+  std::mt19937 random(4);
+  for (int trial = 0; trial < 60; ++trial) {
+    const std::int64_t dims = between(random, 1, 3), batch = between(random, 1, 3);
+    const SampleOptions options = {.padding = all_paddings[between(random, 0, 3)],
+                                   .fill = 0.5,
+                                   .align_corners = trial % 3 == 0,
+                                   .coords = trial % 5 == 0 ? Coords::pixel : Coords::normalized,
+                                   .layout = trial % 4 == 0 ? Layout::channels_last : Layout::channels_first,
+                                   .antialias = true};
+    std::vector<std::int64_t> shape = {trial % 2 == 0 ? batch : 1}, size;
+    for (std::int64_t a = 0; a < dims; ++a)
+      shape.push_back(between(random, 1, 30)), size.push_back(between(random, 1, 7));
+    shape.insert(options.layout == Layout::channels_last ? shape.end() : shape.begin() + 1, 2);
+    const double reach = options.coords == Coords::pixel ? 4 : 1;
+    const Tensor image = uniform(random, shape, DType::f64),
+                 theta = uniform(random, {trial % 7 == 0 ? 1 : batch, dims, dims + 1}, DType::f64, -reach, reach);
+    SampleOptions composed = options;
+    composed.impl = Impl::composed;
+    CAPTURE(trial, shape, size);
+    check_close(affine_sample(image, theta, size, options), affine_sample(image, theta, size, composed), 1e-10);
+  }
+}
+
+TEST_CASE("antialias of an affine warp stores only the levels that it reads") {
+  const Tensor plate = zone_plate(512);
+  const Stats cost =
+      cost_of({affine_sample(plate, evaluated(turned_by(0.5, 0.7, 0.7)), {64, 64}, {.antialias = true})});
+  CHECK(cost.peak_bytes < plate.numel() * 4 / 2);
+}
+
 TEST_CASE("antialias has first and second derivatives for the image and the positions") {
   std::mt19937 random(2);
   const Tensors inputs = {uniform(random, {1, 1, 13, 11}, DType::f64),

@@ -9,6 +9,9 @@ namespace weft::cpu {
 /// grid_sample, affine_sample and flow_sample.
 plan::Launch prepare_sample(const plan::NativeRequest& request);
 plan::Launch prepare_affine_grid(const plan::NativeRequest& request);
+plan::Launch prepare_antialias(const plan::NativeRequest& request);
+/// Only the result of an affine warp, whose footprint is the same everywhere.
+bool accepts_antialias(const plan::NativeRequest& request);
 /// resize, the average pools and the blurs.
 plan::Launch prepare_separable(const plan::NativeRequest& request);
 plan::Launch prepare_extract_patches(const plan::NativeRequest& request);

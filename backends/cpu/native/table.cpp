@@ -3,6 +3,7 @@
 #include <vector>
 
 #include "backends/cpu/native/kernels.hpp"
+#include "ops/sampling/antialias.hpp"
 #include "ops/sampling/samplers.hpp"
 #include "ops/sequences/definitions.hpp"
 #include "ops/windows/definitions.hpp"
@@ -14,6 +15,7 @@ const NativeKernel* find_native(const plan::NativeRequest& request) {
   static const std::vector<NativeKernel> table = {
       {typeid(detail::SampleDefinition), prepare_sample},
       {typeid(detail::AffineGridDefinition), prepare_affine_grid},
+      {typeid(detail::Antialias), prepare_antialias, accepts_antialias},
       {typeid(detail::Separable), prepare_separable},
       {typeid(detail::ExtractPatches), prepare_extract_patches},
       {typeid(detail::Fold), prepare_fold},
