@@ -8,7 +8,9 @@ using namespace weft::test;
 
 namespace {
 
-constexpr auto template_path = "/usr/share/mricron/templates/ch2.nii.gz";
+io::Volume load_template(const std::string& name) {
+  return io::load_nifti("/usr/share/mricron/templates/" + name + ".nii.gz");
+}
 
 Tensor homogeneous(const Tensor& rows) {
   return concat({reshape(cast(rows, DType::f64), {3, 4}), tensor({0, 0, 0, 1}, {1, 4}, DType::f64)});
@@ -58,7 +60,7 @@ class Heads : public Workspace {
     return nlohmann::json::parse(run("weft-align fixed.nii moving.nii -o aligned.nii --json --strict " + flags));
   }
 
-  const io::Volume t1 = io::load_nifti(template_path), t2 = {other_contrast(t1.data), t1.affine};
+  const io::Volume t1 = load_template("ch2"), t2 = {other_contrast(t1.data), t1.affine};
 };
 
 }  // namespace
@@ -78,6 +80,23 @@ TEST_CASE("weft-align places slabs of thick slices") {
   const Tensor far = pose({0.2, 0.1, -0.15}, {10, -10, 5}), near = pose({0.04, 0.04, 0}, {2, -2, 1});
   CHECK(error_of(heads.align(scan_of(heads.t2, far, {12, 110, 100}, 2, 5)), far) < 1);
   CHECK(error_of(heads.align(scan_of(heads.t1, near, {6, 110, 100}, 2, 5)), near) < 1);
+}
+
+TEST_CASE("weft-align does not enlarge a stripped brain to fill a scalp") {
+  const Heads heads;
+  const Tensor truth = pose({0.3, 0.2, -0.3}, {10, 5, -12});
+  const io::Volume brain = load_template("ch2bet");
+  const nlohmann::json result = heads.align(scan_of(brain, truth, {70, 80, 70}, 3, 3));
+  CHECK(error_of(result, truth) < 1);
+  CHECK(result.at("model") == "rigid");
+}
+
+TEST_CASE("weft-align fits within a thin mask") {
+  const Heads heads;
+  const Tensor truth = pose({0.04, 0.04, 0}, {2, -2, 1});
+  const io::Volume mask = scan_of(heads.t1, pose({0, 0, 0}, {0, 0, 0}), {4, 72, 60}, 3, 3);
+  io::save_nifti(heads / "mask.nii", {ones_like(mask.data), mask.affine});
+  CHECK(error_of(heads.align(scan_of(heads.t1, truth, {60, 72, 60}, 3, 3), "--fixed-mask mask.nii"), truth) < 1);
 }
 
 TEST_CASE("weft-align warns of a fit that cannot be right, and --strict exits with 2") {

@@ -85,6 +85,7 @@ TEST_CASE("weft-align keeps to the model that it is given") {
     CHECK(found[0] == Approx(found[4]).margin(1e-6));
     CHECK(found[1] == Approx(-found[3]).margin(1e-6));
   }
+  folder.check_refused("weft-align fixed.png moving.png --model rigid --initial found.safetensors", "more general");
 }
 
 TEST_CASE("weft-align aligns photographs that overlap by a third") {
@@ -233,6 +234,8 @@ TEST_CASE("weft-align refuses bad input in one line") {
            {"volume.nii volume.nii -o out.png", "a volume needs"},
            {"a.png a.png --model elastic", "affine|homography|deformable"},
            {"a.png a.png --save-transform ./a.png", "a name of its own"},
+           {"a.png a.png --preview preview.txt", "preview.txt"},
+           {"a.png a.png --fixed-mask ''", "--fixed-mask"},
            {"a.png a.png -o out.png --preview out.png", "a name of its own"},
            {"a.png a.png --smoothness 2", "--model deformable"},
            {"a.png a.png --steps 0", "--steps"},

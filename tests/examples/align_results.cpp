@@ -43,6 +43,15 @@ TEST_CASE("weft-align writes ITK's files in LPS") {
   // Voxel (1, 0, 0) goes to (1, 3, 3).
   check_values(select(flatten(field, 2), 2, 1), {0, -3, 3}, 1e-6);
   folder.check_refused("weft-align --apply turn --save-itk turn.mat", ".tfm");
+
+  // Beside an sform of code 2, ITK reads FIXED's qform, which here lies 10 further along z.
+  NamedTensors transform = quarter_turn();
+  transform["fixed_header"] = tensor({1, 2, 0, 0, 0, 0, 0, 10, 1, 1, 1, 1, 0, 1, 0}, {15}, DType::f64);
+  transform["moving_size"] = transform.at("fixed_size");
+  transform["moving_affine"] = transform.at("fixed_affine");
+  io::save_safetensors(folder / "turn", transform);
+  folder.run("weft-align --apply turn --save-itk turn.tfm");
+  CHECK(numbers_in(text_of(folder / "turn.tfm").substr(text.find(label) + label.size())).back() == Approx(3 - 2 * 10));
 }
 
 TEST_CASE("weft-align maps points and keeps the rest of their file") {
@@ -57,9 +66,13 @@ TEST_CASE("weft-align maps points and keeps the rest of their file") {
   CHECK(mapped("4  5\t0.25\n\n") == "-4  6\t3.5\n\n");
   CHECK(mapped("\xEF\xBB\xBFid,Z (mm),X,Y,note\r\n7,0.25,4,5,\"a, b\"\r\n,,,,\r\n") ==
         "\xEF\xBB\xBFid,Z (mm),X,Y,note\r\n7,3.5,-4,6,\"a, b\"\r\n,,,,\r\n");
+  CHECK(mapped("4,5 5,5 0,25\n") == "-4,5 6,5 3,5\n");
   CHECK(mapped("sep=;\nx;y;z\n4;5;0,25\n") == "sep=;\nx;y;z\n-4;6;3,5\n");
   for (const auto& [text, words] : {std::pair{"x,y,z\n1,2,n/a\n", "line 2: expected a number for z"},
                                     {"7,1,2,3\n", "name the columns"},
+                                    {"# CoordinateSystem = LPS\n1,2,3\n", "LPS"},
+                                    {"x,y,z,note\n1,2,3,\"open\n4,5,6,b\n", "line 2: expected a closing quote"},
+                                    {"A,10,,\nB,3,4,5\n", "line 1"},
                                     {"x,y,z\n", "got none"}}) {
     std::ofstream(folder / "points.csv") << text;
     folder.check_refused("weft-align --apply turn --fixed-points points.csv", words);

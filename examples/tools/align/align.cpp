@@ -19,6 +19,7 @@ constexpr double one_signed_share = 0.96;
 constexpr double least_gain = 0.08, least_gain_in_information = 0.05;
 /// Or raise the local correlation by this much, where that is low for other reasons, as between two people.
 constexpr double least_rise = 0.005;
+constexpr double distinctness_by_chance = 0.1;
 
 using Search = Matrix (*)(const Pyramid& fixed, const Pyramid& moving, const Options& options);
 
@@ -56,6 +57,11 @@ class Attempt {
     return likeness.signed_similarity > one_signed_share * likeness.similarity;
   }
 
+  double distinctness_of(Alignment fit) const {
+    measure(levels.back(), options_.impl, fit);
+    return fit.distinctness;
+  }
+
   // Both go through the coarse levels. The rigid one goes on, unless the affine one is clearly better.
   void fit_rigid_or_affine() {
     example::Progress progress("fitting the matrix", (2 * std::ssize(coarse_levels()) + 1) * options_.steps);
@@ -68,7 +74,8 @@ class Attempt {
     }
     const double least = result.metric == Metric::mi ? -least_gain_in_information * rigid_loss
                                                      : std::min(least_gain * rigid_loss, least_rise);
-    if (rigid_loss - affine_loss > least && !is_distorted(affine.transform.matrix, result.transform.fixed))
+    if (rigid_loss - affine_loss > least && !is_distorted(affine.transform.matrix, result.transform.fixed) &&
+        (!is_resized(affine.transform) || distinctness_of(affine) > distinctness_of(result)))
       result = affine;
     fit_matrix(levels.back(), options_, result, progress);
   }
@@ -94,7 +101,9 @@ Attempt best_attempt(const Pyramid& fixed, const Pyramid& moving, const Options&
     try {
       Attempt attempt(fixed, moving, search, options);
       const bool is_clear = is_clear_match(attempt.result, options);
-      if (!best || is_clear) best = std::move(attempt);
+      const auto beats_chance = [](const Attempt& one) { return one.result.distinctness > distinctness_by_chance; };
+      // Among doubtful fits the earliest is the likeliest, since its search was the narrowest.
+      if (!best || is_clear || (!beats_chance(*best) && beats_chance(attempt))) best = std::move(attempt);
       if (is_clear) break;
     } catch (const Error&) {
       if (!failure) failure = std::current_exception();

@@ -14,6 +14,10 @@ constexpr double least_distinctness = 0.15, least_distinctness_before_deformatio
 constexpr double least_overlap = 0.15;
 /// Between volumes, whose headers say how large things are.
 constexpr double most_scale = 1.4;
+// A brain that is enlarged to fill a scalp grows by a fifth, and reaches a distinctness of 0.3 or so.
+constexpr double most_growth = 1.18, least_distinctness_after_growth = 0.5;
+/// Of the overlap that the headers give. A turn by 45 degrees leaves 0.7.
+constexpr double least_kept_overlap = 0.6;
 /// In pixels of the level: about a window.
 constexpr double distinct_shift = 4;
 
@@ -34,7 +38,26 @@ std::optional<std::string> doubt_of_similarity(const Alignment& result, const Op
   return {};
 }
 
+std::optional<std::string> doubt_of_overlap(const Alignment& result) {
+  if (result.overlap < least_overlap) return text_of("the overlap is only ", result.overlap, " of the smaller scan");
+  const Transform& transform = result.transform;
+  if (transform.fixed.dims() == 2) return {};
+  const double before = overlap_under(Matrix(), transform.fixed, *transform.moving);
+  if (result.overlap >= least_kept_overlap * before) return {};
+  return text_of("the overlap falls from ", before, " to ", result.overlap, " of the smaller scan");
+}
+
+bool is_scale_doubtful(const Alignment& result) {
+  return is_distorted(result.transform.matrix, result.transform.fixed) ||
+         (is_resized(result.transform) && result.distinctness < least_distinctness_after_growth);
+}
+
 }  // namespace
+
+bool is_resized(const Transform& transform) {
+  const auto [least, greatest] = stretches_of(transform.matrix, transform.fixed);
+  return transform.fixed.dims() == 3 && (greatest > most_growth || least < 1 / most_growth);
+}
 
 void measure(const LevelPair& level, weft::Impl impl, Alignment& result) {
   const Matrix& matrix = result.transform.matrix;
@@ -57,19 +80,18 @@ void measure(const LevelPair& level, weft::Impl impl, Alignment& result) {
 }
 
 bool is_clear_match(const Alignment& result, const Options& options) {
-  return !doubt_of_similarity(result, options) && result.overlap >= least_overlap &&
-         !is_distorted(result.transform.matrix, result.transform.fixed);
+  return !doubt_of_similarity(result, options) && !doubt_of_overlap(result) && !is_scale_doubtful(result);
 }
 
 std::vector<std::string> doubts_about(const Alignment& result, const Options& options) {
   const auto& [fixed, matrix, displacement, moving] = result.transform;
   std::vector<std::string> doubts;
   const auto [least, greatest] = stretches_of(matrix, fixed);
-  if (is_distorted(matrix, fixed) || (fixed.dims() == 3 && (greatest > most_scale || least < 1 / most_scale)))
+  if (is_scale_doubtful(result) || (fixed.dims() == 3 && (greatest > most_scale || least < 1 / most_scale)))
     doubts.push_back(text_of("it scales lengths by ", least, " to ", greatest));
-  if (result.overlap < least_overlap)
-    doubts.push_back(text_of("the overlap is only ", result.overlap, " of the smaller scan"));
-  if (const std::optional<std::string> doubt = doubt_of_similarity(result, options)) doubts.push_back(*doubt);
+  for (const std::optional<std::string>& doubt : {doubt_of_overlap(result), doubt_of_similarity(result, options)}) {
+    if (doubt) doubts.push_back(*doubt);
+  }
   return doubts;
 }
 

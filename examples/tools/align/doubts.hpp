@@ -11,5 +11,7 @@ void measure(const LevelPair& level, weft::Impl impl, Alignment& result);
 bool is_clear_match(const Alignment& result, const Options& options);
 /// Why it is implausible, if it is.
 std::vector<std::string> doubts_about(const Alignment& result, const Options& options);
+/// Whether it enlarges or reduces a volume by more than two heads usually differ.
+bool is_resized(const Transform& transform);
 
 }  // namespace align

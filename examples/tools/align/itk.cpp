@@ -1,5 +1,6 @@
 #include "align/itk.hpp"
 
+#include <cmath>
 #include <iomanip>
 #include <sstream>
 
@@ -14,8 +15,33 @@ namespace {
 /// It is its own inverse.
 Matrix flip_of_x_and_y() { return scaling({-1, -1, 1}); }
 
+Matrix qform_of(const io::NiftiPlacement& placement) {
+  const auto& [b, c, d, x, y, z, handedness, dx, dy, dz] = placement.qform;
+  const double sine = std::min(std::hypot(b, c, d), 1.0), factor = sine == 0 ? 0 : 2 * std::asin(sine) / sine;
+  const Tensor pose =
+      rigid_matrix(tensor({b, c, d}, {1, 3}, DType::f64) * factor, tensor({x, y, z}, {1, 3}, DType::f64));
+  return to_matrices(concat({pose, tensor({0, 0, 0, 1}, {1, 1, 4}, DType::f64)}, 1)).front() *
+         scaling({dx, dy, handedness < 0 ? -dz : dz});
+}
+
+/// ITK takes the axes of such a file for LPS as they are.
+bool names_no_world(const Grid& grid) {
+  return grid.is_picture() || (grid.header && grid.header->placement.qform_code == 0 &&
+                               grid.header->placement.sform_code == 0 && grid.header->placement.affine[15] == 1);
+}
+
 Matrix to_itk_world(const Grid& grid) {
-  return grid.is_picture() ? Matrix() : flip_of_x_and_y() * scaling(millimetres_in(grid.unit), grid.dims());
+  const Matrix in_millimetres = scaling(millimetres_in(grid.unit), grid.dims());
+  if (names_no_world(grid)) return in_millimetres;
+  // ITK prefers the qform to any sform but the scanner's. weft, like nibabel, prefers the sform.
+  const io::NiftiPlacement placement = grid.header ? grid.header->placement : io::NiftiPlacement();
+  if (grid.dims() == 2 || placement.qform_code <= 0 || placement.sform_code <= 1)
+    return flip_of_x_and_y() * in_millimetres;
+  const BackendScope on_host(Backend::cpu);
+  const Matrix sform =
+      to_matrices(from_data(std::vector(placement.affine.begin(), placement.affine.end()), {4, 4})).front();
+  const Matrix own_unit = grid.affine * inverse(sform);
+  return flip_of_x_and_y() * in_millimetres * own_unit * qform_of(placement) * inverse(grid.affine);
 }
 
 Matrix in_itk_worlds(const Transform& transform) {
@@ -46,7 +72,7 @@ void save_itk_field(const std::filesystem::path& path, const Transform& transfor
   if (transform.displacement)
     field += resize(map_vectors(to_itk_world(transform.moving.value_or(grid)), *transform.displacement), grid.size);
   // ITK flips the grid of any NIfTI file that it reads, but not the vectors of this intent.
-  if (grid.is_picture()) grid.affine = flip_of_x_and_y();
+  if (names_no_world(grid)) grid.affine = flip_of_x_and_y() * grid.affine;
   save_scan(path, {field, grid, false, {.intent = io::Intent::vector}});
 }
 

@@ -1,4 +1,5 @@
 // weft-align: finds the transform between two pictures or volumes, or applies a saved one.
+#include <cmath>
 #include <iostream>
 
 #include "align/align.hpp"
@@ -40,6 +41,12 @@ Matrix starting_matrix(const std::string& path, const Grid& fixed, Model model) 
     throw Error(path + ": expected a transform between " + (fixed.dims() == 2 ? "pictures" : "volumes"));
   if (start.displacement || (!start.matrix.is_affine() && model != Model::homography))
     throw Error(path + ": expected an affine transform to start from, got a deformation or a homography");
+  const auto [least, greatest] = stretches_of(start.matrix, start.fixed);
+  const auto& at = start.matrix.at;
+  const auto differ = [](double a, double b) { return std::abs(a - b) > 1e-3 * b; };
+  if ((keeps_angles(model) && differ(least, greatest)) || (keeps_lengths(model) && differ(least, 1)) ||
+      (model == Model::translation && std::abs(at[0][0] + at[1][1] + at[2][2] - 3) > 1e-5))
+    throw Error(path + ": expected a transform of the kind that --model names, got a more general one");
   const Matrix to_own_unit = unit_conversion(start.fixed.unit, fixed.unit, fixed.dims());
   return to_own_unit * start.matrix * inverse(to_own_unit);
 }
@@ -53,8 +60,8 @@ class Outputs {
   }
 
   void write(const Transform& transform) {
-    write(request_.transform_to_save, [&](const std::string& path) { save_transform(path, transform); });
     write(request_.itk_transform, [&](const std::string& path) { save_itk_transform(path, transform); });
+    write(request_.transform_to_save, [&](const std::string& path) { save_transform(path, transform); });
     write(request_.itk_field, [&](const std::string& path) { save_itk_field(path, transform); });
     write(request_.mapped_points, [&](const std::string& path) {
       save_text(path,

@@ -17,6 +17,7 @@ using Cells = std::vector<std::string_view>;
 struct Row {
   std::size_t line;
   Cells cells;
+  bool has_open_quote = false;
 };
 
 std::string_view trimmed(std::string_view cell) {
@@ -45,6 +46,7 @@ std::vector<Row> rows_of(std::string_view text, char separator) {
       continue;
     const std::string_view cell = trimmed(text.substr(begin, i - begin - (i > begin && text[i - 1] == '\r' ? 1 : 0)));
     if (separator != ' ' || !cell.empty()) rows.back().cells.push_back(cell);
+    rows.back().has_open_quote = is_quoted;
     begin = i + 1;
     if (ends_line) rows.push_back({line, {}});
   }
@@ -91,13 +93,17 @@ std::vector<std::size_t> named_columns(const Row& row, int dims) {
 // Commas come last among those that split equally well, since they may be decimal.
 std::vector<Row> best_rows(std::string_view text, int dims) {
   std::vector<Row> best;
-  std::ptrdiff_t most = -1;
+  std::pair<std::ptrdiff_t, std::ptrdiff_t> most = {-1, 0};
   for (const char separator : {';', '\t', '|', ',', ' '}) {
     std::vector<Row> rows = rows_of(text, separator);
     const auto count = std::ranges::count_if(rows, [&](const Row& row) {
       return std::ssize(numeric_columns(row)) >= dims || !named_columns(row, dims).empty();
     });
-    if (count > most) best = std::move(rows), most = count;
+    // "1,5 2,5" has two numbers either way, but a cell is left over at the commas.
+    const auto all_numbers = std::ranges::count_if(rows, [&](const Row& row) {
+      return std::ssize(row.cells) == dims && numeric_columns(row).size() == row.cells.size();
+    });
+    if (std::pair(count, all_numbers) > most) best = std::move(rows), most = {count, all_numbers};
   }
   return best;
 }
@@ -112,9 +118,12 @@ PointList::PointList(const std::filesystem::path& path, int dims) {
   if (!file || std::filesystem::is_directory(path)) refuse("cannot be read");
   text_ = (std::ostringstream() << file.rdbuf()).str();
   if (text_.find('\0') != std::string::npos) refuse("expected text in UTF-8, got UTF-16 or no text; save it as CSV");
+  if (text_.find("CoordinateSystem = LPS") != std::string::npos)
+    refuse("expected points in RAS, got a file marked LPS");
   const std::string axes = dims == 2 ? "x and y" : "x, y and z";
 
   std::vector<Row> rows = best_rows(text_, dims);
+  if (!rows.empty() && rows.back().has_open_quote) refuse("expected a closing quote, got none", rows.back().line);
   const auto header = std::ranges::find_if(rows, [&](const Row& row) { return !named_columns(row, dims).empty(); });
   const bool has_header = header != rows.end();
   const auto first = has_header
@@ -126,6 +135,10 @@ PointList::PointList(const std::filesystem::path& path, int dims) {
     if (std::ssize(columns) != dims)
       refuse("expected " + axes + ", got " + std::to_string(columns.size()) + " numbers; name the columns in a header",
              first->line);
+    for (const Row& row : std::span(rows.begin(), first)) {
+      if (!row.cells[0].starts_with('#') && row.cells.size() == first->cells.size() && !numeric_columns(row).empty())
+        refuse("expected " + axes + ", got one number", row.line);
+    }
     const auto has_name = [&](std::size_t column) {
       return column < first[-1].cells.size() && !first[-1].cells[column].empty();
     };

@@ -66,7 +66,7 @@ std::pair<double, double> usual_range(const Tensor& grey, const std::optional<Te
 
 }  // namespace
 
-Pyramid::Pyramid(const Scan& scan, const char* role) : grid_(scan.grid) {
+Pyramid::Pyramid(const Scan& scan, const char* role) : mask_(scan.mask), grid_(scan.grid) {
   std::vector<std::int64_t> sides(grid_.size.begin(), grid_.size.end());
   std::ranges::sort(sides, std::greater());
   if (sides[1] < shortest_side) {
@@ -75,10 +75,9 @@ Pyramid::Pyramid(const Scan& scan, const char* role) : grid_(scan.grid) {
   }
   const Tensor colours = scan.has_alpha ? slice(scan.data, 1, 0, -1) : scan.data;
   if (scan.has_alpha) alpha_ = slice(scan.data, 1, -1);
-  if (scan.mask) alpha_ = alpha_ ? *alpha_ * *scan.mask : *scan.mask;
   // Some tools write NaN for the background of a volume.
   const Tensor grey = cast(mean(where(is_finite(colours), colours, 0), 1, true), DType::f32);
-  const auto [low, high] = usual_range(grey, alpha_);
+  const auto [low, high] = usual_range(grey, mask_ && alpha_ ? *mask_ * *alpha_ : mask_ ? mask_ : alpha_);
   if (low == high) throw Error(std::string(role) + ": expected some contrast, got one value everywhere");
   // What lies far outside the range is a mark for missing data, or a hot pixel.
   const Tensor scaled = (grey - low) / (high - low);
@@ -98,6 +97,8 @@ Level Pyramid::on(const Grid& grid) const {
   const Tensor sharp = shrunk(grey_);
   Level level{blurred(sharp, grid, Padding::reflection),
               cast(blurred(opaque, grid, Padding::zeros) > 0.9 * max(opaque), DType::f32), grid, sharp};
+  // Not eroded, or a thin mask would vanish on the coarse levels.
+  if (mask_) level.valid = level.valid * (shrunk(*mask_) > 0.3 * max(shrunk(*mask_)));
   eval({level.image, level.valid, level.sharp});
   return level;
 }

@@ -31,7 +31,7 @@ class Pyramid {
 
  private:
   weft::Tensor grey_;
-  std::optional<weft::Tensor> alpha_;
+  std::optional<weft::Tensor> alpha_, mask_;
   Grid grid_;
 };
 

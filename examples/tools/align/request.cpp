@@ -20,7 +20,8 @@ void declare_fitting_flags(CLI::App& app, Request& request, CLI::Option* apply) 
                                "Local normalised cross-correlation, mean squared error, or mutual information"),
            app.add_option("--fixed-mask", request.fixed_mask, "Fit only where this file is above 0, in FIXED's world"),
            app.add_option("--moving-mask", request.moving_mask, "The same in MOVING's"),
-           app.add_option("--initial", request.initial, "Start from this saved transform, in place of a search"),
+           app.add_option("--initial", request.initial,
+                          "Start from this file of --save-transform, in place of a search"),
            app.add_flag("!--no-search", options.search, "Start from the scans as they lie"),
            example::add_number(app, "--steps", options.steps, 1, 100'000, "Steps of descent at each level"),
            example::add_number(app, "--smoothness", options.smoothness, 0, 1e6, "The stiffness of a deformation"),
@@ -83,6 +84,8 @@ void check_outputs(const Request& request) {
     if (request.options.model == Model::homography || request.options.model == Model::deformable)
       throw Error("--save-itk: expected a model up to affine; see --save-field");
   }
+  if (!request.preview.empty() && !names_picture(request.preview))
+    throw Error(request.preview + ": expected a name that ends in .png, .jpg or .jpeg");
   if (!request.itk_field.empty() && !names_nifti(request.itk_field))
     throw Error(request.itk_field + ": expected a name that ends in .nii or .nii.gz");
 }
@@ -94,6 +97,12 @@ std::optional<Request> parse_request(int argc, char** argv) {
   Request request;
   declare_flags(app, request);
   if (!example::parse(app, argc, argv)) return {};
+  // An unset shell variable must not drop a mask.
+  for (const char* flag : {"--fixed-mask", "--moving-mask", "--initial", "--like", "--fixed-points", "--moving-points",
+                           "--save-itk", "--save-field"}) {
+    if (app.count(flag) > 0 && app[flag]->as<std::string>().empty())
+      throw Error(std::string(flag) + ": expected the name of a file, got none");
+  }
   request.applies = app.count("--apply") > 0;
   if (app.count("--smoothness") > 0 && request.options.model != Model::deformable)
     throw Error("--smoothness: expected --model deformable with it");

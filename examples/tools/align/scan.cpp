@@ -77,6 +77,10 @@ Matrix unit_conversion(io::SpaceUnit from, io::SpaceUnit to, int dims) {
 
 bool names_nifti(const std::filesystem::path& path) { return ends_with(path, ".nii") || ends_with(path, ".nii.gz"); }
 
+bool names_picture(const std::filesystem::path& path) {
+  return ends_with(path, ".png") || ends_with(path, ".jpg") || ends_with(path, ".jpeg");
+}
+
 Scan load_scan(const std::filesystem::path& path, io::SpaceUnit unit, bool labels) {
   if (!names_nifti(path)) {
     const Tensor picture = io::load_image(path);
@@ -126,7 +130,7 @@ void check_folder(const std::filesystem::path& path) {
 void check_can_save(const std::filesystem::path& path, const Scan& scan, bool labels) {
   if (names_nifti(path)) return;
   const bool is_png = ends_with(path, ".png");
-  if (!is_png && !ends_with(path, ".jpg") && !ends_with(path, ".jpeg")) {
+  if (!names_picture(path)) {
     refuse(path, "expected a name that ends in .png, .jpg, .jpeg, .nii or .nii.gz");
   }
   if (scan.grid.dims() == 3) refuse(path, "a volume needs a name that ends in .nii or .nii.gz");

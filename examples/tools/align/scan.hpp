@@ -22,7 +22,9 @@ struct Grid {
   std::int64_t along(int axis) const { return axis < dims() ? size[-1 - axis] : 1; }
   double pixel_count() const;
   /// Of a PNG or a JPEG, whose world is its pixels.
-  bool is_picture() const { return dims() == 2 && !header && affine.at == Matrix().at; }
+  bool is_picture() const {
+    return dims() == 2 && !header && unit == weft::io::SpaceUnit::unknown && affine.at == Matrix().at;
+  }
   /// From pixels to the world. A single slice lives in the plane of the two world axes nearest to its own.
   Matrix to_world() const;
   Point centre() const;   ///< In pixels.
@@ -51,6 +53,7 @@ double millimetres_in(weft::io::SpaceUnit unit);
 Matrix unit_conversion(weft::io::SpaceUnit from, weft::io::SpaceUnit to, int dims = 3);
 
 bool names_nifti(const std::filesystem::path& path);
+bool names_picture(const std::filesystem::path& path);
 /// Its world is converted to `unit`, if that and the file's own are known. With `labels`, integers stay exact.
 Scan load_scan(const std::filesystem::path& path, weft::io::SpaceUnit unit = weft::io::SpaceUnit::unknown,
                bool labels = false);

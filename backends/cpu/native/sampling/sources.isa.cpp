@@ -95,7 +95,7 @@ void read_theta(const Source& source, const Given* __restrict theta, Tile& tile)
       const Given w = row_value<Rank>(theta + Rank * (Rank + 1), base, i);
       for (int a = 0; a < Rank; ++a) {
         const Given u = row_value<Rank>(theta + a * (Rank + 1), base, i);
-        coordinates[a][i] = ((u == 0) & (w == 0) ? 1 : u) / w;
+        coordinates[a][i] = (((u == 0) & (w == 0)) ? 1 : u) / w;
       }
     }
   } else {
