@@ -41,7 +41,7 @@ TEST_CASE("resize refuses bad sizes and options") {
   check_error([] { resize(image(), {3, 0}); }, {"resize:", "positive", "[3, 0]"});
   check_error([] { resize(image(), {-1, 3}); }, {"resize:", "positive"});
   check_error([] { resize(image(), {huge, huge}); }, {"resize:"});
-  check_error([] { resize(image(), {3, 3}, {.mode = static_cast<Mode>(3)}); }, {"resize:", "mode", "3"});
+  check_error([] { resize(image(), {3, 3}, {.mode = static_cast<Mode>(9)}); }, {"resize:", "mode", "9"});
   check_error([] { resize(image(), {3, 3}, {.align = static_cast<Align>(-1)}); }, {"resize:", "align", "-1"});
   check_error([] { resize(image(), {3, 3}, {.layout = static_cast<Layout>(2)}); }, {"resize:", "layout"});
   check_error([] { resize(image(), {3, 3}, {.impl = static_cast<Impl>(9)}); }, {"resize:"});
