@@ -47,6 +47,12 @@ std::optional<std::string> doubt_of_overlap(const Alignment& result) {
   return text_of("the overlap falls from ", before, " to ", result.overlap, " of the smaller scan");
 }
 
+bool scales_volume_beyond(double factor, const Transform& transform) {
+  if (transform.fixed.dims() != 3) return false;
+  const auto [least, greatest] = stretches_of(transform.matrix, transform.fixed);
+  return greatest > factor || least < 1 / factor;
+}
+
 bool is_scale_doubtful(const Alignment& result) {
   return is_distorted(result.transform.matrix, result.transform.fixed) ||
          (is_resized(result.transform) && result.distinctness < least_distinctness_after_growth);
@@ -54,10 +60,7 @@ bool is_scale_doubtful(const Alignment& result) {
 
 }  // namespace
 
-bool is_resized(const Transform& transform) {
-  const auto [least, greatest] = stretches_of(transform.matrix, transform.fixed);
-  return transform.fixed.dims() == 3 && (greatest > most_growth || least < 1 / most_growth);
-}
+bool is_resized(const Transform& transform) { return scales_volume_beyond(most_growth, transform); }
 
 void measure(const LevelPair& level, weft::Impl impl, Alignment& result) {
   const Matrix& matrix = result.transform.matrix;
@@ -84,11 +87,11 @@ bool is_clear_match(const Alignment& result, const Options& options) {
 }
 
 std::vector<std::string> doubts_about(const Alignment& result, const Options& options) {
-  const auto& [fixed, matrix, displacement, moving] = result.transform;
   std::vector<std::string> doubts;
-  const auto [least, greatest] = stretches_of(matrix, fixed);
-  if (is_scale_doubtful(result) || (fixed.dims() == 3 && (greatest > most_scale || least < 1 / most_scale)))
+  if (is_scale_doubtful(result) || scales_volume_beyond(most_scale, result.transform)) {
+    const auto [least, greatest] = stretches_of(result.transform.matrix, result.transform.fixed);
     doubts.push_back(text_of("it scales lengths by ", least, " to ", greatest));
+  }
   for (const std::optional<std::string>& doubt : {doubt_of_overlap(result), doubt_of_similarity(result, options)}) {
     if (doubt) doubts.push_back(*doubt);
   }

@@ -97,8 +97,11 @@ Level Pyramid::on(const Grid& grid) const {
   const Tensor sharp = shrunk(grey_);
   Level level{blurred(sharp, grid, Padding::reflection),
               cast(blurred(opaque, grid, Padding::zeros) > 0.9 * max(opaque), DType::f32), grid, sharp};
-  // Not eroded, or a thin mask would vanish on the coarse levels.
-  if (mask_) level.valid = level.valid * (shrunk(*mask_) > 0.3 * max(shrunk(*mask_)));
+  if (mask_) {
+    // Not eroded, or a thin mask would vanish on the coarse levels.
+    const Tensor mask = shrunk(*mask_);
+    level.valid = level.valid * (mask > 0.3 * max(mask));
+  }
   eval({level.image, level.valid, level.sharp});
   return level;
 }
