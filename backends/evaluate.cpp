@@ -12,6 +12,15 @@ namespace weft {
 namespace {
 
 constinit thread_local std::optional<Backend> scoped_backend;
+constinit thread_local std::optional<bool> scoped_repeatability;
+
+bool is_gpu(Backend backend) { return backend == Backend::opencl || backend == Backend::cuda; }
+
+bool is_repeatable() {
+  if (scoped_repeatability) return *scoped_repeatability;
+  static const bool by_default = detail::is_switched_on("WEFT_REPEATABLE", false);
+  return by_default;
+}
 
 Backend backend_from_environment() {
   const std::string_view name = detail::setting("WEFT_BACKEND");
@@ -27,7 +36,7 @@ const plan::Device& device_of(Backend backend) {
     case Backend::reference: return reference::device();
     case Backend::cpu: return cpu::device();
     case Backend::opencl:
-    case Backend::cuda: return gpu::device(backend);
+    case Backend::cuda: return gpu::device(backend, is_repeatable());
   }
   detail::fail("BackendScope", "expected a Backend, got {}", static_cast<int>(backend));
 }
@@ -41,7 +50,7 @@ auto with_snapshot(const char* op, const Tensors& outputs, const Action& action)
   const detail::OriginScope scope({.op = op});
   const detail::Timer timer(detail::Phase::planning);
   try {
-    return action(plan::Snapshot(outputs, backend), device);
+    return action(plan::Snapshot(outputs, backend, is_gpu(backend) && is_repeatable()), device);
   } catch (const std::bad_alloc&) {
     detail::fail(op, "out of memory");
   }
@@ -93,6 +102,9 @@ BackendScope::BackendScope(Backend backend) : previous_(scoped_backend) {
   scoped_backend = backend;
 }
 BackendScope::~BackendScope() { scoped_backend = previous_; }
+
+RepeatableScope::RepeatableScope(bool is_on) : previous_(std::exchange(scoped_repeatability, is_on)) {}
+RepeatableScope::~RepeatableScope() { scoped_repeatability = previous_; }
 
 Stats stats() {
   return {plan::counters.kernels, plan::counters.native_kernels, plan::counters.plans_built, detail::live_bytes(),

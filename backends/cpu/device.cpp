@@ -11,6 +11,9 @@
 namespace weft::cpu {
 namespace {
 
+// A smaller result is in the first-level cache anyway, and a kernel of its own may be shared or overwrite an input.
+constexpr std::int64_t fewest_finished_elements = 1024;
+
 class CpuDevice final : public plan::Device {
  public:
   plan::Capabilities capabilities() const override {
@@ -19,14 +22,18 @@ class CpuDevice final : public plan::Device {
             .user_kernels = plan::Capabilities::UserKernels::preferred,
             .overwrites_inputs = true,
             .sums_in_f64 = true,
-            .merges_kernels = true,
+            .chains_rows = true,
             .panel_bytes = panel_bytes()};
   }
 
   bool has_native(const plan::NativeRequest& request) const override { return find_native(request) != nullptr; }
 
+  bool takes_epilogue(const plan::MatmulRequest& request) const override {
+    return detail::numel(request.batch) * request.m * request.n >= fewest_finished_elements;
+  }
   bool takes_epilogue(const plan::NativeRequest& request) const override {
-    return request.wrt.empty() && find_native(request)->prepare == prepare_conv;
+    return request.wrt.empty() && find_native(request)->prepare == prepare_conv &&
+           detail::numel(request.result.shape) >= fewest_finished_elements;
   }
 
   plan::Launch prepare(const plan::Work& work) const override {

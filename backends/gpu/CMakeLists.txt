@@ -1,7 +1,7 @@
 option(WEFT_OPENCL "Build the opencl backend if its headers are found" ON)
 option(WEFT_CUDA "Build the cuda backend if its headers are found" ON)
 
-file(GLOB sources CONFIGURE_DEPENDS *.cpp native/*.cpp)
+file(GLOB sources CONFIGURE_DEPENDS *.cpp native/*.cpp products/*.cpp programs/*.cpp)
 weft_objects(weft_gpu SEES core ops backends SOURCES ${sources} runtime/absent.cpp runtime/dialect.cpp
              runtime/library.cpp)
 # The drivers are opened at run time, so only their headers are needed here.
@@ -17,7 +17,7 @@ endif()
 find_path(WEFT_CUDA_HEADERS nvrtc.h HINTS ${CUDAToolkit_ROOT} ENV CUDA_PATH PATHS /usr/local/cuda /opt/cuda
           PATH_SUFFIXES include)
 if(WEFT_CUDA AND EXISTS ${WEFT_CUDA_HEADERS}/cuda.h)
-  target_sources(weft_gpu PRIVATE runtime/cuda.cpp runtime/nvrtc.cpp)
+  target_sources(weft_gpu PRIVATE runtime/cublas.cpp runtime/cuda.cpp runtime/nvrtc.cpp)
   target_include_directories(weft_gpu SYSTEM PRIVATE ${WEFT_CUDA_HEADERS})
   target_compile_definitions(weft_gpu PRIVATE WEFT_HAS_CUDA)
 endif()

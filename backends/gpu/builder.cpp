@@ -66,11 +66,16 @@ std::string KernelBuilder::parameter(std::string_view type, const Parameter& val
 }
 
 std::string KernelBuilder::pointer(Slot slot, DType dtype, bool is_written) {
-  return parameter(pointer_type(dtype, is_written) + " RESTRICT", slot, sizeof(Pointer));
+  std::string& name = pointers_[{slot, dtype, is_written}];
+  if (name.empty()) name = parameter(pointer_type(dtype, is_written) + " RESTRICT", slot, sizeof(Pointer));
+  return name;
 }
 
 std::string KernelBuilder::launch_word(int index, DType dtype) {
-  return parameter(type_name(passed_as(dtype)), LaunchWord{index, dtype}, detail::size_of(passed_as(dtype)));
+  std::string& name = words_[{index, dtype}];
+  if (name.empty())
+    name = parameter(type_name(passed_as(dtype)), LaunchWord{index, dtype}, detail::size_of(passed_as(dtype)));
+  return name;
 }
 
 std::string KernelBuilder::number(detail::Word value, DType dtype) {

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <initializer_list>
+#include <map>
 #include <span>
 #include <string>
 #include <string_view>
@@ -14,6 +15,9 @@ namespace weft::gpu {
 
 /// About as many threads as keep a large GPU busy. Fixed, so that sums do not depend on the device.
 inline constexpr std::int64_t busy_threads = 1 << 16;
+
+/// Threads whose accesses the hardware can merge.
+inline constexpr std::int64_t warp = 32;
 
 /// The type of a dtype's elements in kernels.
 std::string_view type_name(DType dtype);
@@ -32,7 +36,8 @@ class KernelBuilder {
   void define(std::string_view name, std::int64_t value) { define(name, std::to_string(value)); }
   void define(std::string_view name, DType dtype) { define(name, type_name(dtype)); }
 
-  // Each of these gives an expression. Once the parameter list is full, numbers are written out as literals.
+  // Each of these gives an expression. A pointer or a word that is asked for again gives the same one. Once the
+  // parameter list is full, numbers are written out as literals.
   std::string pointer(Slot slot, DType dtype, bool is_written);
   std::string launch_word(int index, DType dtype);
   std::string number(detail::Word value, DType dtype);
@@ -61,6 +66,8 @@ class KernelBuilder {
   std::string definitions_, members_, initialisers_;
   std::vector<std::string> signature_;
   std::vector<Parameter> parameters_;
+  std::map<std::tuple<Slot, DType, bool>, std::string> pointers_;
+  std::map<std::pair<int, DType>, std::string> words_;
   std::size_t parameter_bytes_ = 0;
 };
 

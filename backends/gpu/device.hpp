@@ -1,7 +1,6 @@
 // The opencl and cuda backends, as the planner sees them.
 #pragma once
 
-#include <cstdint>
 #include <string>
 #include <vector>
 
@@ -12,14 +11,7 @@
 namespace weft::gpu {
 
 /// Backend::opencl or Backend::cuda, opened on first use. Throws an Error that says what is missing.
-const plan::Device& device(Backend backend);
-
-/// What has crossed between the host and any device, for tests.
-struct Traffic {
-  std::int64_t uploads, downloads;  ///< Of tensors and of kernels' tables.
-  std::int64_t allocations;         ///< Requests that the pool passed on to the driver.
-};
-Traffic traffic();
+const plan::Device& device(Backend backend, bool is_repeatable);
 
 /// The sources in the backend's kernel cache, without their dialect's prelude.
 std::vector<std::string> cached_sources(Backend backend);

@@ -1,18 +1,16 @@
 #include "backends/gpu/pool.hpp"
 
 #include <algorithm>
-#include <atomic>
 #include <bit>
+#include <cstring>
 
-#include "backends/gpu/device.hpp"
+#include "backends/gpu/traffic.hpp"
 #include "core/error.hpp"
 #include "core/graph/types.hpp"
 #include "core/setting.hpp"
 
 namespace weft::gpu {
 namespace {
-
-std::atomic<std::int64_t> uploads, downloads, allocations;
 
 /// Without pooling, a memory checker sees where each buffer ends and when it is fresh.
 bool is_pooling() {
@@ -29,23 +27,28 @@ std::int64_t capacity_for(std::int64_t bytes) {
 
 }  // namespace
 
-Traffic traffic() { return {uploads, downloads, allocations}; }
-
 Memory::Memory(Pool& pool, std::int64_t bytes)
     : pool_(pool), capacity_(capacity_for(bytes)), pointer_(pool.take(capacity_)) {}
 
 Memory::Memory(Pool& pool, const void* host, std::int64_t bytes) : Memory(pool, bytes) {
   if (bytes == 0) return;
   pool.runtime_.upload(pointer_, host, bytes);
-  ++uploads;
+  ++counted.uploads;
 }
 
 Memory::~Memory() { pool_.give_back(pointer_, capacity_); }
 
 void Memory::download(void* host, std::int64_t bytes) const {
-  if (bytes == 0) return;
+  if (brought_back_) std::memcpy(host, &*brought_back_, bytes);
+  if (brought_back_ || bytes == 0) return;
   pool_.runtime_.download(host, pointer_, bytes);
-  ++downloads;
+  ++counted.downloads;
+  ++counted.waits;
+}
+
+Readback Memory::bring_back(std::int64_t bytes) {
+  ++counted.downloads;
+  return {&brought_back_.emplace(), pointer_, bytes};
 }
 
 Pointer Pool::take(std::int64_t capacity) {
@@ -56,11 +59,11 @@ Pointer Pool::take(std::int64_t capacity) {
     idle_.erase(found);
     idle_bytes_ -= capacity;
   } else if (capacity <= device_bytes_ - used_bytes_) {  // Some drivers would promise more than there is.
-    ++allocations;
+    ++counted.allocations;
     if (capacity <= device_bytes_ - used_bytes_ - idle_bytes_) pointer = runtime_.allocate(capacity);
     if (pointer == 0) {
       release_idle();
-      runtime_.wait();
+      runtime_.wait({});
       pointer = runtime_.allocate(capacity);
     }
   }

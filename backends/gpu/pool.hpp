@@ -5,9 +5,10 @@
 #include <map>
 #include <memory>
 #include <mutex>
+#include <optional>
 
 #include "backends/gpu/runtime/runtime.hpp"
-#include "core/memory/buffer.hpp"
+#include "backends/plan/device.hpp"
 
 namespace weft::gpu {
 
@@ -26,11 +27,14 @@ class Memory : public detail::DeviceMemory {
 
   Pointer pointer() const { return pointer_; }
   void download(void* host, std::int64_t bytes) const override;
+  /// For a scalar that will not change again. Once it has been waited for, `download` needs no device.
+  Readback bring_back(std::int64_t bytes);
 
  private:
   Pool& pool_;
   std::int64_t capacity_;
   Pointer pointer_;
+  std::optional<detail::Word> brought_back_;
 };
 
 class Pool {

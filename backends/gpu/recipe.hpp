@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
+#include <optional>
 #include <span>
 #include <string>
 #include <variant>
@@ -20,6 +21,7 @@ struct Slot {
   enum Kind : std::uint8_t { input, output, scratch, table, bad_index };
   Kind kind;
   int index = 0;
+  auto operator<=>(const Slot&) const = default;
 };
 
 /// What the Slot of kind bad_index holds. All is 0 until the first thread to meet one sets `is_found`.
@@ -59,6 +61,7 @@ struct Recipe {
   };
   std::vector<Cleared> cleared;  ///< Zeroed before the first call.
   std::vector<KernelCall> calls;
+  std::optional<Gemm> gemm;  ///< In place of calls: of inputs 0 and 1, into output 0.
   std::vector<std::int64_t> scratch_bytes;
   std::vector<std::vector<std::byte>> tables;  ///< Uploaded once, when the plan is built.
 

@@ -33,6 +33,9 @@ std::int64_t bytes_held_by(const Vectors&... vectors) {
   return static_cast<std::int64_t>((... + (vectors.capacity() * sizeof(typename Vectors::value_type))));
 }
 
+/// Of the scalar results that come back from a remote device unasked.
+inline constexpr std::size_t most_results_brought_back = 8;
+
 /// What the passes have to know of a backend.
 struct Capabilities {
   enum class UserKernels : std::uint8_t { never, on_request, preferred };
@@ -50,10 +53,14 @@ struct Capabilities {
   bool sums_in_f64 = false;
   /// Whether a scatter-add that piles up on few places is to be made in f64.
   bool widens_scatters = false;
-  /// Whether it also takes RowChains and FinishedProducts.
-  bool merges_kernels = false;
+  /// Whether it also takes RowChains.
+  bool chains_rows = false;
   /// The width of the panels in which a product reads its second factor fastest, or 0 if it takes none.
   std::int64_t panel_bytes = 0;
+  /// Whether it has memory of its own, and launches that cost microseconds. If so, it also takes ProgramPacks.
+  bool is_remote = false;
+  /// Whether its scatter-adds have to take care that they give the same bits at every run.
+  bool tallies_scatters = false;
 };
 
 class Device {
@@ -62,7 +69,8 @@ class Device {
 
   virtual Capabilities capabilities() const = 0;
   virtual bool has_native(const NativeRequest& request) const = 0;
-  /// Whether a FinishedProduct may have this as its product.
+  /// Whether a FinishedProduct may have this as its product. Only a convolution can be the native one.
+  virtual bool takes_epilogue(const MatmulRequest&) const { return false; }
   virtual bool takes_epilogue(const NativeRequest&) const { return false; }
   /// Never a UserKernel. Gradients that has_native accepted one by one may come in one request.
   virtual Launch prepare(const Work& work) const = 0;
@@ -70,6 +78,10 @@ class Device {
   virtual BufferPtr allocate(std::int64_t bytes) const { return std::make_shared<Buffer>(bytes); }
   /// Runs `launches`, which makes one evaluation's launches on this thread, and throws if any of them failed.
   virtual void run(const std::function<void()>& launches) const { launches(); }
+  /// For a remote device, among the launches. A copy in between them would wait for those before it, so an input is
+  /// sent ahead, and a result that the host is likely to read comes back when the run ends.
+  virtual void send(Buffer&) const {}
+  virtual void bring_back(Buffer&) const {}
   /// Waits for the launches so far, so that each can be timed.
   virtual void finish() const {}
 };

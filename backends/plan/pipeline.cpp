@@ -74,11 +74,15 @@ Lowered lower(Graph graph, const Device& device) {
     inspect("order_for_memory", graph, schedule);
     schedule = rematerialise(graph, std::move(schedule));
     inspect("rematerialise", graph, schedule);
-    if (capabilities.merges_kernels) {
+    if (capabilities.chains_rows) {
       schedule = chain_rows(graph, std::move(schedule));
       inspect("chain_rows", graph, schedule);
-      schedule = attach_epilogues(graph, std::move(schedule), device);
-      inspect("attach_epilogues", graph, schedule);
+    }
+    schedule = attach_epilogues(graph, std::move(schedule), device);
+    inspect("attach_epilogues", graph, schedule);
+    if (capabilities.is_remote) {
+      schedule = pack_programs(graph, std::move(schedule), capabilities.most_bindings.value());
+      inspect("pack_programs", graph, schedule);
     }
   } else {
     schedule = schedule_unfused(graph);

@@ -1,5 +1,6 @@
 #include "backends/plan/plan.hpp"
 
+#include <set>
 #include <unordered_map>
 
 #include "backends/plan/explain.hpp"
@@ -40,6 +41,23 @@ class Launches {
   std::int64_t bytes_ = 0;
 };
 
+void plan_transfers(Plan& plan, const Graph& graph) {
+  const int supplied = graph.bound_buffers + static_cast<int>(graph.tables.size());
+  std::set<int> sent, written;
+  for (const Dispatch& dispatch : plan.dispatches) {
+    if (dispatch.user_kernel) continue;
+    for (const int slot : dispatch.slots.inputs) {
+      if (slot >= 0 && slot < supplied) sent.insert(slot);
+    }
+    written.insert(dispatch.slots.outputs.begin(), dispatch.slots.outputs.end());
+  }
+  plan.sent.assign(sent.begin(), sent.end());
+  for (std::size_t i = 0; i < plan.outputs.size() && plan.brought_back.size() < most_results_brought_back; ++i) {
+    const bool is_scalar = graph[graph.outputs[i]].type.shape.empty();
+    if (is_scalar && written.erase(plan.outputs[i]) > 0) plan.brought_back.push_back(plan.outputs[i]);
+  }
+}
+
 }  // namespace
 
 Plan make_plan(Graph graph, const Device& device) {
@@ -61,6 +79,7 @@ Plan make_plan(Graph graph, const Device& device) {
     plan.bytes += overhead_bytes + bytes_held_by(dispatch.arguments, dispatch.slots.inputs, dispatch.slots.released);
     plan.dispatches.push_back(std::move(dispatch));
   }
+  if (device.capabilities().is_remote) plan_transfers(plan, lowered.graph);
   plan.bytes += launches.bytes() + bytes_held_by(plan.dispatches, plan.slot_bytes);
   for (const BufferPtr& table : plan.tables) plan.bytes += table->bytes();
   return plan;

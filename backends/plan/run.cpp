@@ -15,6 +15,7 @@ class Run {
   }
 
   void launch_all(const KernelNotes* notes) {
+    for (const int slot : plan_.sent) device_.send(*slots_[slot]);
     for (const Dispatch& dispatch : plan_.dispatches) {
       detail::Timer timer;
       if (notes != nullptr) timer.start(detail::Phase::kernel, &(*notes)[&dispatch - plan_.dispatches.data()]);
@@ -29,6 +30,7 @@ class Run {
       if (dispatch.is_native) counters.native_kernels.fetch_add(1, std::memory_order_relaxed);
       for (const int slot : dispatch.slots.released) slots_[slot].reset();
     }
+    for (const int slot : plan_.brought_back) device_.bring_back(*slots_[slot]);
   }
 
   std::vector<BufferPtr> results() {

@@ -29,12 +29,12 @@ int append(std::vector<T>& list, T entry) {
 
 }  // namespace
 
-Snapshot::Snapshot(std::span<const Tensor> outputs, Backend backend) {
+Snapshot::Snapshot(std::span<const Tensor> outputs, Backend backend, bool is_repeatable) {
   constexpr std::size_t usual_size = 128;
   entries_.reserve(usual_size);
   edges_.reserve(2 * usual_size);
   key_.reserve(10 * usual_size);
-  key_.add(backend);
+  key_.add(backend, is_repeatable);
   const std::lock_guard lock(detail::graph_mutex());
   detail::walk(outputs, is_pending, [&](const Tensor& tensor) { add(tensor); });
   for (const Tensor& output : outputs) entries_[node_of(output).walk_position].is_stored = true;

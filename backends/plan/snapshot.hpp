@@ -20,7 +20,7 @@ struct Supplies {
 
 class Snapshot {
  public:
-  Snapshot(std::span<const Tensor> outputs, Backend backend);
+  Snapshot(std::span<const Tensor> outputs, Backend backend, bool is_repeatable = false);
 
   const Key& key() const { return key_; }
   const Supplies& supplies() const { return supplies_; }

@@ -87,6 +87,11 @@ struct FlopCounter {
   std::int64_t operator()(const FinishedProduct& work) const {
     return std::visit(*this, work.product) + (*this)(work.epilogue);
   }
+  std::int64_t operator()(const ProgramPack& pack) const {
+    std::int64_t flops = 0;
+    for (const ProgramPack::Member& member : pack.members) flops += (*this)(member.program);
+    return flops;
+  }
   std::int64_t operator()(const SinglePrimitive& primitive) const {
     Graph alone;
     Value value = primitive.value;
@@ -108,13 +113,23 @@ std::int64_t bytes_moved_by(const Kernel& kernel, const Graph& lowered) {
   std::vector<int> buffers = kernel.inputs;
   buffers.insert(buffers.end(), kernel.outputs.begin(), kernel.outputs.end());
   // A program may touch only a part of a buffer, such as a minibatch of a dataset.
-  const auto* program = std::get_if<Program>(&kernel.work);
-  std::vector<std::int64_t> touched(buffers.size(), program != nullptr ? 0 : detail::max_elements);
-  for (const Instruction& access : program != nullptr ? std::span(program->code) : std::span<const Instruction>()) {
-    if (access.buffer < 0) continue;
-    const bool writes = is_effect(access.action);
-    touched[access.buffer + (writes ? kernel.inputs.size() : 0)] +=
-        positions_along(*program, writes ? ~AxisSet{0} : access.varies);
+  std::vector<std::int64_t> touched(buffers.size());
+  const auto count_accesses = [&](const Program& program, const auto& input_at, const auto& output_at) {
+    for (const Instruction& access : program.code) {
+      if (access.buffer < 0) continue;
+      const bool writes = is_effect(access.action);
+      touched[writes ? kernel.inputs.size() + output_at(access.buffer) : input_at(access.buffer)] +=
+          positions_along(program, writes ? ~AxisSet{0} : access.varies);
+    }
+  };
+  if (const auto* program = std::get_if<Program>(&kernel.work)) {
+    count_accesses(*program, std::identity(), std::identity());
+  } else if (const auto* pack = std::get_if<ProgramPack>(&kernel.work)) {
+    for (const ProgramPack::Member& member : pack->members) {
+      count_accesses(member.program, [&](int i) { return member.inputs[i]; }, [&](int i) { return member.outputs[i]; });
+    }
+  } else {
+    std::ranges::fill(touched, detail::max_elements);
   }
   std::int64_t bytes = 0;
   for (std::size_t i = 0; i < buffers.size(); ++i) {

@@ -64,6 +64,30 @@ void check_against_reference(const std::function<Tensors(Impl)>& build, double t
   }
 }
 
+void check_on_whole_numbers(const Function& f, const std::vector<Shape>& shapes, DType dtype) {
+  const auto outputs = [&] {
+    std::mt19937 random(1);
+    const auto whole = [&](const Shape& shape) {
+      const BackendScope use(Backend::cpu);
+      return evaluated(cast(round(2 * uniform(random, shape)), dtype));
+    };
+    Tensors inputs;
+    for (const Shape& shape : shapes) inputs.push_back(dtype >= DType::f32 ? track(whole(shape)) : whole(shape));
+    const Tensor result = f(inputs);
+    Tensors all = result.is_tracked() ? vjp(result, inputs, whole(result.shape())) : Tensors();
+    all.push_back(result);
+    eval(all);
+    return all;
+  };
+  const Tensors actual = outputs();
+  const BackendScope use(Backend::cpu);
+  const Tensors expected = outputs();
+  for (std::size_t i = 0; i < actual.size(); ++i) {
+    INFO("output " << i << ", of the gradients and then the result");
+    check_close(actual[i], expected[i]);
+  }
+}
+
 Tensors with_gradients(const Function& f, const Tensors& inputs) {
   Tensors arguments, tracked;
   for (const Tensor& input : inputs) {

@@ -18,6 +18,9 @@ void on_each_device(const std::function<void(Backend)>& test);
 /// Checks the tensors that `build` gives, evaluated together here, against the same from the reference backend.
 void check_against_reference(const std::function<Tensors(Impl)>& build, double tolerance, Impl impl = Impl::fused);
 
+/// Checks that `f` and its gradients are exactly the cpu backend's, for inputs and a cotangent of small whole numbers.
+void check_on_whole_numbers(const Function& f, const std::vector<Shape>& shapes, DType dtype = DType::f32);
+
 /// The result of `f`, then the gradients of its floating inputs for a fixed cotangent.
 Tensors with_gradients(const Function& f, const Tensors& inputs);
 

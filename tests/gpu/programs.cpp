@@ -1,4 +1,4 @@
-// Printed kernels and matmul against the reference backend.
+// Printed kernels against the reference backend.
 #include <cmath>
 #include <limits>
 
@@ -126,10 +126,6 @@ TEST_CASE("reductions over short and long axes, in any place") {
   });
 }
 
-TEST_CASE("10^8 ones sum to 10^8") {
-  on_each_device([](Backend) { CHECK(sum(expand(tensor({1}, 1), 100'000'000)).item() == 1e8); });
-}
-
 TEST_CASE("scatter-adds that collide lose nothing, in any dtype") {
   on_each_device([](Backend) {
     std::mt19937 random(3);
@@ -157,25 +153,6 @@ TEST_CASE("a kernel may have more numbers than a parameter list holds") {
           return {y};
         },
         0);
-  });
-}
-
-TEST_CASE("matmul at the edges of its tiles, transposed, broadcast and long") {
-  on_each_device([](Backend) {
-    std::mt19937 random(5);
-    for (const DType dtype : {DType::f32, DType::f64}) {
-      if (dtype == DType::f64 && !runs_in_full()) continue;
-      for (const Shape& size :
-           {Shape{1, 1, 1}, {17, 3, 15}, {65, 33, 130}, {64, 16, 64}, {3, 5000, 2}, {40, 700, 50}}) {
-        INFO("m, k, n = " << size);
-        const Tensor a = uniform(random, {size[0], size[1]}, dtype), b = uniform(random, {size[1], size[2]}, dtype);
-        const Tensor stacked = uniform(random, {3, size[2], size[1]}, dtype);
-        const Function product = [](const Tensors& x) { return matmul(x[0], x[1]); };
-        const double tolerance = dtype == DType::f32 ? 1e-5 : 1e-13;
-        check_against_reference([&](Impl) { return with_gradients(product, {a, b}); }, tolerance);
-        check_against_reference([&](Impl) -> Tensors { return {matmul(a, transpose(stacked))}; }, tolerance);
-      }
-    }
   });
 }
 

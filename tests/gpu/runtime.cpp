@@ -6,6 +6,7 @@
 #include <thread>
 
 #include "backends/gpu/device.hpp"
+#include "backends/gpu/traffic.hpp"
 #include "gpu/devices.hpp"
 
 namespace weft::test {

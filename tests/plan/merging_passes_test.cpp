@@ -51,6 +51,39 @@ TEST_CASE("a reader that needs other elements of a product is no epilogue") {
   }
 }
 
+TEST_CASE("small programs that nothing else waits for are packed at the end, level by level") {
+  const Tensor a = input({2, 2});
+  const Graph graph = graph_of({exp(a), abs(matmul(-a, a))});
+  check_ir(R"(
+kernel 1, level 2: fused %0 -> %2
+for i0 < 4:
+  r0 = in0[i0] : f32
+  r1 = negate r0 : f32
+  out0[i0] = r1
+kernel 2, level 1: matmul %2 %0 -> %3
+kernel 3, level 0: pack of 2 %0 %3 -> %1 %4
+member %0 -> %1
+for i0 < 4:
+  r0 = in0[i0] : f32
+  r1 = exp r0 : f32
+  out0[i0] = r1
+member %3 -> %4
+for i0 < 4:
+  r0 = in0[i0] : f32
+  r1 = abs r0 : f32
+  out0[i0] = r1
+)",
+           graph, pack_programs(graph, fuse(graph, {}), 100));
+}
+
+TEST_CASE("large programs, and those that read each other, are not packed") {
+  const Tensor small = input({4, 4});
+  for (const Tensors& outputs : {Tensors{exp(input(1 << 20)), exp(input(1 << 20))}, {small - sum(small)}}) {
+    const Graph graph = graph_of(outputs);
+    CHECK(pack_programs(graph, fuse(graph, {}), 100).kernels.size() == 2);
+  }
+}
+
 TEST_CASE("a matrix that many short products read is cut into panels") {
   const Tensor weight = input({70, 70});
   check_ir(

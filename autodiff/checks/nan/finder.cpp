@@ -16,13 +16,6 @@ namespace {
 
 constinit thread_local std::optional<bool> scoped_search;
 
-bool searches_by_default() {
-  const std::string_view value = setting("WEFT_FIND_NAN");
-  if (value.empty() || value == "0" || value == "off") return false;
-  if (value != "1" && value != "on") fail("WEFT_FIND_NAN", "expected 1, on, 0 or off, got {}", value);
-  return true;
-}
-
 bool holds_nan(const Node& evaluated) {
   if (!is_floating(evaluated.type.dtype)) return false;
   return visit_floating(evaluated.type.dtype, [&]<class T>(T) {
@@ -82,7 +75,7 @@ std::string story_of(const Tensors& outputs) {
 
 bool detail::finds_nan() {
   if (scoped_search) return *scoped_search;
-  static const bool by_default = searches_by_default();
+  static const bool by_default = is_switched_on("WEFT_FIND_NAN", false);
   return by_default;
 }
 

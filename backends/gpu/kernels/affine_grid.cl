@@ -4,7 +4,7 @@ KERNEL weft_kernel(PARAMETERS) {
   if (THREAD_ID >= a.threads) return;
   index_t batch = (index_t)THREAD_ID;
   index_t point = take_digit(&batch, a.point_threads);
-  GLOBAL const position_t* theta = a.theta + batch * a.rows * COLUMNS;
+  GLOBAL const position_t* theta = a.theta + batch * ROWS * COLUMNS;
 
 #if IS_GRADIENT
   position_t sums[COLUMNS * COLUMNS] = {0};
@@ -12,9 +12,9 @@ KERNEL weft_kernel(PARAMETERS) {
     const AffinePoint at = affine_point(&a, theta, point);
     position_t slopes[RANK];
     UNROLL for (int axis = 0; axis < RANK; ++axis) slopes[axis] = a.cotangent[(batch * a.points + point) * RANK + axis];
-    add_theta_gradient(&a, &at, slopes, sums);
+    add_theta_gradient(&at, slopes, sums);
   }
-  store_theta_gradient(&a, a.result, (index_t)THREAD_ID, sums);
+  store_theta_gradient(a.result, (index_t)THREAD_ID, sums);
 #else
   const AffinePoint at = affine_point(&a, theta, point);
   UNROLL for (int axis = 0; axis < RANK; ++axis) a.result[(index_t)THREAD_ID * RANK + axis] = at.coordinate[axis];

@@ -7,8 +7,10 @@ typedef unsigned LONG u64;
 typedef float f32;
 #if IS_WIDE
 typedef i64 index_t;
+typedef u64 unsigned_index_t;
 #else
 typedef i32 index_t;
+typedef u32 unsigned_index_t;
 #endif
 
 #define UNROLL _Pragma("unroll")
@@ -37,6 +39,21 @@ FUNCTION index_t take_digit(index_t* rest, Divisor by) {
 #endif
   return whole - *rest * by.size;
 }
+
+// The two steps that fold a group's `lanes` totals, with a barrier before each. A thread has its `total` at LOCAL_ID in
+// `shared`, and the next lane's is `spacing` further on.
+#define FIRST_LANES 16
+#define FOLD_LANES(fold, total, shared, first, end, step, spacing)  \
+  for (int other = first; other < (end); other += step) {           \
+    total = fold(total, shared[LOCAL_ID + other * (spacing)]);      \
+  }
+#define FOLD_ONTO_FIRST_LANES(fold, total, shared, lane, lanes, spacing)               \
+  if (lane < FIRST_LANES) {                                                            \
+    FOLD_LANES(fold, total, shared, FIRST_LANES, lanes - lane, FIRST_LANES, spacing)   \
+    shared[LOCAL_ID] = total;                                                          \
+  }
+#define FOLD_ONTO_LANE_0(fold, total, shared, lane, lanes, spacing) \
+  if (lane == 0) FOLD_LANES(fold, total, shared, 1, lanes < FIRST_LANES ? lanes : FIRST_LANES, 1, spacing)
 
 // Swaps the word that holds the byte. Buffers are aligned and padded to whole words.
 FUNCTION void ATOMIC_ADD_u8(GLOBAL u8* address, u8 value) {

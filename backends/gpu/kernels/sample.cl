@@ -1,27 +1,32 @@
 // The three samplers and their gradients. A thread finds one point's taps, then loops over its lane's channels.
 #define IS_GRADIENT (WANTS_IMAGE || WANTS_POSITIONS)
 #define EACH_TAP(k, axis) UNROLL for (int k = 0; k < (axis < RANK ? TAPS : 1); ++k)
-#define IS_INSIDE (taps[0].is_inside[x] && taps[1].is_inside[y] && taps[2].is_inside[z])
+#define IS_INSIDE (taps[0].is_inside[x] & taps[1].is_inside[y] & taps[2].is_inside[z])
 #define OFFSET (taps[0].offset[x] + taps[1].offset[y] + taps[2].offset[z])
+#define EACH_CHANNEL for (index_t channel = lane; channel < CHANNELS; channel += HAS_LANES ? a->lanes.size : 1)
+#define IMAGE_CHANNEL (IS_CHANNELS_LAST ? channel : channel * a->pixels)
+#define RESULT_CHANNEL (IS_CHANNELS_LAST ? channel : channel * a->points)
+// The first tap of an axis starts a sum, and an axis that the image lacks leaves it alone.
+#define BLENDED(axis, k, weight, value, sum) (axis >= RANK ? (value) : k == 0 ? (weight) * (value) : fma(weight, value, sum))
 
 // Blends one channel's taps, axis by axis. Gives the value, then its slope along each axis. What a kernel does not
 // use, the compiler drops.
-FUNCTION void blend(const Arguments* a, GLOBAL const image_t* pixels, const Taps* taps, real* volume) {
+FUNCTION void blend(const Arguments* a, index_t pixels, const Taps* taps, real* volume) {
   UNROLL for (int i = 0; i < 4; ++i) volume[i] = 0;
   EACH_TAP(z, 2) {
     real plane[3] = {0, 0, 0};
     EACH_TAP(y, 1) {
       real row[2] = {0, 0};
       EACH_TAP(x, 0) {
-        const real value = IS_INSIDE ? (real)pixels[OFFSET] : (real)a->outside;
-        row[0] = fma(taps[0].weight[x], value, row[0]);
-        row[1] = fma(taps[0].slope[x], value, row[1]);
+        const real pixel = (real)a->image[pixels + OFFSET], value = IS_INSIDE ? pixel : (real)a->outside;
+        row[0] = BLENDED(0, x, taps[0].weight[x], value, row[0]);
+        row[1] = BLENDED(0, x, taps[0].slope[x], value, row[1]);
       }
-      UNROLL for (int i = 0; i < 2; ++i) plane[i] = fma(taps[1].weight[y], row[i], plane[i]);
-      plane[2] = fma(taps[1].slope[y], row[0], plane[2]);
+      UNROLL for (int i = 0; i < 2; ++i) plane[i] = BLENDED(1, y, taps[1].weight[y], row[i], plane[i]);
+      plane[2] = BLENDED(1, y, taps[1].slope[y], row[0], plane[2]);
     }
-    UNROLL for (int i = 0; i < 3; ++i) volume[i] = fma(taps[2].weight[z], plane[i], volume[i]);
-    volume[3] = fma(taps[2].slope[z], plane[0], volume[3]);
+    UNROLL for (int i = 0; i < 3; ++i) volume[i] = BLENDED(2, z, taps[2].weight[z], plane[i], volume[i]);
+    volume[3] = BLENDED(2, z, taps[2].slope[z], plane[0], volume[3]);
   }
 }
 
@@ -30,20 +35,24 @@ FUNCTION void blend(const Arguments* a, GLOBAL const image_t* pixels, const Taps
 FUNCTION void sample_backward(const Arguments* a, const Taps* taps, index_t image, index_t result, index_t lane,
                               position_t* slopes) {
   real sums[RANK] = {0};
-  for (index_t channel = lane; channel < a->channels; channel += a->lanes) {
-    const real cotangent = a->cotangent[result + channel * a->result_channel_stride];
+  EACH_CHANNEL {
+    const real cotangent = a->cotangent[result + RESULT_CHANNEL];
     // A sample that was masked out sends nothing, even beside a pixel that is NaN.
     if (cotangent == 0) continue;
-    const index_t pixels = image + channel * a->image_channel_stride;
+    const index_t pixels = image + IMAGE_CHANNEL;
 #if WANTS_IMAGE
     EACH_TAP(z, 2) EACH_TAP(y, 1) EACH_TAP(x, 0) {
       const sum_t share = (sum_t)(cotangent * taps[2].weight[z] * taps[1].weight[y] * taps[0].weight[x]);
-      if (IS_INSIDE) ATOMIC_ADD(sum_t, a->image_gradient + pixels + OFFSET, share);
+#if IS_TALLIED
+      if (IS_INSIDE) TALLY(sum_t, a->tallies, pixels + OFFSET, share, a->bits, a->is_adding);
+#else
+      if (IS_INSIDE) ATOMIC_ADD(sum_t, a->image_gradient + (pixels + OFFSET), share);
+#endif
     }
 #endif
 #if WANTS_POSITIONS
     real blended[4];
-    blend(a, a->image + pixels, taps, blended);
+    blend(a, pixels, taps, blended);
     UNROLL for (int axis = 0; axis < RANK; ++axis) sums[axis] = fma(cotangent, blended[1 + axis], sums[axis]);
 #endif
   }
@@ -52,77 +61,79 @@ FUNCTION void sample_backward(const Arguments* a, const Taps* taps, index_t imag
   }
 }
 #else
-FUNCTION result_t sample_forward(const Arguments* a, const Taps* taps, GLOBAL const image_t* pixels) {
+FUNCTION void sample_forward(const Arguments* a, const Taps* taps, index_t image, index_t result, index_t lane,
+                             bool is_number) {
+  EACH_CHANNEL {
 #if TAPS == 1
-  const int x = 0, y = 0, z = 0;
-  return IS_INSIDE ? pixels[OFFSET] : (result_t)a->outside;
+    const int x = 0, y = 0, z = 0;
+    const result_t value = IS_INSIDE ? a->image[image + IMAGE_CHANNEL + OFFSET] : (result_t)a->outside;
 #else
-  real blended[4];
-  blend(a, pixels, taps, blended);
-  return blended[0];
+    real blended[4];
+    blend(a, image + IMAGE_CHANNEL, taps, blended);
+    const result_t value = blended[0];
 #endif
+    a->result[result + RESULT_CHANNEL] = is_number ? value : (result_t)a->no_value;
+  }
 }
 #endif
 
+// Only a flow's components are planes, where channels are.
+#define COMPONENT(point, axis) (IS_FLOW && !IS_CHANNELS_LAST ? axis * a->points + point : point * RANK + axis)
+
 KERNEL weft_kernel(PARAMETERS) {
-  const Arguments a = ARGUMENTS;
-  if (THREAD_ID >= a.threads) return;
-  // Lanes are innermost where channels are; the other count of lanes is 1.
-  index_t batch = (index_t)THREAD_ID;
-  index_t lane = take_digit(&batch, a.inner_lanes);
-  const index_t first_point = take_digit(&batch, a.point_threads);
-  lane += take_digit(&batch, a.outer_lanes);
-  GLOBAL const position_t* positions = a.positions + batch * a.positions_batch_stride;
-  const index_t image = batch * a.image_batch_stride;
+  const Arguments arguments = ARGUMENTS, *a = &arguments;
+  if (THREAD_ID >= a->threads) return;
+  // Lanes are innermost where channels are.
+  index_t batch = (index_t)THREAD_ID, lane = 0;
+  if (HAS_LANES && IS_CHANNELS_LAST) lane = take_digit(&batch, a->lanes);
+  const index_t first_point = take_digit(&batch, a->point_threads);
+  if (HAS_LANES && !IS_CHANNELS_LAST) lane = take_digit(&batch, a->lanes);
+  GLOBAL const position_t* positions = a->positions + batch * a->positions_batch_stride;
+  const index_t image = batch * a->image_batch_stride;
 
   // Only theta's gradient gives a thread several points.
 #if IS_AFFINE && WANTS_POSITIONS
   position_t theta_sums[COLUMNS * COLUMNS] = {0};
-  for (index_t point = first_point; point < a.points; point += a.point_threads.size) {
+  for (index_t point = first_point; point < a->points; point += a->point_threads.size) {
 #else
   {
     const index_t point = first_point;
 #endif
     real coordinate[RANK], origin[RANK] = {0};
 #if IS_AFFINE
-    const AffinePoint at = affine_point(&a, positions, point);
+    const AffinePoint at = affine_point(a, positions, point);
     UNROLL for (int axis = 0; axis < RANK; ++axis) coordinate[axis] = at.coordinate[axis];
 #else
+    UNROLL for (int axis = 0; axis < RANK; ++axis) coordinate[axis] = positions[COMPONENT(point, axis)];
+#endif
+#if IS_FLOW
     index_t rest = point;
-    UNROLL for (int axis = 0; axis < RANK; ++axis) {
-      coordinate[axis] = positions[point * a.point_stride + axis * a.component_stride];
-      if (a.is_flow) origin[axis] = (real)take_digit(&rest, a.out_size[axis]);
-    }
+    UNROLL for (int axis = 0; axis + 1 < RANK; ++axis) origin[axis] = (real)take_digit(&rest, a->out_size[axis]);
+    origin[RANK - 1] = (real)rest;
 #endif
     bool is_number = true;
     UNROLL for (int axis = 0; axis < RANK; ++axis) is_number = is_number && coordinate[axis] == coordinate[axis];
     Taps taps[3];
-    UNROLL for (int axis = 0; axis < RANK; ++axis) {
-      find_taps(&a, axis, origin[axis], is_number ? coordinate[axis] : 0, &taps[axis]);
-    }
+    UNROLL for (int axis = 0; axis < RANK; ++axis) find_taps(a, axis, origin[axis], coordinate[axis], &taps[axis]);
     UNROLL for (int axis = RANK; axis < 3; ++axis) lone_tap(&taps[axis]);
-    const index_t result = batch * a.channels * a.points + point * a.result_point_stride;
+    const index_t result = batch * CHANNELS * a->points + (IS_CHANNELS_LAST ? point * CHANNELS : point);
 
 #if IS_GRADIENT
     position_t slopes[RANK] = {0};
-    if (is_number) sample_backward(&a, taps, image, result, lane, slopes);
+    if (is_number) sample_backward(a, taps, image, result, lane, slopes);
 #else
-    for (index_t channel = lane; channel < a.channels; channel += a.lanes) {
-      const result_t value = sample_forward(&a, taps, a.image + image + channel * a.image_channel_stride);
-      a.result[result + channel * a.result_channel_stride] = is_number ? value : (result_t)a.no_value;
-    }
+    sample_forward(a, taps, image, result, lane, is_number);
 #endif
 
     // Each batch entry and lane has its own copy of the positions' gradient; other kernels sum them.
 #if IS_AFFINE && WANTS_POSITIONS
-    add_theta_gradient(&a, &at, slopes, theta_sums);
+    add_theta_gradient(&at, slopes, theta_sums);
 #elif WANTS_POSITIONS
-    GLOBAL position_t* copy = a.positions_gradient + (batch * a.lanes + lane) * a.points * RANK;
-    UNROLL for (int axis = 0; axis < RANK; ++axis) copy[point * a.point_stride + axis * a.component_stride] = slopes[axis];
+    GLOBAL position_t* copy = a->positions_gradient + (batch * a->lanes.size + lane) * a->points * RANK;
+    UNROLL for (int axis = 0; axis < RANK; ++axis) copy[COMPONENT(point, axis)] = slopes[axis];
 #endif
   }
 #if IS_AFFINE && WANTS_POSITIONS
-  store_theta_gradient(&a, a.positions_gradient, (batch * a.lanes + lane) * a.point_threads.size + first_point,
-                       theta_sums);
+  store_theta_gradient(a->positions_gradient, (batch * a->lanes.size + lane) * a->point_threads.size + first_point, theta_sums);
 #endif
 }

@@ -1,7 +1,7 @@
 // One axis of a sampler, from a coordinate to its taps. Every rounded step is in the order of
 // ops/sampling/sample_at.cpp, since one differing bit can pick another cell. TAPS is 1, 2 or 4.
 typedef struct {
-  index_t offset[TAPS];
+  unsigned_index_t offset[TAPS];
   bool is_inside[TAPS];
   real weight[TAPS];
   real slope[TAPS];  // Of the weight, with respect to the padded position.
@@ -20,21 +20,19 @@ FUNCTION real mirrored(const Arguments* a, int axis, real p, real* chain) {
   return (2 * span - phase) + low;
 }
 
-FUNCTION bool pads_position(const Arguments* a) {
-  return TAPS != 4 && (a->padding == PADDING_BORDER || a->padding == PADDING_REFLECTION);
-}
+#define PADS_POSITION (TAPS != 4 && (PADS_WITH_BORDER || PADS_BY_REFLECTION))
 
 // The coordinate and the result count from the pixel `origin`, which is 0 but for a flow.
 FUNCTION real padded_position(const Arguments* a, int axis, real origin, real coordinate, real* chain) {
   *chain = a->scale[axis];
   real p = a->scale[axis] == 0 ? 0 : (coordinate + a->shift) * a->scale[axis] + a->offset[axis];
-  if (fabs(p) > POSITION_BOUND) {
-    p = p < 0 ? -POSITION_BOUND : POSITION_BOUND;
-    *chain = 0;
+  if (!(PADS_POSITION && PADS_WITH_BORDER)) {
+    if (fabs(p) > POSITION_BOUND) *chain = 0;
+    p = fmin(fmax(p, -POSITION_BOUND), POSITION_BOUND);
   }
-  if (!pads_position(a)) return p;
+  if (!PADS_POSITION) return p;
   const real low = -origin, high = (real)(a->in_size[axis] - 1) - origin;
-  if (a->padding == PADDING_REFLECTION && (p < low || p > high)) p = mirrored(a, axis, p + origin, chain) - origin;
+  if (PADS_BY_REFLECTION && (p < low || p > high)) p = mirrored(a, axis, p + origin, chain) - origin;
   if (p > low && p < high) return p;
   *chain = 0;
   return p > low ? high : low;
@@ -43,25 +41,26 @@ FUNCTION real padded_position(const Arguments* a, int axis, real origin, real co
 // Sets tap k to the pixel that `centre`, a whole number, reads.
 FUNCTION void place_tap(const Arguments* a, int axis, real centre, int k, Taps* taps) {
   const index_t size = a->in_size[axis];
-  if (a->padding == PADDING_CIRCULAR) {
+  if (PADS_CIRCULARLY) {
     if (centre < 0 || centre > (real)(size - 1)) centre = wrapped(centre, (real)size);
-  } else if (TAPS == 4 && a->padding == PADDING_REFLECTION) {
+  } else if (TAPS == 4 && PADS_BY_REFLECTION) {
     real unused = 0;
     if (centre < 0 || centre > (real)(size - 1)) centre = mirrored(a, axis, centre, &unused);
   }
-#if !IS_WIDE
-  centre = fmin(fmax(centre, (real)-1), (real)(1 << 30));
-#endif
-  const index_t index = (index_t)centre, safe = index < 0 ? 0 : index >= size ? size - 1 : index;
-  taps->offset[k] = safe * a->in_stride[axis];
+  if (!PADS_WITH_ZEROS && !PADS_POSITION) centre = fmax(centre, (real)0);
+  const index_t index = IS_WIDE ? (index_t)centre : SATURATED_I32(centre);
   // The upper tap of a position on the last centre lies past the edge.
-  taps->is_inside[k] = index == safe || !(a->padding == PADDING_ZEROS || (k == 1 && pads_position(a)));
+  const bool may_be_outside = PADS_WITH_ZEROS || (PADS_POSITION && k == 1);
+  taps->is_inside[k] = !may_be_outside || (unsigned_index_t)index < (unsigned_index_t)size;
+  // A tap that is outside reads some pixel all the same, which takes fewer instructions than a branch.
+  const unsigned_index_t read = min((unsigned_index_t)index, (unsigned_index_t)size - 1);
+  taps->offset[k] = axis == 0 && !IS_CHANNELS_LAST ? read : read * a->in_stride[axis];
 }
 
 FUNCTION real inner_cubic(real d) { return ((KEYS_A + 2) * d - (KEYS_A + 3)) * d * d + 1; }
 FUNCTION real inner_cubic_slope(real d) { return (3 * (KEYS_A + 2) * d - 2 * (KEYS_A + 3)) * d; }
 
-// `coordinate` is not NaN.
+// The taps of a coordinate that is NaN are safe to read, and mean nothing.
 FUNCTION void find_taps(const Arguments* a, int axis, real origin, real coordinate, Taps* taps) {
 #if TAPS == 1
   // Ties go to the even pixel, so they count from one.
@@ -72,8 +71,8 @@ FUNCTION void find_taps(const Arguments* a, int axis, real origin, real coordina
   taps->slope[0] = 0;
 #else
   const real p = padded_position(a, axis, origin, coordinate, &taps->chain);
-  const real whole = floor(p), cell = whole + origin, t = p - whole, s = 1 - t;
-  UNROLL for (int k = 0; k < TAPS; ++k) place_tap(a, axis, cell + (k + 1 - TAPS / 2), k, taps);
+  const real whole = floor(p), cell = IS_FLOW ? whole + origin : whole, t = p - whole, s = 1 - t;
+  UNROLL for (int k = 0; k < TAPS; ++k) place_tap(a, axis, k + 1 == TAPS / 2 ? cell : cell + (k + 1 - TAPS / 2), k, taps);
 #if TAPS == 2
   const real weights[] = {s, t}, slopes[] = {-1, 1};
 #elif IS_BSPLINE

@@ -18,6 +18,9 @@ NativeKernel find_native(const plan::NativeRequest& request) {
       {typeid(detail::Separable), separable_recipe},
       {typeid(detail::ExtractPatches), extract_patches_recipe},
       {typeid(detail::Fold), fold_recipe},
+      {typeid(detail::Convolution), conv_recipe},
+      {typeid(detail::TransposedConvolution), conv_transpose_recipe},
+      {typeid(detail::MaxPool), max_pool_recipe},
   };
   const detail::Definition& definition = *request.definition;
   for (const auto& row : table) {

@@ -16,5 +16,8 @@ Recipe affine_grid_recipe(const plan::NativeRequest& request, const plan::Capabi
 Recipe separable_recipe(const plan::NativeRequest& request, const plan::Capabilities& capabilities);
 Recipe extract_patches_recipe(const plan::NativeRequest& request, const plan::Capabilities& capabilities);
 Recipe fold_recipe(const plan::NativeRequest& request, const plan::Capabilities& capabilities);
+Recipe conv_recipe(const plan::NativeRequest& request, const plan::Capabilities& capabilities);
+Recipe conv_transpose_recipe(const plan::NativeRequest& request, const plan::Capabilities& capabilities);
+Recipe max_pool_recipe(const plan::NativeRequest& request, const plan::Capabilities& capabilities);
 
 }  // namespace weft::gpu

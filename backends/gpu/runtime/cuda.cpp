@@ -1,16 +1,20 @@
 // The Runtime on the CUDA driver API. Everything goes to the default stream, which orders it.
 #include <cuda.h>
 
+#include <cstring>
 #include <limits>
+#include <mutex>
 #include <optional>
 #include <vector>
 
+#include "backends/gpu/runtime/cublas.hpp"
 #include "backends/gpu/runtime/library.hpp"
 #include "backends/gpu/runtime/nvrtc.hpp"
 #include "backends/gpu/runtime/runtime.hpp"
 #include "core/error.hpp"
 #include "core/graph/types.hpp"
 #include "core/log.hpp"
+#include "core/setting.hpp"
 
 namespace weft::gpu {
 namespace {
@@ -34,6 +38,8 @@ struct Driver {
   WEFT_IMPORT(cuMemFree);
   WEFT_IMPORT(cuMemcpyHtoD);
   WEFT_IMPORT(cuMemcpyDtoH);
+  WEFT_IMPORT(cuMemAllocHost);
+  WEFT_IMPORT(cuMemcpyDtoHAsync);
   WEFT_IMPORT(cuMemsetD8);
   WEFT_IMPORT(cuModuleLoadData);
   WEFT_IMPORT(cuModuleGetFunction);
@@ -58,6 +64,17 @@ struct Driver {
     CUcontext popped = nullptr;
     cuCtxPopCurrent(&popped);
     return status;
+  }
+  /// The same for a library's calls, which throw.
+  template <class Action>
+  void with_context(const Action& action) const {
+    check(cuCtxPushCurrent(context), "a context on the GPU");
+    const auto pop = [](const Driver* driver) {
+      CUcontext popped = nullptr;
+      driver->cuCtxPopCurrent(&popped);
+    };
+    const std::unique_ptr<const Driver, decltype(pop)> pushed(this, pop);
+    action();
   }
   CUresult wait() const noexcept { return in_context(cuStreamSynchronize, CUstream{}); }
 };
@@ -117,14 +134,16 @@ class Cuda : public Runtime {
     // A driver cannot load what a later major version compiled.
     int version = 0;
     driver_.check(driver_.cuDriverGetVersion(&version), "the driver's version");
-    compiler_.emplace(architecture, version / 1000);
+    major_version_ = version / 1000;
+    compiler_.emplace(architecture, major_version_);
 
     // The context that the CUDA runtime library uses too. It is retained last, and for the life of the process.
     driver_.check(driver_.cuDevicePrimaryCtxRetain(&driver_.context, device), "a context on the GPU");
+    driver_.check(driver_.in_context(driver_.cuMemAllocHost, &pinned_, most_readback_bytes), "pinned host memory");
     detail::log_debug(fmt::format("cuda: using device 0, sm_{}", architecture));
   }
 
-  std::string_view name() const override { return "cuda"; }
+  const char* name() const override { return "cuda"; }
   bool adds_f64() const override { return true; }
   std::int64_t memory_bytes() const override { return static_cast<std::int64_t>(memory_bytes_); }
 
@@ -153,12 +172,49 @@ class Cuda : public Runtime {
   std::unique_ptr<Kernel> compile(const std::string& source) const override {
     return std::make_unique<CudaKernel>(driver_, compiler_->compile(source));
   }
-  void wait() const override { driver_.check(driver_.wait(), "the kernels to finish"); }
+  // A copy to any but pinned memory would block by itself.
+  void wait(std::span<const Readback> readbacks) const override {
+    const std::lock_guard lock(pinned_mutex_);
+    auto* place = static_cast<std::byte*>(pinned_);
+    for (const Readback& readback : readbacks) {
+      driver_.check(driver_.in_context(driver_.cuMemcpyDtoHAsync, place, readback.memory, readback.bytes, CUstream{}),
+                    "a copy from the GPU");
+      place += readback.bytes;
+    }
+    driver_.check(driver_.wait(), "the kernels to finish");
+    place = static_cast<std::byte*>(pinned_);
+    for (const Readback& readback : readbacks) {
+      std::memcpy(readback.host, place, readback.bytes);
+      place += readback.bytes;
+    }
+  }
+
+  // Opened when a product first could use it, since it is large.
+  bool has_blas() const override {
+    std::call_once(blas_attempt_, [&] {
+      if (!detail::is_switched_on("WEFT_CUBLAS", true)) return;
+      try {
+        driver_.with_context([&] { blas_ = std::make_unique<Cublas>(major_version_); });
+        detail::log_debug("cuda: using cuBLAS");
+      } catch (const Error& error) {
+        detail::log_debug(fmt::format("{}; using weft's own matrix products", error.what()));
+      }
+    });
+    return blas_ != nullptr;
+  }
+  void multiply(const Gemm& gemm, Pointer left, Pointer right, Pointer result) const override {
+    driver_.with_context([&] { blas_->multiply(gemm, left, right, result); });
+  }
 
  private:
   Driver driver_;
   std::size_t memory_bytes_ = 0;
+  int major_version_ = 0;
   std::optional<Nvrtc> compiler_;
+  void* pinned_ = nullptr;  // Kept for the life of the process.
+  mutable std::mutex pinned_mutex_;
+  mutable std::once_flag blas_attempt_;
+  mutable std::unique_ptr<Cublas> blas_;
 };
 
 }  // namespace

@@ -24,10 +24,12 @@ constexpr Spelling spellings[] = {
     {"GROUP_ID", "get_group_id(0)", "blockIdx.x"},
     {"LOCAL_ID", "get_local_id(0)", "threadIdx.x"},
     {"BARRIER()", "barrier(CLK_LOCAL_MEM_FENCE)", "__syncthreads()"},
+    {"SATURATED_I32(x)", "convert_int_sat(x)", "saturated_i32(x)"},
     {"MUL_HI(a, b)", "mul_hi(a, b)", "__umulhi(a, b)"},
     {"F32_OF_BITS(x)", "as_float(x)", "__uint_as_float(x)"},
     {"F64_OF_BITS(x)", "as_double(x)", "__longlong_as_double((i64)(x))"},
     {"COMPARE_AND_SWAP(p, old, next)", "atomic_cmpxchg(p, old, next)", "atomicCAS(p, old, next)"},
+    {"ATOMIC_MAX(p, x)", "atomic_max(p, x)", "atomicMax(p, x)"},
     {"ATOMIC_ADD_i32(p, x)", "atomic_add(p, x)", "atomicAdd(p, x)"},
     {"ATOMIC_ADD_i64(p, x)", "atom_add(p, x)", "atomicAdd((u64*)(p), (u64)(x))"},
     {"ATOMIC_ADD_f32(p, x)", "add_by_swapping_float(p, x)", "atomicAdd(p, x)"},
@@ -59,6 +61,11 @@ ADD_BY_SWAPPING(double, ulong, atom_cmpxchg)
 #endif
 )";
 
+constexpr std::string_view cuda_extras = R"(typedef double f64;
+FUNCTION int saturated_i32(float x) { return __float2int_rz(x); }
+FUNCTION int saturated_i32(double x) { return __double2int_rz(x); }
+)";
+
 }  // namespace
 
 std::string prelude(Dialect dialect) {
@@ -67,7 +74,7 @@ std::string prelude(Dialect dialect) {
   for (const auto& [word, opencl, cuda] : spellings) {
     text += fmt::format("#define {} {}\n", word, is_opencl ? opencl : cuda);
   }
-  return text.append(is_opencl ? opencl_extras : "typedef double f64;\n");
+  return text.append(is_opencl ? opencl_extras : cuda_extras);
 }
 
 }  // namespace weft::gpu

@@ -4,6 +4,8 @@
 #include <string>
 #include <string_view>
 
+#include "core/error.hpp"
+
 namespace weft::gpu {
 
 /// A shared library. It is never unloaded, since drivers leave threads running.
@@ -19,6 +21,22 @@ class Library {
   std::string backend_, file_;
   void* handle_;
 };
+
+/// What `open` gives for the first major version of CUDA, from `newest` down, for which it does not throw.
+template <class Open>
+auto open_newest(int newest, const Open& open) {
+  constexpr int oldest = 12;
+  if (newest < oldest) detail::fail("cuda", "expected a driver for CUDA {} or later, got CUDA {}", oldest, newest);
+  std::string first_failure;
+  for (int major = newest; major >= oldest; --major) {
+    try {
+      return open(major);
+    } catch (const Error& error) {
+      if (first_failure.empty()) first_failure = error.what();
+    }
+  }
+  throw Error(first_failure);
+}
 
 }  // namespace weft::gpu
 

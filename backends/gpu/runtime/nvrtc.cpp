@@ -55,21 +55,12 @@ struct Nvrtc::Api {
 };
 
 Nvrtc::Nvrtc(int architecture, int newest) {
-  constexpr int oldest = 12;
-  if (newest < oldest) detail::fail("cuda", "expected a driver for CUDA {} or later, got CUDA {}", oldest, newest);
-  std::string first_failure;
-  for (int major = newest; major >= oldest; --major) {
-    try {
-      api_ = std::make_unique<const Api>(major);
-      const int closest = api_->closest_to(architecture);
-      makes_machine_code_ = closest == architecture;
-      target_ = fmt::format("--gpu-architecture={}{}", makes_machine_code_ ? "sm_" : "compute_", closest);
-      return;
-    } catch (const Error& error) {
-      if (first_failure.empty()) first_failure = error.what();
-    }
-  }
-  throw Error(first_failure);
+  open_newest(newest, [&](int major) {
+    api_ = std::make_unique<const Api>(major);
+    const int closest = api_->closest_to(architecture);
+    makes_machine_code_ = closest == architecture;
+    target_ = fmt::format("--gpu-architecture={}{}", makes_machine_code_ ? "sm_" : "compute_", closest);
+  });
 }
 
 Nvrtc::~Nvrtc() = default;

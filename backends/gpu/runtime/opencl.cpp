@@ -180,7 +180,7 @@ class Opencl : public Runtime {
     detail::log_debug("opencl: using " + device_.text(CL_DEVICE_NAME));
   }
 
-  std::string_view name() const override { return "opencl"; }
+  const char* name() const override { return "opencl"; }
   bool adds_f64() const override {
     const std::string extensions = device_.text(CL_DEVICE_EXTENSIONS);
     return extensions.find("cl_khr_fp64") != std::string::npos &&
@@ -234,9 +234,15 @@ class Opencl : public Runtime {
     return std::make_unique<OpenclKernel>(api_, queue_.get(), std::move(kernel),
                                           std::min<std::size_t>(most, group_size));
   }
-  void wait() const override {
+  void wait(std::span<const Readback> readbacks) const override {
     const std::unique_ptr<std::vector<Owned<cl_event>>> launches(std::exchange(unchecked_launches, nullptr));
+    cl_int status = CL_SUCCESS;
+    for (const auto& [host, memory, bytes] : readbacks) {
+      if (status != CL_SUCCESS) break;
+      status = api_.clEnqueueReadBuffer(queue_.get(), handle(memory), CL_FALSE, 0, bytes, host, 0, nullptr, nullptr);
+    }
     check(api_.clFinish(queue_.get()), "clFinish");
+    check(status, "clEnqueueReadBuffer");  // Not before, since earlier reads were still to write to the host.
     if (!launches) return;
     for (const Owned<cl_event>& launch : *launches) {
       cl_event event = launch.get();
@@ -257,8 +263,9 @@ class Opencl : public Runtime {
     std::string log = text_of(
         [&](auto... rest) { return api_.clGetProgramBuildInfo(program, device_.id, CL_PROGRAM_BUILD_LOG, rest...); });
     const std::string extensions = device_.text(CL_DEVICE_EXTENSIONS);
-    for (const auto& [extension, use] : {std::pair("cl_khr_fp64", "f64 tensors"),
-                                         std::pair("cl_khr_int64_base_atomics", "scatter-adds of i64 and f64")}) {
+    for (const auto& [extension, use] :
+         {std::pair("cl_khr_fp64", "f64 tensors"),
+          std::pair("cl_khr_int64_base_atomics", "repeatable scatter-adds and those of i64 and f64")}) {
       if (extensions.find(extension) != std::string::npos) continue;
       log += fmt::format("\nThe device lacks {}, which {} need.", extension, use);
     }

@@ -6,7 +6,8 @@
 #include <memory>
 #include <span>
 #include <string>
-#include <string_view>
+
+#include <weft/tensor.hpp>
 
 namespace weft::gpu {
 
@@ -24,6 +25,27 @@ inline constexpr int group_size = 256;
 /// Every source has one kernel, of this name.
 inline constexpr const char* entry_point = "weft_kernel";
 
+/// `count` products of [m, k] and [k, n], whose results are dense.
+struct Gemm {
+  struct Operand {
+    bool is_transposed;    ///< Whether it is stored by columns.
+    std::int64_t pitch;    ///< From one of the stored lines to the next, in elements.
+    std::int64_t spacing;  ///< From one matrix to the next.
+  };
+  DType dtype;
+  std::int64_t count, m, n, k;
+  Operand left, right;
+};
+
+/// A few bytes to copy to the host once the kernels have finished.
+struct Readback {
+  void* host;
+  Pointer memory;
+  std::int64_t bytes;
+};
+/// Of all the Readbacks of one wait.
+inline constexpr std::size_t most_readback_bytes = 256;
+
 class Kernel {
  public:
   virtual ~Kernel() = default;
@@ -37,7 +59,7 @@ class Runtime {
  public:
   virtual ~Runtime() = default;
 
-  virtual std::string_view name() const = 0;
+  virtual const char* name() const = 0;
   virtual std::int64_t memory_bytes() const = 0;
   /// Whether kernels may add to an f64 atomically.
   virtual bool adds_f64() const = 0;
@@ -53,7 +75,12 @@ class Runtime {
 
   /// `source` is in the common subset: see dialect.hpp.
   virtual std::unique_ptr<Kernel> compile(const std::string& source) const = 0;
-  virtual void wait() const = 0;
+  /// Blocks once, for all the commands so far and the readbacks.
+  virtual void wait(std::span<const Readback> readbacks) const = 0;
+
+  /// Whether the vendor's library can be opened, so that `multiply` may be called.
+  virtual bool has_blas() const { return false; }
+  virtual void multiply(const Gemm&, Pointer /*left*/, Pointer /*right*/, Pointer /*result*/) const {}
 };
 
 // These throw an Error that says what is missing.

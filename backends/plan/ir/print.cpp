@@ -131,12 +131,27 @@ std::string stages_text(const Kernel& kernel, const RowChain& chain) {
   return text;
 }
 
+std::string members_text(const Kernel& kernel, const ProgramPack& pack) {
+  const auto names = [](const char* prefix, const std::vector<int>& all, std::vector<int> places) {
+    for (int& place : places) place = all[place];
+    return numbered(prefix, places);
+  };
+  std::string text;
+  for (const auto& [program, inputs, outputs, arguments] : pack.members) {
+    text +=
+        fmt::format("member{}{} ->{}\n{}", names("%", kernel.inputs, inputs), names("arg", kernel.arguments, arguments),
+                    names("%", kernel.outputs, outputs), to_text(program));
+  }
+  return text;
+}
+
 /// A kernel's name, and the lines that follow its first.
 std::pair<std::string, std::string> name_and_body(const Graph& graph, const Kernel& kernel) {
   if (const auto* program = std::get_if<Program>(&kernel.work)) return {"fused", to_text(*program)};
   if (const auto* chain = std::get_if<RowChain>(&kernel.work)) {
     return {fmt::format("{} in bands of {}", kind_of(kernel), chain->bands.height), stages_text(kernel, *chain)};
   }
+  if (const auto* pack = std::get_if<ProgramPack>(&kernel.work)) return {kind_of(kernel), members_text(kernel, *pack)};
   const std::string name = detail::name_of(graph[kernel.values[0]].op);
   const auto* finished = std::get_if<FinishedProduct>(&kernel.work);
   return {name, finished != nullptr ? "epilogue " + to_text(finished->epilogue) : ""};
@@ -200,6 +215,7 @@ std::string kind_of(const Kernel& kernel) {
                         [](const FinishedProduct& work) {
                           return std::string(std::holds_alternative<NativeRequest>(work.product) ? "native" : "matmul");
                         },
+                        [](const ProgramPack& pack) { return fmt::format("pack of {}", pack.members.size()); },
                         [](const UserKernel&) { return std::string("native"); },
                         [](const SinglePrimitive&) { return std::string("primitive"); },
                     },

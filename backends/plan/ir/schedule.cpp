@@ -66,6 +66,11 @@ std::optional<Key> sharing_key(const Work& work) {
       add_sequence(key, outputs);
       key.add(first_argument, arguments);
     }
+  } else if (const auto* pack = std::get_if<ProgramPack>(&work)) {
+    for (const auto& [member, inputs, outputs, arguments] : pack->members) {
+      add_work(key, member);
+      for (const std::vector<int>* places : {&inputs, &outputs, &arguments}) add_sequence(key, *places);
+    }
   } else {
     return {};
   }

@@ -74,6 +74,15 @@ struct FinishedProduct {
   int arguments;  ///< How many the epilogue binds.
 };
 
+/// Programs that share a launch. None reads what another writes.
+struct ProgramPack {
+  struct Member {
+    Program program;
+    std::vector<int> inputs, outputs, arguments;  ///< Which of the kernel's each of its own is.
+  };
+  std::vector<Member> members;
+};
+
 /// A CustomOp's kernel, found among the evaluation's supplies so that no plan keeps what it captured.
 struct UserKernel {
   int binding;
@@ -86,8 +95,8 @@ struct SinglePrimitive {
   std::vector<TensorType> inputs;
 };
 
-using Work =
-    std::variant<Program, MatmulRequest, NativeRequest, RowChain, FinishedProduct, UserKernel, SinglePrimitive>;
+using Work = std::variant<Program, MatmulRequest, NativeRequest, RowChain, FinishedProduct, ProgramPack, UserKernel,
+                          SinglePrimitive>;
 
 /// Whether it counts in Stats::native_kernels.
 bool is_native(const Work& work);
@@ -100,7 +109,7 @@ struct Kernel {
   std::vector<int> inputs = {}, outputs = {};
   /// Which of the evaluation's arguments it gets.
   std::vector<int> arguments = {};
-  /// Every value that it computes, stored or not. Those of a Program are in rising order.
+  /// Every value that it computes, stored or not. Those of a Program or a pack are in rising order.
   std::vector<int> values = {};
   /// It depends only on kernels of higher levels, so those of one level may run in any order.
   int level = 0;

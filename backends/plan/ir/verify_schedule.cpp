@@ -61,6 +61,9 @@ void verify(const Graph& graph, const Schedule& schedule) {
     }
     if (const auto* chain = std::get_if<RowChain>(&kernel.work)) verify_stages(kernel, *chain, rules);
     if (const auto* finished = std::get_if<FinishedProduct>(&kernel.work)) verify(finished->epilogue);
+    if (const auto* pack = std::get_if<ProgramPack>(&kernel.work)) {
+      for (const ProgramPack::Member& member : pack->members) verify(member.program);
+    }
   }
   for (std::size_t i = 0; i < graph.outputs.size(); ++i) {
     Requirements{"output", i}.require(written_at[graph.unshaped(graph.outputs[i])] != unwritten,

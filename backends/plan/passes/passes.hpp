@@ -61,6 +61,10 @@ Schedule chain_rows(const Graph& graph, Schedule schedule);
 /// Makes FinishedProducts, of a product and an elementwise reader: bias, activation, residual.
 Schedule attach_epilogues(const Graph& graph, Schedule schedule, const Device& device);
 
+/// Makes ProgramPacks of small programs that do not depend on each other, such as an optimiser's updates. On a GPU,
+/// each would take less time than its launch.
+Schedule pack_programs(const Graph& graph, Schedule schedule, int most_bindings);
+
 /// In place of all of the above from common subexpressions on: a kernel for every primitive. The reference backend
 /// skips every optimisation, so that it can test them.
 Schedule schedule_unfused(const Graph& graph);

@@ -36,6 +36,21 @@ class BackendScope {
   std::optional<Backend> previous_;
 };
 
+/// Until the scope ends, this thread's evaluations on a GPU give the same bits at every run, as those on the CPU always
+/// do. Scatter-adds and a sampler's gradient for its image then take longer. WEFT_REPEATABLE=1 sets the default.
+class RepeatableScope {
+ public:
+  /// With `false`, they add in whatever order their threads come.
+  [[nodiscard]] explicit RepeatableScope(bool is_on = true);
+  /// Restores the choice from before.
+  ~RepeatableScope();
+  RepeatableScope(const RepeatableScope&) = delete;
+  RepeatableScope& operator=(const RepeatableScope&) = delete;
+
+ private:
+  std::optional<bool> previous_;
+};
+
 /// Sets how many threads the cpu backend may use. WEFT_NUM_THREADS sets the default.
 void set_num_threads(int count);
 /// How many it uses: no more than there are cores.

@@ -5,6 +5,8 @@
 #include <atomic>
 #include <cstdint>
 #include <cstring>
+#include <functional>
+#include <list>
 #include <map>
 #include <mutex>
 #include <string_view>
@@ -28,6 +30,8 @@ struct Heap {
   std::mutex mutex;
   std::map<CUdeviceptr, std::vector<char>> blocks;
   std::size_t used = 0;
+  std::list<std::vector<char>> pinned;
+  std::vector<std::function<void()>> queued_copies;
 };
 // Never destroyed, like a driver's state.
 Heap& heap() {
@@ -125,9 +129,24 @@ CUresult cuMemFree(CUdeviceptr pointer) {
   });
 }
 CUresult cuMemcpyHtoD(CUdeviceptr to, const void* from, std::size_t bytes) {
+  if (is_busy) ++stand_in().waits;
   return on_block(to, bytes, [&](std::vector<char>& block) { std::memcpy(block.data(), from, bytes); });
 }
+CUresult cuMemAllocHost(void** pointer, std::size_t bytes) {
+  return in_context([&] { return answer<void*>(pointer, heap().pinned.emplace_back(bytes).data()); });
+}
+CUresult cuMemcpyDtoHAsync(void* to, CUdeviceptr from, std::size_t bytes, CUstream) {
+  return on_block(from, bytes, [&](const std::vector<char>& block) {
+    const auto holds_it = [&](const std::vector<char>& pinned) {
+      return std::greater_equal<const void*>()(to, pinned.data()) &&
+             std::less_equal<const void*>()(static_cast<char*>(to) + bytes, pinned.data() + pinned.size());
+    };
+    if (std::ranges::none_of(heap().pinned, holds_it)) ++stand_in().waits;
+    heap().queued_copies.emplace_back([to, bytes, &block] { std::memcpy(to, block.data(), bytes); });
+  });
+}
 CUresult cuMemcpyDtoH(void* to, CUdeviceptr from, std::size_t bytes) {
+  ++stand_in().waits;
   return on_block(from, bytes, [&](const std::vector<char>& block) { std::memcpy(to, block.data(), bytes); });
 }
 CUresult cuMemsetD8(CUdeviceptr to, unsigned char value, std::size_t bytes) {
@@ -168,6 +187,9 @@ CUresult cuLaunchKernel(CUfunction kernel, unsigned grid_x, unsigned grid_y, uns
 CUresult cuStreamSynchronize(CUstream) {
   return in_context([] {
     is_busy = false;
+    ++stand_in().waits;
+    for (const auto& copy : heap().queued_copies) copy();
+    heap().queued_copies.clear();
     return stand_in().kernels_fail ? CUDA_ERROR_LAUNCH_FAILED : CUDA_SUCCESS;
   });
 }

@@ -9,11 +9,8 @@ namespace {
 using std::int64_t;
 using ResultLoops = std::array<int64_t, 3>;
 
-// A smaller result is in the first-level cache anyway, and a kernel of its own may be shared or overwrite an input.
-constexpr int64_t fewest_finished_elements = 1024;
-
 std::optional<ResultLoops> loops_of_product(const Work& work, const Device& device) {
-  if (const auto* matmul = std::get_if<MatmulRequest>(&work))
+  if (const auto* matmul = std::get_if<MatmulRequest>(&work); matmul != nullptr && device.takes_epilogue(*matmul))
     return ResultLoops{detail::numel(matmul->batch), matmul->m, matmul->n};
   const auto* native = std::get_if<NativeRequest>(&work);
   if (native == nullptr || !device.takes_epilogue(*native)) return {};
@@ -103,9 +100,7 @@ std::optional<Kernel> as_finished(const Members& members, const Device& device) 
 
 Schedule attach_epilogues(const Graph& graph, Schedule schedule, const Device& device) {
   const auto accepts = [&](const Members& members) {
-    const Kernel& first = *members.kernels[0];
-    if (members.kernels.size() == 1)
-      return loops_of_product(first.work, device) && graph[first.outputs[0]].numel() >= fewest_finished_elements;
+    if (members.kernels.size() == 1) return loops_of_product(members.kernels[0]->work, device).has_value();
     return members.kernels.size() == 2 && as_finished(members, device);
   };
   return merge_kernels(graph, std::move(schedule),

@@ -1,4 +1,4 @@
-#include "backends/gpu/expression.hpp"
+#include "backends/gpu/programs/expression.hpp"
 
 #include "backends/gpu/builder.hpp"
 
