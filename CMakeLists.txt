@@ -29,6 +29,7 @@ add_subdirectory(ops)
 add_subdirectory(autodiff)
 add_subdirectory(backends)
 add_subdirectory(core/io)
+add_subdirectory(autodiff/mpi)
 
 if(WEFT_BUILD_EXAMPLES AND EXISTS ${PROJECT_SOURCE_DIR}/examples/CMakeLists.txt)
   add_subdirectory(examples)

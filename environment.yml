@@ -23,3 +23,4 @@ dependencies:
   - cli11
   - catch2 >=3
   - opencl-headers
+  - dlpack

@@ -92,7 +92,7 @@ check_footprint() {
   strip --strip-unneeded -o "$scratch/libweft.a" build/libweft.a
   echo "libweft.a, stripped: $(($(stat -c %s "$scratch/libweft.a") / 1000)) kB"
   echo '#include <weft/weft.hpp>' >"$scratch/weft.cpp"
-  grep -rh '^#include <[a-z_]*>' --exclude=xtensor.hpp {core,ops,autodiff}/include >"$scratch/standard.cpp"
+  grep -rh '^#include <[a-z_]*>' --exclude={xtensor,dlpack}.hpp {core,ops,autodiff}/include >"$scratch/standard.cpp"
   echo "compiling only the standard headers that weft includes: $(compile_seconds "$scratch/standard.cpp") s"
   echo "compiling a file that includes <weft/weft.hpp>: $(compile_seconds "$scratch/weft.cpp") s"
   echo "compiling a small program: $(compile_seconds tests/checks/consumer/files.cpp) s"

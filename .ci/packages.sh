@@ -4,7 +4,8 @@
 build_packages=(g++ cmake ninja-build ccache pkg-config libxtensor-dev libxsimd-dev libxbyak-dev libtbb-dev libspdlog-dev
   libpng-dev libjpeg-dev zlib1g-dev libzip-dev libexif-dev nlohmann-json3-dev
   libcli11-dev opencl-c-headers)
-test_packages=(catch2 pocl-opencl-icd ocl-icd-libopencl1 dataset-fashion-mnist mricron-data graphviz curl ca-certificates)
+test_packages=(catch2 pocl-opencl-icd ocl-icd-libopencl1 dataset-fashion-mnist mricron-data graphviz curl ca-certificates
+  libopenmpi-dev openmpi-bin libdlpack-dev libopencv-core-dev python3-numpy)
 lint_packages=(clang-format-19 clang-tidy-19 shellcheck python3-venv)
 clang_packages=(clang-19 libclang-rt-19-dev llvm-19)
 

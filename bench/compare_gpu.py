@@ -1,6 +1,6 @@
-"""Times the sampling workloads in weft and in PyTorch on a GPU, and checks that the two agree.
+"""Times the sampling workloads or the models in weft and in PyTorch on a GPU, and checks that the two agree.
 
-Exits with 1 if they disagree, or if weft is not 1.5 times as fast by geometric mean.
+Exits with 1 if they disagree, or if weft's sampling is not 1.5 times as fast by geometric mean.
 """
 
 import argparse
@@ -13,9 +13,15 @@ from pathlib import Path
 import report
 from run_bench import time_workload
 from sides import Side
-from timing import read_workloads
+from timing import Workload, read_workloads
 
-TARGET = 1.5
+SAMPLING_TARGET = 1.5
+
+
+def is_compared(workload: Workload, models: bool) -> bool:
+    if models:
+        return workload.op in ("model", "step")
+    return workload.op in report.SAMPLERS and "versus" not in workload.options
 
 
 def main() -> int:
@@ -23,6 +29,7 @@ def main() -> int:
     parser.add_argument("stem", help="the inputs that workloads.py wrote")
     parser.add_argument("weft", nargs="+", help="after --, the command that starts weft_bench on its backend")
     parser.add_argument("--device", default="cuda", help="PyTorch's")
+    parser.add_argument("--models", action="store_true", help="the networks and training steps, in place of sampling")
     parser.add_argument("--rounds", type=int, default=3)
     args = parser.parse_args()
     commands = {
@@ -38,16 +45,18 @@ def main() -> int:
             sides[name].wait()
         print(f"{'milliseconds':26} {'weft':>9} {'PyTorch':>9} {'ratio':>6}")
         for workload in read_workloads(args.stem).values():
-            is_compared = workload.op in report.SAMPLERS and "versus" not in workload.options
-            for row in time_workload(workload, sides, args.rounds, results) if is_compared else []:
+            if not is_compared(workload, args.models):
+                continue
+            for row in time_workload(workload, sides, args.rounds, results):
                 weft, torch = row.sides["fused"]["ms"], row.sides["eager"]["ms"]
                 print(f"{row.label:26} {weft:9.3f} {torch:9.3f} {torch / weft:6.2f}", flush=True)
                 rows.append(row)
                 ratios.append(torch / weft)
 
     mean, faults = statistics.geometric_mean(ratios), report.disagreements(rows)
-    print(f"geometric mean of the ratios: {mean:.2f} (target: {TARGET})", *faults, sep="\n")
-    return 1 if faults or mean < TARGET else 0
+    target = "" if args.models else f" (target: {SAMPLING_TARGET})"
+    print(f"geometric mean of the ratios: {mean:.2f}{target}", *faults, sep="\n")
+    return 1 if faults or (not args.models and mean < SAMPLING_TARGET) else 0
 
 
 if __name__ == "__main__":

@@ -155,7 +155,7 @@ def model_passes(args: argparse.Namespace, workload: Workload, inputs: list[Tens
         return [step_pass(lambda: net(*inputs), parameters, args.compile)]
     net.eval()
     forward = torch.no_grad()(partial(torch.compile(net) if args.compile else net, *inputs))
-    peak = None if args.compile else partial(peak_tensor_bytes, forward)
+    peak = None if args.compile or inputs[0].is_cuda else partial(peak_tensor_bytes, forward)
     return [Pass("forward", forward, lambda: to_numpy([forward()]), peak)]
 
 
@@ -214,6 +214,8 @@ def main() -> None:
     parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
     args = parser.parse_intermixed_args()
     torch.set_num_threads(args.threads)
+    # On a GPU: cuDNN's fastest kernel in full f32, which is the precision of weft's.
+    torch.backends.cudnn.benchmark, torch.backends.cudnn.allow_tf32 = True, False
     run_side(args, partial(passes_of, args))
 
 

@@ -41,6 +41,10 @@ foreach(model train_stn classify_photo train_unet train_gpt)
   weft_example(${model} models/${model}.cpp)
   set_source_files_properties(models/${model}.cpp PROPERTIES COMPILE_OPTIONS -O0)
 endforeach()
+if(TARGET weft::mpi)
+  target_link_libraries(train_stn PRIVATE weft::mpi)
+  target_compile_definitions(train_stn PRIVATE WEFT_HAS_MPI)
+endif()
 
 # Each is built under its name without the number. All programs land in this folder's own build folder.
 foreach(lesson 1_lazy_graphs 2_gradient_check 3_composite_sampler 4_custom_op 5_draw_modes 6_fused_kernel)

@@ -20,12 +20,19 @@ struct Batches::Epoch {
   Tensor order;  ///< Holds nothing without shuffling.
   std::int64_t batch_size;
   std::int64_t count;
+  std::int64_t share = 0, shares = 1;
 };
 
 Tensors Batches::Iterator::operator*() const {
   if (!epoch_ || index_ >= epoch_->count) fail(op, "expected an iterator at a batch, got one past the last");
+  const std::int64_t first = index_ * epoch_->batch_size;
+  const std::int64_t length = std::min(epoch_->batch_size, epoch_->data[0].size(0) - first);
+  // The first shares are the longer ones.
+  const auto start_of = [&](std::int64_t share) {
+    return first + share * (length / epoch_->shares) + std::min(share, length % epoch_->shares);
+  };
   const auto rows_of = [&](const Tensor& x) {
-    return slice(x, 0, index_ * epoch_->batch_size, (index_ + 1) * epoch_->batch_size);
+    return slice(x, 0, start_of(epoch_->share), start_of(epoch_->share + 1));
   };
   const Tensor rows = holds_value(epoch_->order) ? rows_of(epoch_->order) : Tensor();
   Tensors batch = epoch_->data;
@@ -66,6 +73,14 @@ Batches batches(const Tensors& data, std::int64_t size, bool shuffle) {
   epoch.epoch_ = std::make_shared<Batches::Epoch>(
       Batches::Epoch{data, shuffle ? randperm(rows) : Tensor(), batch_size, divide_up(rows, batch_size)});
   return epoch;
+}
+
+Batches detail::share_of(const Batches& whole, const Tensor& order, int share, int shares) {
+  const Batches::Epoch& all = *whole.epoch_;
+  Batches part;
+  part.epoch_ =
+      std::make_shared<Batches::Epoch>(Batches::Epoch{all.data, order, all.batch_size, all.count, share, shares});
+  return part;
 }
 
 }  // namespace weft

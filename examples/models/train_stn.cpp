@@ -1,4 +1,5 @@
 // Trains a spatial transformer to classify Fashion-MNIST pictures that are turned and shifted at random.
+// Under mpirun, each rank takes a share of every batch, and rank 0 alone prints, saves and resumes.
 #include <algorithm>
 #include <chrono>
 #include <filesystem>
@@ -6,6 +7,7 @@
 #include <iostream>
 #include <limits>
 #include <numbers>
+#include <optional>
 #include <stdexcept>
 #include <string>
 
@@ -13,6 +15,7 @@
 #include <weft/weft.hpp>
 
 #include "fashion_mnist.hpp"
+#include "ranks.hpp"
 #include "stn.hpp"
 #include "support/montage.hpp"
 #include "support/progress.hpp"
@@ -22,6 +25,7 @@ namespace {
 
 using namespace weft;
 namespace fs = std::filesystem;
+namespace ranks = example::ranks;
 
 constexpr int side = 28;
 constexpr double learning_rate = 1e-3;
@@ -57,18 +61,18 @@ class Trainer {
   /// Returns the mean loss.
   double train_epoch(const Tensors& data) {
     // Every draw follows from the seed and the epoch, so a checkpoint needs no generator state.
-    manual_seed((static_cast<std::uint64_t>(epochs_done_ + 1) << 32) + settings_.seed);
-    const Batches epoch = batches(data, 64);
-    example::Progress progress("epoch " + std::to_string(epochs_done_ + 1), epoch.size());
+    manual_seed((static_cast<std::uint64_t>(epochs_done_ + 1) << 32) + settings_.seed, ranks::rank());
+    const Batches epoch = ranks::batches(data, 64);
+    std::optional<example::Progress> progress;
+    if (ranks::rank() == 0) progress.emplace("epoch " + std::to_string(epochs_done_ + 1), epoch.size());
     double total = 0;
     std::int64_t left = epoch.size();
     for (const Tensors& batch : epoch) {
       // At the full rate, the last few batches move the accuracy by points; so it falls over the epoch's last tenth.
       adam_.set_learning_rate(learning_rate * std::min(1.0, 10.0 * left-- / epoch.size()));
-      const Tensor loss = cross_entropy(logits(distort(batch[0])), batch[1]);
-      adam_.step(loss);
-      total += loss.item();
-      progress.advance("loss " + std::to_string(loss.item()));
+      const double loss = step(cross_entropy(logits(distort(batch[0])), batch[1]), batch[1].size(0));
+      total += loss;
+      if (progress) progress->advance("loss " + std::to_string(loss));
     }
     ++epochs_done_;
     return total / static_cast<double>(epoch.size());
@@ -89,15 +93,14 @@ class Trainer {
     return example::montage({resize(both, {3 * side, 3 * side}, {.mode = Mode::nearest})}, shown.size(0));
   }
 
-  void save() const {
+  NamedTensors state() const {
     NamedTensors all = {{"epoch", full({}, epochs_done_, DType::i64)}, {"settings", fingerprint()}};
     for (const auto& [name, value] : network_.state()) all["model." + name] = value;
     for (const auto& [name, value] : adam_.state()) all["optimizer." + name] = value;
-    io::save_safetensors(settings_.checkpoint, all);
+    return all;
   }
 
-  void resume() {
-    const NamedTensors all = io::load_safetensors(settings_.checkpoint);
+  void load_state(const NamedTensors& all) {
     if (!all.contains("epoch") || !all.contains("settings") ||
         all.at("settings").to_vector<int>() != fingerprint().to_vector<int>()) {
       throw std::runtime_error(settings_.checkpoint +
@@ -116,6 +119,18 @@ class Trainer {
   }
 
  private:
+  /// Takes the mean loss of this rank's `rows`, and returns that of the whole batch.
+  double step(const Tensor& loss, std::int64_t rows) {
+    if (ranks::size() == 1) {
+      adam_.step(loss);  // One plan, with no gradient stored.
+      return loss.item();
+    }
+    Tensors terms = grad(loss, network_.parameters());
+    terms.push_back(loss);
+    const Tensors means = ranks::all_reduce_mean(terms, static_cast<double>(rows));
+    adam_.apply({means.begin(), means.end() - 1});
+    return means.back().item();
+  }
   Tensor logits(const Tensor& images) const {
     return settings_.no_transformer ? network_.classify(images) : network_(images);
   }
@@ -129,7 +144,16 @@ class Trainer {
   int epochs_done_ = 0;
 };
 
+/// Rank 0's checkpoint, or else its fresh weights.
+NamedTensors starting_state(const Trainer& trainer, const std::string& checkpoint, bool resumes) {
+  if (resumes) return io::load_safetensors(checkpoint);
+  NamedTensors fresh = trainer.state();
+  io::save_safetensors(checkpoint, fresh);  // A folder that cannot be written should not cost an epoch.
+  return fresh;
+}
+
 int run(const Settings& settings) {
+  const bool is_first = ranks::rank() == 0;
   const Tensors train = example::load_fashion_mnist(settings.data, "train", settings.images);
   const Tensors test = example::load_fashion_mnist(settings.data, "t10k", settings.images);
   manual_seed(settings.seed);
@@ -137,22 +161,22 @@ int run(const Settings& settings) {
   eval({test_images});
 
   Trainer trainer(settings);
-  if (fs::exists(settings.checkpoint)) {
-    trainer.resume();
-    std::cout << "resuming " << settings.checkpoint << " after epoch " << trainer.epochs_done() << '\n';
-  } else {
-    trainer.save();  // A folder that cannot be written should not cost an epoch.
-  }
+  const bool resumes = is_first && fs::exists(settings.checkpoint);
+  trainer.load_state(
+      ranks::broadcast(is_first ? starting_state(trainer, settings.checkpoint, resumes) : NamedTensors()));
+  if (resumes) std::cout << "resuming " << settings.checkpoint << " after epoch " << trainer.epochs_done() << '\n';
   std::cout << std::fixed;
   while (trainer.epochs_done() < settings.epochs) {
     const auto start = std::chrono::steady_clock::now();
     const double loss = trainer.train_epoch(train);
     const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start;
-    trainer.save();
+    if (!is_first) continue;
+    io::save_safetensors(settings.checkpoint, trainer.state());
     std::cout << "epoch " << trainer.epochs_done() << ": loss " << std::setprecision(3) << loss << ", "
               << std::setprecision(1) << elapsed.count() << " s\n"
               << std::flush;
   }
+  if (!is_first) return 0;
   std::cout << "accuracy on the distorted test set: " << std::setprecision(1)
             << 100 * trainer.accuracy(test_images, test[1]) << "%\n";
   io::save_image(settings.picture, trainer.picture(test_images));

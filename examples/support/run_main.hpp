@@ -21,7 +21,7 @@ int run_main(const char* program, const Body& body) {
   } catch (const std::exception& error) {
     std::string cause = error.what();
     std::replace(cause.begin(), cause.end(), '\n', ' ');
-    std::cerr << program << ": " << cause << '\n';
+    std::cerr << std::string(program).append(": ").append(cause).append("\n");  // One write: ranks share the stream.
   }
   return EXIT_FAILURE;
 }

@@ -1,5 +1,10 @@
-# Compiles and links every ```cpp block of the README and of docs/, and runs the README's whole programs.
+# Compiles and links every ```cpp block of the README and of docs/, and runs the whole programs of some pages.
 # A block is either a whole program or statements, which become the body of a function.
+
+set(running_pages README interop mpi)
+# These are left out where the target is missing.
+set(needed_by_interop weft_opencv)
+set(needed_by_mpi weft::mpi)
 
 function(weft_doc_program name code)
   # Unlike file(WRITE), this leaves an unchanged file's time alone.
@@ -7,12 +12,15 @@ function(weft_doc_program name code)
   add_executable(weft_doc_${name} ${CMAKE_CURRENT_BINARY_DIR}/${name}.cpp)
   weft_target(weft_doc_${name})
   target_compile_options(weft_doc_${name} PRIVATE -O0 -Wno-unused)
-  target_link_libraries(weft_doc_${name} PRIVATE weft::weft weft::io xtensor)
+  target_link_libraries(weft_doc_${name} PRIVATE weft::weft weft::io xtensor ${needed_by_${stem}})
   add_dependencies(weft_test_docs weft_doc_${name})
 endfunction()
 
 function(weft_doc_page page)
   cmake_path(GET page STEM stem)
+  if(needed_by_${stem} AND NOT TARGET ${needed_by_${stem}})
+    return()
+  endif()
   file(READ ${page} text)
   set(count 0)
   set(includes "#include <iostream>\n#include <weft/weft.hpp>\n")
@@ -24,9 +32,9 @@ function(weft_doc_page page)
     math(EXPR count "${count} + 1")
     if(block MATCHES "int main")
       weft_doc_program(${stem}_${count} "${block}")
-      if(stem STREQUAL "README")
-        add_test(NAME "docs:the README's program ${count} runs" COMMAND weft_doc_${stem}_${count})
-        set_tests_properties("docs:the README's program ${count} runs" PROPERTIES ENVIRONMENT WEFT_VERIFY=on)
+      if(stem IN_LIST running_pages)
+        add_test(NAME "docs:${stem}.md's program ${count} runs" COMMAND weft_doc_${stem}_${count})
+        set_tests_properties("docs:${stem}.md's program ${count} runs" PROPERTIES ENVIRONMENT WEFT_VERIFY=on)
       endif()
     else()
       string(REGEX MATCHALL "#include[^\n]*\n" lines "${block}")

@@ -14,7 +14,7 @@ gpu::ProductLayout layout_of(std::int64_t m, std::int64_t k, std::int64_t n) {
 
 Tensor product_of(const Tensors& x) { return matmul(x[0], x[1]); }
 
-TEST_CASE("small products, transposed, broadcast and long") {
+TEST_CASE("small products, transposed, broadcast and long", "[products]") {
   on_each_device([](Backend) {
     for (const DType dtype : {DType::f32, DType::f64}) {
       if (dtype == DType::f64 && !runs_in_full()) continue;
@@ -28,7 +28,7 @@ TEST_CASE("small products, transposed, broadcast and long") {
   });
 }
 
-TEST_CASE("products at the edges of their tiles") {
+TEST_CASE("products at the edges of their tiles", "[products]") {
   on_each_device([](Backend) {
     std::vector<Shape> sizes = {{1021, 67, 2039}, {150, 9001, 140}};
     if (runs_in_full()) {
@@ -66,7 +66,7 @@ TEST_CASE("a large product keeps 8 x 8 sums in a thread, and a thin one fills it
   CHECK(layout_of(32, 1 << 20, 32).parts > 1);
 }
 
-TEST_CASE("a product's epilogue may keep the product, check indices and give other dtypes") {
+TEST_CASE("a product's epilogue may keep the product, check indices and give other dtypes", "[products]") {
   on_each_device([](Backend) {
     for (const Shape& size : {Shape{5, 7}, {700, 650}}) {
       std::mt19937 random(1);

@@ -192,7 +192,8 @@ class Cuda : public Runtime {
   // Opened when a product first could use it, since it is large.
   bool has_blas() const override {
     std::call_once(blas_attempt_, [&] {
-      if (!detail::is_switched_on("WEFT_CUBLAS", true)) return;
+      if (!detail::is_switched_on("WEFT_CUBLAS", true))
+        return detail::log_debug("cuda: using weft's own matrix products");
       try {
         driver_.with_context([&] { blas_ = std::make_unique<Cublas>(major_version_); });
         detail::log_debug("cuda: using cuBLAS");

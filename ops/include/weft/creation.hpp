@@ -14,6 +14,15 @@ namespace detail {
 Tensor copy_elements(const void* values, std::size_t count, DType dtype, const Shape& shape);
 Tensor borrow_elements(const void* values, std::size_t count, DType dtype, const Shape& shape,
                        std::shared_ptr<const void> owner);
+/// As borrow_elements if they are dense and aligned, and else a copy. `strides` are in elements, or null if dense.
+Tensor take_strided(const char* op, const void* first, DType dtype, int rank, const std::int64_t* sizes,
+                    const std::int64_t* strides, std::shared_ptr<const void> owner);
+struct HostElements {
+  std::shared_ptr<const void> owner;
+  const void* data;
+  std::int64_t sizes[8], strides[8];
+};
+HostElements host_elements(const char* op, const Tensor& tensor);
 }  // namespace detail
 
 /// Copies a vector, array or span. The dtype follows the element type.

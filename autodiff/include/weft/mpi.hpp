@@ -1,0 +1,33 @@
+/// @file
+/// Training on several processes or machines. Outside the umbrella header, because it needs the target weft::mpi.
+#pragma once
+
+#include <cstdint>
+
+#include <weft/module.hpp>
+#include <weft/train.hpp>
+
+/// The processes that mpirun has started. The first call starts MPI, and the program's exit ends it, unless the program
+/// has started MPI itself. Every rank makes the same calls in the same order, apart from rank and size, and from one
+/// thread at a time. If a rank makes another call, or has ended, the call throws on all that are left.
+namespace weft::mpi {
+
+/// This process's number, from 0.
+int rank();
+/// How many processes there are: 1 without mpirun.
+int size();
+
+/// Gives every rank the parameters and buffers that the module has on `root`.
+void broadcast(nn::Module& module, int root = 0);
+/// Returns the tensors of `root`, such as a checkpoint. What the other ranks pass is not looked at.
+NamedTensors broadcast(const NamedTensors& tensors, int root = 0);
+
+/// Each tensor's mean over the ranks, with the same bits on all of them, and off the tape. Integers give f32.
+/// A rank counts by its `weight`, such as the rows in its share of a batch. With 0 its tensors are not even evaluated.
+Tensors all_reduce_mean(const Tensors& tensors, double weight = 1);
+
+/// This rank's share of every batch of `size` rows, from data that all ranks have. Each rank gets the same number of
+/// batches, so a share may be empty, though never rank 0's. The order is that of rank 0's generator.
+Batches batches(const Tensors& data, std::int64_t size, bool shuffle = true);
+
+}  // namespace weft::mpi

@@ -1,0 +1,18 @@
+option(WEFT_MPI "Build weft::mpi if MPI is found" ON)
+if(WEFT_MPI)
+  find_package(MPI QUIET COMPONENTS C)
+endif()
+if(NOT WEFT_MPI OR NOT MPI_C_FOUND)
+  message(STATUS "weft::mpi is left out: it needs WEFT_MPI and an MPI, such as Debian's libopenmpi-dev")
+  return()
+endif()
+
+add_library(weft_mpi collectives.cpp world.cpp)
+add_library(weft::mpi ALIAS weft_mpi)
+set_target_properties(weft_mpi PROPERTIES EXPORT_NAME mpi)
+weft_target(weft_mpi)
+weft_sees(weft_mpi core ops autodiff)
+target_compile_definitions(weft_mpi PRIVATE OMPI_SKIP_MPICXX MPICH_SKIP_MPICXX)
+target_link_libraries(weft_mpi PUBLIC weft::weft PRIVATE $<BUILD_INTERFACE:MPI::MPI_C>)
+# By path, since it fits no other MPI, and so that find_package(weft) need not look for one.
+target_link_libraries(weft_mpi PRIVATE ${MPI_C_LIBRARIES})
