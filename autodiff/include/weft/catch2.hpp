@@ -39,7 +39,7 @@ class ReportMatcher final : public MatcherBase<Subject> {
     std::ostringstream text;
     text << '\n' << report;
     report_ = text.str();
-    this->m_cachedToString.clear();
+    if constexpr (requires { this->m_cachedToString; }) this->m_cachedToString.clear();  // The newest have no cache.
     return static_cast<bool>(report);
   }
   std::string describe() const override { return claim_ + report_; }
