@@ -153,7 +153,8 @@ Tensor BatchNorm::operator()(const Tensor& x) const {
   const Shape& shape = channels_shape(op, x, numel(running_mean.shape()));
   const DType dtype = promote(x.dtype(), running_mean.dtype());
   const Tensor real = as_dtype(x, dtype), epsilon = argument(epsilon_, dtype);
-  if (!is_training()) {
+  // An empty batch, such as one rank's share of the last, has nothing to teach.
+  if (!is_training() || numel(shape) == 0) {
     return scaled_and_shifted(
         call(formula<by_running_statistics>(op),
              {real, epsilon, as_dtype(running_mean, dtype), as_dtype(running_var, dtype)}, {shape, dtype}),

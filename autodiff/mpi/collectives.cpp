@@ -79,86 +79,106 @@ NamedTensors unpacked(const BufferPtr& block) {
   return tensors;
 }
 
-/// All the tensors of one dtype.
+NamedTensors broadcast_as(Call call, const NamedTensors& tensors, int root, Hash arguments, std::string_view shared) {
+  constexpr auto op = "mpi::broadcast";
+  const OpScope scope(op);
+  BufferPtr block = before_meeting([&] {
+    if (root < 0 || root >= size()) fail(op, "expected a root from 0 to {}, got {}", size() - 1, root);
+    return rank() == root ? packed(tensors) : nullptr;
+  });
+  arguments.add(root);
+  const auto intents = meet({call, arguments.value, block ? static_cast<double>(block->bytes()) : 0}, shared);
+  if (!block) block = std::make_shared<Buffer>(static_cast<std::int64_t>(intents[root].amount));
+  broadcast_bytes(call, block->host(), block->bytes(), root);
+  return unpacked(block);
+}
+
+/// A rank's part in a mean: its tensors, and a cleared block for those of each dtype.
 struct Terms {
-  std::int64_t bytes = 0;
-  BufferPtr block;
+  Tensors tensors;
+  std::vector<std::int64_t> offsets;
+  std::map<DType, BufferPtr> blocks;
+  Hash types;
 };
+
+Terms terms_of(const char* op, const Tensors& tensors, double weight) {
+  if (!std::isfinite(weight) || weight < 0) fail(op, "expected a finite weight of at least 0, got {}", weight);
+  Terms terms;
+  std::map<DType, std::int64_t> bytes;
+  for (const Tensor& tensor : tensors) {
+    const TensorType& type = type_of(terms.tensors.emplace_back(as_dtype(tensor, floating(type_of(op, tensor).dtype))));
+    terms.types.add(type);
+    terms.offsets.push_back(bytes[type.dtype]);
+    bytes[type.dtype] += in_whole_lines(bytes_of(type));
+  }
+  if (weight > 0) {
+    eval(terms.tensors);
+    for (const Tensor& tensor : terms.tensors) node_of(tensor).result->host();
+  }
+  for (const auto& [dtype, used] : bytes) {
+    const std::int64_t row = size() * size_of(dtype);
+    const BufferPtr& block = terms.blocks[dtype] = std::make_shared<Buffer>(divide_up(used, row) * row);
+    std::fill_n(block->as<char>(), block->bytes(), 0);
+  }
+  return terms;
+}
 
 }  // namespace
 
 NamedTensors broadcast(const NamedTensors& tensors, int root) {
-  constexpr auto op = "mpi::broadcast";
-  const OpScope scope(op);
-  if (root < 0 || root >= size()) fail(op, "expected a root from 0 to {}, got {}", size() - 1, root);
-  BufferPtr block = rank() == root ? packed(tensors) : nullptr;
-  const auto intents = meet(
-      {Call::broadcast, static_cast<std::uint64_t>(root), block ? static_cast<double>(block->bytes()) : 0}, "root");
-  if (!block) block = std::make_shared<Buffer>(static_cast<std::int64_t>(intents[root].amount));
-  broadcast_bytes(Call::broadcast, block->host(), block->bytes(), root);
-  return unpacked(block);
+  return broadcast_as(Call::broadcast, tensors, root, {}, "root");
 }
 
 void broadcast(nn::Module& module, int root) {
-  const NamedTensors state = broadcast(module.state(), root);
+  const NamedTensors own = before_meeting([&] { return module.state(); });
+  Hash members;
+  for (const auto& [name, value] : own) {
+    for (const unsigned char letter : name) members.add(letter);
+    members.add(type_of(value));
+  }
+  const NamedTensors state = broadcast_as(Call::broadcast_module, own, root, members, "root, names, shapes and dtypes");
   if (rank() != root) module.load_state(state);
 }
 
 Tensors all_reduce_mean(const Tensors& tensors, double weight) {
   constexpr auto op = "mpi::all_reduce_mean";
   const OpScope scope(op);
-  if (!std::isfinite(weight) || weight < 0) fail(op, "expected a finite weight of at least 0, got {}", weight);
-  Tensors own;
-  std::vector<std::int64_t> offsets;
-  std::map<DType, Terms> by_dtype;
-  Hash types;
-  for (const Tensor& tensor : tensors) {
-    const TensorType& type = type_of(own.emplace_back(as_dtype(tensor, floating(type_of(op, tensor).dtype))));
-    types.add(type);
-    offsets.push_back(by_dtype[type.dtype].bytes);
-    by_dtype[type.dtype].bytes += in_whole_lines(bytes_of(type));
-  }
-  // What can fail on one rank alone comes before the ranks meet.
-  if (weight > 0) {
-    eval(own);
-    for (const Tensor& tensor : own) node_of(tensor).result->host();
-  }
-  for (auto& [dtype, terms] : by_dtype) {
-    const std::int64_t row = size() * size_of(dtype);
-    terms.block = std::make_shared<Buffer>(divide_up(terms.bytes, row) * row);
-    std::fill_n(terms.block->as<char>(), terms.block->bytes(), 0);
-  }
-
+  const Terms terms = before_meeting([&] { return terms_of(op, tensors, weight); });
   double total = 0;
-  for (const Intent& intent : meet({Call::all_reduce_mean, types.value, weight}, "shapes and dtypes"))
+  for (const Intent& intent :
+       meet({Call::all_reduce_mean, terms.types.value, weight}, "shapes, dtypes and number of tensors"))
     total += intent.amount;
   if (total == 0 || !std::isfinite(total)) fail(op, "expected weights with a finite sum above 0, got {}", total);
   Tensors means;
-  for (std::size_t i = 0; i < own.size(); ++i) {
-    const TensorType& type = type_of(own[i]);
-    const BufferPtr& block = by_dtype[type.dtype].block;
-    means.push_back(tensor_in(block, offsets[i], type));
+  for (std::size_t i = 0; i < tensors.size(); ++i) {
+    const TensorType& type = type_of(terms.tensors[i]);
+    const BufferPtr& block = terms.blocks.at(type.dtype);
+    means.push_back(tensor_in(block, terms.offsets[i], type));
     if (weight == 0) continue;
     visit_floating(type.dtype, [&]<class T>(T) {
       const auto share = static_cast<T>(weight / total);
-      std::ranges::transform(own[i].data<T>(), block->as<T>() + offsets[i] / size_of(type.dtype),
+      std::ranges::transform(terms.tensors[i].data<T>(), block->as<T>() + terms.offsets[i] / size_of(type.dtype),
                              [share](T value) { return value * share; });
     });
   }
-  for (const auto& [dtype, terms] : by_dtype) add_up(terms.block->host(), terms.block->bytes() / size_of(dtype), dtype);
+  for (const auto& [dtype, block] : terms.blocks) add_up(block->host(), block->bytes() / size_of(dtype), dtype);
   return means;
 }
 
-Batches batches(const Tensors& data, std::int64_t size, bool shuffle) {
-  const Batches whole = weft::batches(data, size, false);
+Batches batches(const Tensors& data, std::int64_t size, const BatchOptions& options) {
+  const Batches whole = before_meeting([&] { return weft::batches(data, size, false); });
   const std::int64_t rows = data[0].size(0);
   // Every rank draws, so that generators which were in step stay so.
-  std::vector<std::int64_t> order = shuffle ? randperm(rows).to_vector<std::int64_t>() : std::vector<std::int64_t>();
+  std::vector<std::int64_t> order;
+  if (options.shuffle) order = before_meeting([&] { return randperm(rows).to_vector<std::int64_t>(); });
   Hash arguments;
-  for (const std::int64_t argument : {rows, size, std::int64_t{shuffle}}) arguments.add(argument);
-  meet({Call::batches, arguments.value}, "length of the data, batch size and shuffle");
+  for (const std::int64_t argument : {rows, size, std::int64_t{options.shuffle}, std::int64_t{options.drop_last}})
+    arguments.add(argument);
+  meet({Call::batches, arguments.value},
+       fmt::format("length of the data ({} here), batch size ({} here) and options", rows, size));
   broadcast_bytes(Call::batches, order.data(), std::ssize(order) * size_of(DType::i64), 0);
-  return share_of(whole, shuffle ? from_data(order, rows) : Tensor(), rank(), mpi::size());
+  return share_of(whole, options.shuffle ? from_data(order, rows) : Tensor(),
+                  options.drop_last ? rows / size : whole.size(), rank(), mpi::size());
 }
 
 }  // namespace weft::mpi

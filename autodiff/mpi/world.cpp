@@ -3,12 +3,15 @@
 #include <mpi.h>
 #include <unistd.h>
 
+#include <array>
+#include <cstdio>
 #include <cstdlib>
 #include <cstring>
 
 #include <weft/mpi.hpp>
 
 #include "core/error.hpp"
+#include "core/setting.hpp"
 
 namespace weft::mpi {
 namespace {
@@ -20,7 +23,9 @@ constexpr std::int64_t most_message_bytes = 256 << 20;
 
 const char* name_of(Call call) {
   switch (call) {
-    case Call::exit: return "exit";
+    case Call::exit:
+    case Call::failure: return "mpi";
+    case Call::broadcast_module: return "mpi::broadcast of a module";
     case Call::broadcast: return "mpi::broadcast";
     case Call::all_reduce_mean: return "mpi::all_reduce_mean";
     case Call::batches: break;
@@ -55,7 +60,8 @@ bool has_ended() {
 
 std::vector<Intent> exchange(const Intent& intent) {
   const char* op = name_of(intent.call);
-  std::vector<Intent> all(size());
+  std::vector<Intent> all(size(), intent);
+  if (size() == 1) return all;
   if (has_ended()) fail(op, "expected MPI to be running, got a call after MPI_Finalize");
   check(op, MPI_Allgather(&intent, sizeof(Intent), MPI_BYTE, all.data(), sizeof(Intent), MPI_BYTE, communicator(op)));
   return all;
@@ -64,9 +70,10 @@ std::vector<Intent> exchange(const Intent& intent) {
 pid_t starting_process = 0;  // A child that it forks is no rank.
 
 // MPI_Finalize would wait in silence for ranks that are waiting for this one. So it first answers each of their calls,
-// which then throws. Nobody is killed, and a checkpoint that is being written gets finished.
+// which then throws. Nobody is killed before it has left main, so a checkpoint that is being written gets finished.
 void leave() {
   if (getpid() != starting_process || has_ended()) return;
+  std::fflush(nullptr);
   try {
     while (std::ranges::count(exchange({Call::exit}), Call::exit, &Intent::call) < size()) {
     }
@@ -74,6 +81,12 @@ void leave() {
     MPI_Abort(MPI_COMM_WORLD, EXIT_FAILURE);
   }
   MPI_Finalize();
+}
+
+// Starting MPI in a lone process starts a daemon too, and aborts if that fails.
+bool has_launcher() {
+  return std::ranges::any_of(std::array{"PMIX_RANK", "PMI_RANK", "OMPI_COMM_WORLD_RANK", "SLURM_STEP_ID"},
+                             [](const char* name) { return !detail::setting(name).empty(); });
 }
 
 struct Place {
@@ -86,6 +99,7 @@ Place place() {
     int is_started = 0, threads = 0;
     MPI_Initialized(&is_started);
     if (is_started == 0) {
+      if (!has_launcher()) return Place{0, 1};
       check("mpi", MPI_Init_thread(nullptr, nullptr, MPI_THREAD_SERIALIZED, &threads));
       starting_process = getpid();
       std::atexit(leave);
@@ -108,6 +122,8 @@ std::vector<Intent> meet(const Intent& intent, std::string_view shared) {
   std::vector<Intent> all = exchange(intent);
   if (const auto gone = std::ranges::find(all, Call::exit, &Intent::call); gone != all.end())
     fail(op, "expected every rank to take part, got rank {}, which has ended", gone - all.begin());
+  if (const auto failed = std::ranges::find(all, Call::failure, &Intent::call); failed != all.end())
+    fail(op, "expected every rank to take part, got rank {}, whose call has failed", failed - all.begin());
   for (int other = 0; other < size(); ++other) {
     if (all[other].call != intent.call)
       fail(op, "expected the same call on every rank, got {} on rank {}", name_of(all[other].call), other);
@@ -117,7 +133,10 @@ std::vector<Intent> meet(const Intent& intent, std::string_view shared) {
   return all;
 }
 
+void report_failure() { exchange({Call::failure}); }
+
 void broadcast_bytes(Call call, void* bytes, std::int64_t count, int root) {
+  if (size() == 1) return;
   const char* op = name_of(call);
   for (std::int64_t done = 0; done < count; done += most_message_bytes) {
     check(op, MPI_Bcast(static_cast<char*>(bytes) + done, static_cast<int>(std::min(count - done, most_message_bytes)),
@@ -127,6 +146,7 @@ void broadcast_bytes(Call call, void* bytes, std::int64_t count, int root) {
 
 // MPI_Allreduce moves as many bytes, but does not promise every rank the same bits.
 void add_up(void* elements, std::int64_t count, DType dtype) {
+  if (size() == 1) return;
   const char* op = name_of(Call::all_reduce_mean);
   MPI_Datatype type = dtype == DType::f32 ? MPI_FLOAT : MPI_DOUBLE;
   const std::int64_t bytes = detail::size_of(dtype), most = most_message_bytes / bytes / size() * size();

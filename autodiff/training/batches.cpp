@@ -75,11 +75,10 @@ Batches batches(const Tensors& data, std::int64_t size, bool shuffle) {
   return epoch;
 }
 
-Batches detail::share_of(const Batches& whole, const Tensor& order, int share, int shares) {
+Batches detail::share_of(const Batches& whole, const Tensor& order, std::int64_t count, int share, int shares) {
   const Batches::Epoch& all = *whole.epoch_;
   Batches part;
-  part.epoch_ =
-      std::make_shared<Batches::Epoch>(Batches::Epoch{all.data, order, all.batch_size, all.count, share, shares});
+  part.epoch_ = std::make_shared<Batches::Epoch>(Batches::Epoch{all.data, order, all.batch_size, count, share, shares});
   return part;
 }
 

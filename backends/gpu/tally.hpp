@@ -1,6 +1,6 @@
 // Repeatable scatter-adds. Integers add up to the same in any order, so each place gets a fixed-point tally.
 // The kernel that scatters runs twice: once to find the largest term of each place, which sets that place's scale, and
-// once to add. A last kernel adds the tallies to the places. With up to 2^20 terms in all, a tally of f32 keeps 41 bits
+// once to add. A last kernel adds the tallies to the places. With a million terms in all, a tally of f32 keeps 41 bits
 // below its largest term, and one of f64 twice as many.
 #pragma once
 

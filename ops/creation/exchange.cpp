@@ -51,6 +51,12 @@ Tensor take_strided(const char* op, const void* first, DType dtype, int rank, co
   const TensorType type = checked_type(op, std::vector(sizes, sizes + rank), dtype);
   if (numel(type.shape) == 0) return make_input(type, std::make_shared<Buffer>(0));
   if (first == nullptr) fail(op, "expected the elements of a tensor {}, got a null pointer", type.shape);
+  if (dtype == DType::boolean) {
+    // Other libraries take any byte but 0 for true. Here it must be 1.
+    const Tensor bytes = take_strided(op, first, DType::u8, rank, sizes, strides, std::move(owner));
+    if (std::ranges::max(bytes.data<std::uint8_t>()) > 1) return as_dtype(bytes, dtype);
+    return make_input(type, node_of(bytes).result);
+  }
   const bool is_aligned = reinterpret_cast<std::uintptr_t>(first) % size_of(dtype) == 0;
   if (is_aligned && (strides == nullptr || is_row_major(type.shape, strides)))
     return make_input(type, std::make_shared<Buffer>(first, bytes_of(type), std::move(owner)));

@@ -1,4 +1,5 @@
 // How many launches and waits work takes, and the kernels that share a launch.
+#include "backends/gpu/device.hpp"
 #include "backends/gpu/programs/recipes.hpp"
 #include "backends/gpu/traffic.hpp"
 #include "examples/models/stn.hpp"
@@ -61,6 +62,19 @@ TEST_CASE("small programs of any kind share a launch") {
     const auto outputs = [&](Impl) -> Tensors { return {max(a, 0), sum(b), c * 3 + 1, a - 2, min(a, 1)}; };
     CHECK(launches_of(outputs(Impl::automatic)) == 2);
     check_against_reference(outputs, 0);
+  });
+}
+
+TEST_CASE("packed sums compile nothing for a new batch size") {
+  on_each_device([](Backend backend) {
+    const auto sources_after = [&](int rows) {
+      Tensors sums;
+      for (int i = 0; i < 16; ++i) sums.push_back(sum(input({rows + i, 40 + i}), 0));
+      eval(sums);
+      return gpu::cached_sources(backend).size();
+    };
+    const std::size_t first = sources_after(100);
+    CHECK(sources_after(103) == first);
   });
 }
 

@@ -63,6 +63,7 @@ TEST_CASE("a large product keeps 8 x 8 sums in a thread, and a thin one fills it
     CHECK(layout_of(1 << 18, 1024, thin).tile.value_or(large).columns() == thin);
   }
   CHECK_FALSE(layout_of(4096, 4096, 1).tile.has_value());
+  CHECK(layout_of(1 << 20, 256, 1).lanes >= 32);
   CHECK(layout_of(32, 1 << 20, 32).parts > 1);
 }
 

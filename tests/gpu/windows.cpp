@@ -92,6 +92,9 @@ TEST_CASE("max_pool and its gradient, with ties, gaps and overlaps") {
       CAPTURE(shape, window, options.stride, options.padding);
       check_on_whole_numbers([&](const Tensors& x) { return max_pool(x[0], window, options); }, {shape});
     }
+    const Function global = [](const Tensors& x) { return max_pool(x[0], 40); };
+    CHECK(cost_of({global({uniform(random, {2, 3, 40, 40})})}).native_kernels == 0);
+    check_on_whole_numbers(global, {{2, 3, 40, 40}});
   });
 }
 

@@ -84,10 +84,19 @@ TEST_CASE_METHOD(Foreign, "elements that are not aligned are copied, and a delet
   CHECK(x.to_vector<float>() == values);
 }
 
+TEST_CASE_METHOD(Foreign, "any byte but 0 is true") {
+  std::vector<std::uint8_t> bytes = {0, 1, 2, 255};
+  shape[0] = 1;
+  view.data = bytes.data();
+  view.dtype = {6, 8, 1};
+  CHECK(sum(from_dlpack(&managed)).item() == 3);
+  CHECK(deletions == 1);
+}
+
 TEST_CASE("what weft cannot take is an Error, and is given back once") {
   const std::vector<std::pair<std::string, void (*)(DLTensor&)>> faults = {
       {"CUDA", [](DLTensor& view) { view.device.device_type = kDLCUDA; }},
-      {"device of type 8", [](DLTensor& view) { view.device.device_type = kDLMetal; }},
+      {"DLDeviceType 8", [](DLTensor& view) { view.device.device_type = kDLMetal; }},
       {"got bfloat16", [](DLTensor& view) { view.dtype = {kDLBfloat, 16, 1}; }},
       {"vectors of 4", [](DLTensor& view) { view.dtype.lanes = 4; }},
       {"got 9", [](DLTensor& view) { view.ndim = 9; }},

@@ -19,7 +19,7 @@ function(weft_mpi_test name)
   set_tests_properties("mpi:${name}" PROPERTIES ENVIRONMENT "${environment}" TIMEOUT 300 SKIP_RETURN_CODE 77 PROCESSORS 2)
 endfunction()
 
-weft_mpi_test("the calls in a lone process" weft_test_mpi "~[several]")
+weft_mpi_test("the calls in a lone process, which needs none of MPI's programs" env PATH=/none $<TARGET_FILE:weft_test_mpi> "~[several]")
 foreach(ranks 2 3)
   weft_mpi_test("the calls on ${ranks} ranks" ${MPIEXEC_EXECUTABLE} -n ${ranks} $<TARGET_FILE:weft_test_mpi>)
 endforeach()

@@ -72,7 +72,8 @@ TEST_CASE("the shares of an epoch hold every row once, whatever the ranks' seeds
   manual_seed(mpi::rank());
   for (const bool shuffle : {false, true}) {
     for (const int rows : {0, 1, 15, 23}) {
-      const Batches epoch = mpi::batches({arange(rows)}, 7, shuffle);
+      const Batches epoch = mpi::batches({arange(rows)}, 7, {.shuffle = shuffle});
+      CHECK(mpi::batches({arange(rows)}, 7, {.shuffle = shuffle, .drop_last = true}).size() == rows / 7);
       CHECK(epoch.size() == (rows + 6) / 7);
       Tensor seen = zeros(rows, DType::f64);
       for (const Tensors& share : epoch) {
@@ -110,6 +111,17 @@ TEST_CASE("ranks with a share of each batch match one process, and each other to
   check_all_ranks_have(shared);
 }
 
+TEST_CASE("an empty share passes through BatchNorm, and leaves its statistics alone") {
+  const nn::BatchNorm norm(2);
+  const Tensor images = evaluated(reshape(arange(8, DType::f32), {1, 2, 2, 2}));
+  for (const Tensors& share : mpi::batches({images}, 4)) {
+    const Tensors gradients = grad(mean(norm(share[0])), norm.parameters());
+    check_values(mpi::all_reduce_mean(gradients, static_cast<double>(share[0].size(0)))[1], {0.5, 0.5}, 1e-6);
+    eval({norm(share[0])});
+  }
+  CHECK(norm.num_batches_tracked.value().item() == (mpi::rank() == 0 ? 1 : 0));
+}
+
 TEST_CASE("ranks that disagree all get an Error, and can go on", "[several]") {
   const bool is_odd_one = mpi::rank() == 1;
   check_error([&] { mpi::all_reduce_mean({ones(is_odd_one ? Shape{2, 3} : Shape{3, 2})}); }, {"same shapes"});
@@ -118,7 +130,16 @@ TEST_CASE("ranks that disagree all get an Error, and can go on", "[several]") {
   check_error([&] { mpi::broadcast(NamedTensors(), is_odd_one ? 1 : 0); }, {"same root"});
   check_error([&] { is_odd_one ? void(mpi::all_reduce_mean({})) : void(mpi::broadcast(NamedTensors())); },
               {"same call", "mpi::broadcast", "mpi::all_reduce_mean"});
+  nn::Linear layer(4, is_odd_one ? 2 : 1);
+  check_error([&] { mpi::broadcast(layer); }, {"mpi::broadcast", "shapes"});
   check_values(mpi::all_reduce_mean({ones(1)})[0], {1}, 2e-7);
+}
+
+TEST_CASE("a call that fails on one rank throws on all, so that they can skip a step together", "[several]") {
+  const Tensor picked = gather(ones(3), 0, full(1, mpi::rank() == 1 ? 77 : 0, DType::i64));
+  check_error([&] { mpi::all_reduce_mean({picked}); }, {mpi::rank() == 1 ? "77" : "rank 1, whose call has failed"});
+  check_error([&] { mpi::broadcast({{"picked", picked}}, 1); }, {mpi::rank() == 1 ? "77" : "rank 1"});
+  check_values(mpi::all_reduce_mean({full(1, 3)})[0], {3}, 2e-7);
 }
 
 }  // namespace

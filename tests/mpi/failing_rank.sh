@@ -17,7 +17,7 @@ for way in caught uncaught returns; do
     # mpirun kills rank 0, perhaps in the middle of its fourth save.
     [[ $saved == "3 3" || $saved == "4 4" ]] || fail "the checkpoint holds the steps $saved"
   else
-    grep -q "rank 1, which has ended" errors || fail "rank 0 did not hear of it: $(cat errors)"
+    grep -q "take part, got rank 1" errors || fail "rank 0 did not hear of it: $(cat errors)"
     [[ $saved == "4 4" ]] || fail "the checkpoint holds the steps $saved"
   fi
 done

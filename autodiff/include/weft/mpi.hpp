@@ -7,9 +7,10 @@
 #include <weft/module.hpp>
 #include <weft/train.hpp>
 
-/// The processes that mpirun has started. The first call starts MPI, and the program's exit ends it, unless the program
-/// has started MPI itself. Every rank makes the same calls in the same order, apart from rank and size, and from one
-/// thread at a time. If a rank makes another call, or has ended, the call throws on all that are left.
+/// The processes that mpirun has started. Every rank makes the same calls in the same order, apart from rank and size,
+/// and from one thread at a time. If one makes another call, or its call fails, the call throws on all of them.
+/// The first call starts MPI and the program's exit ends it, after which the other ranks' calls throw. A program that
+/// has started MPI itself ends it too.
 namespace weft::mpi {
 
 /// This process's number, from 0.
@@ -26,8 +27,13 @@ NamedTensors broadcast(const NamedTensors& tensors, int root = 0);
 /// A rank counts by its `weight`, such as the rows in its share of a batch. With 0 its tensors are not even evaluated.
 Tensors all_reduce_mean(const Tensors& tensors, double weight = 1);
 
+/// Options of mpi::batches.
+struct BatchOptions {
+  bool shuffle = true;     ///< In the order of rank 0's generator.
+  bool drop_last = false;  ///< Leaves out a last batch that is short.
+};
 /// This rank's share of every batch of `size` rows, from data that all ranks have. Each rank gets the same number of
-/// batches, so a share may be empty, though never rank 0's. The order is that of rank 0's generator.
-Batches batches(const Tensors& data, std::int64_t size, bool shuffle = true);
+/// batches, so a share may be empty, though never rank 0's.
+Batches batches(const Tensors& data, std::int64_t size, const BatchOptions& options = {});
 
 }  // namespace weft::mpi

@@ -19,8 +19,8 @@ namespace weft {
 struct Batches;
 
 namespace detail {
-/// One of `shares` parts of each batch, with the rows taken in `order` if that holds a tensor.
-Batches share_of(const Batches& whole, const Tensor& order, int share, int shares);
+/// One of `shares` parts of each of the first `count` batches, with the rows taken in `order` if that holds a tensor.
+Batches share_of(const Batches& whole, const Tensor& order, std::int64_t count, int share, int shares);
 struct ParameterAccess;
 struct OptimizerState;
 struct MovingAverageState;
@@ -249,7 +249,7 @@ struct Batches {
 
  private:
   friend Batches batches(const Tensors& data, std::int64_t size, bool shuffle);
-  friend Batches detail::share_of(const Batches& whole, const Tensor& order, int share, int shares);
+  friend Batches detail::share_of(const Batches& whole, const Tensor& order, std::int64_t count, int share, int shares);
   std::shared_ptr<const Epoch> epoch_;
 };
 /// Cuts tensors of equal length into batches of `size` rows. Shuffling draws from this thread's generator.

@@ -73,6 +73,14 @@ struct MaxPoolCalls {
 
 }  // namespace
 
+// One thread would walk a whole plane of a global pool. Composed, a group shares it, and windows that do not overlap
+// have no more patches than the image has pixels.
+bool accepts_max_pool(const plan::NativeRequest& request) {
+  constexpr std::int64_t largest_window = 512;
+  const MaxPoolCalls pool{request};
+  return pool.overlaps() || pool.windows.total(&WindowAxis::window) <= largest_window;
+}
+
 Recipe max_pool_recipe(const plan::NativeRequest& request, const plan::Capabilities&) {
   const MaxPoolCalls pool{request};
   Recipe recipe;

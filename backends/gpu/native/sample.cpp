@@ -152,7 +152,6 @@ struct Sampler {
                           has_slopes() ? copies() * set_size : 0};
     builder.define("RANK", rank_of(in));
     builder.define("real", real);
-    builder.define("image_t", image.dtype);
     builder.define("sum_t", targets.sum);
     builder.define("position_t", positions.dtype);
     builder.define("result_t", result.dtype);

@@ -12,6 +12,7 @@ NativeKernel find_native(const plan::NativeRequest& request) {
   const struct {
     const std::type_info& definition;
     NativeKernel kernel;
+    bool (*accepts)(const plan::NativeRequest&) = nullptr;
   } table[] = {
       {typeid(detail::SampleDefinition), sample_recipe},
       {typeid(detail::AffineGridDefinition), affine_grid_recipe},
@@ -20,11 +21,11 @@ NativeKernel find_native(const plan::NativeRequest& request) {
       {typeid(detail::Fold), fold_recipe},
       {typeid(detail::Convolution), conv_recipe},
       {typeid(detail::TransposedConvolution), conv_transpose_recipe},
-      {typeid(detail::MaxPool), max_pool_recipe},
+      {typeid(detail::MaxPool), max_pool_recipe, accepts_max_pool},
   };
   const detail::Definition& definition = *request.definition;
   for (const auto& row : table) {
-    if (row.definition == typeid(definition)) return row.kernel;
+    if (row.definition == typeid(definition) && (row.accepts == nullptr || row.accepts(request))) return row.kernel;
   }
   return nullptr;
 }

@@ -18,6 +18,7 @@ Recipe extract_patches_recipe(const plan::NativeRequest& request, const plan::Ca
 Recipe fold_recipe(const plan::NativeRequest& request, const plan::Capabilities& capabilities);
 Recipe conv_recipe(const plan::NativeRequest& request, const plan::Capabilities& capabilities);
 Recipe conv_transpose_recipe(const plan::NativeRequest& request, const plan::Capabilities& capabilities);
+bool accepts_max_pool(const plan::NativeRequest& request);
 Recipe max_pool_recipe(const plan::NativeRequest& request, const plan::Capabilities& capabilities);
 
 }  // namespace weft::gpu

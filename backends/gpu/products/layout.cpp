@@ -1,6 +1,7 @@
 #include "backends/gpu/products/layout.hpp"
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 #include <limits>
 
@@ -94,9 +95,12 @@ ProductLayout lay_out(const Product& product) {
     for (std::int64_t parts = fewest; parts == fewest || parts * shortest_part <= steps; parts *= 2) visit(parts);
   };
 
-  // Lanes that do not take neighbouring steps leave a warp to take neighbouring elements.
-  const std::int64_t most_lanes = has_neighbouring_steps(product) ? group_size : group_size / warp;
-  for (std::int64_t lanes = 1; lanes <= std::min(most_lanes, steps); lanes *= 2) {
+  // A warp must take neighbouring steps or neighbouring elements, whichever are close in memory.
+  const bool takes_steps = has_neighbouring_steps(product);
+  const auto merging = static_cast<std::uint64_t>(std::clamp<std::int64_t>(steps / 4, 1, warp));
+  const std::int64_t most_lanes = std::min<std::int64_t>(takes_steps ? group_size : group_size / warp, steps);
+  for (auto lanes = static_cast<std::int64_t>(takes_steps ? std::bit_floor(merging) : 1); lanes <= most_lanes;
+       lanes *= 2) {
     for_each_cut(lanes, [&](std::int64_t parts) { consider(estimator.direct(lanes, parts)); });
   }
   for (const Tile& tile : tiles) {

@@ -231,6 +231,14 @@ class Opencl : public Runtime {
     check(api_.clGetKernelWorkGroupInfo(kernel.get(), device_.id, CL_KERNEL_WORK_GROUP_SIZE, sizeof(most), &most,
                                         nullptr),
           "clGetKernelWorkGroupInfo");
+    std::size_t required[3] = {};
+    check(api_.clGetKernelWorkGroupInfo(kernel.get(), device_.id, CL_KERNEL_COMPILE_WORK_GROUP_SIZE, sizeof(required),
+                                        required, nullptr),
+          "clGetKernelWorkGroupInfo");
+    if (required[0] > most) {
+      fail("opencl", "expected room for a kernel's group of {} threads, got room for {} on {}", required[0], most,
+           device_.text(CL_DEVICE_NAME));
+    }
     return std::make_unique<OpenclKernel>(api_, queue_.get(), std::move(kernel),
                                           std::min<std::size_t>(most, group_size));
   }

@@ -71,7 +71,7 @@ inline Tensor from_dlpack(DLManagedTensor* managed) {
   const auto device = view.device.device_type;
   if (device != kDLCPU && device != kDLCUDAHost && device != kDLROCMHost) {
     throw Error("from_dlpack: expected a tensor in host memory, got one on " +
-                (device == kDLCUDA ? "a CUDA device" : "a device of type " + std::to_string(device)));
+                (device == kDLCUDA ? "a CUDA device" : "a device of DLDeviceType " + std::to_string(device)));
   }
   const DType dtype = detail::dtype_from_dlpack(view.dtype);
   const void* first = view.data != nullptr ? static_cast<const char*>(view.data) + view.byte_offset : nullptr;

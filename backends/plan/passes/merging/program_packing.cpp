@@ -69,7 +69,11 @@ Kernel with_member(Kernel pack, const Kernel& member) {
 bool fits(const Kernel& pack, int most_bindings) {
   const auto& members = std::get<ProgramPack>(pack.work).members;
   // A second launch may bind partial results for each output.
-  const auto bindings = std::max(pack.inputs.size(), pack.outputs.size()) + pack.outputs.size() + pack.arguments.size();
+  std::size_t bindings =
+      std::max(pack.inputs.size(), pack.outputs.size()) + pack.outputs.size() + pack.arguments.size();
+  // Sizes that found no room would be compiled in, and so again for every shape. A reduction has many.
+  constexpr std::size_t reduction_bindings = 12;
+  for (const ProgramPack::Member& member : members) bindings += member.program.reduced != 0 ? reduction_bindings : 0;
   return members.size() <= most_pack_members && std::cmp_less_equal(bindings, most_bindings);
 }
 
