@@ -115,9 +115,9 @@ TEST_CASE("an empty share passes through BatchNorm, and leaves its statistics al
   const nn::BatchNorm norm(2);
   const Tensor images = evaluated(reshape(arange(8, DType::f32), {1, 2, 2, 2}));
   for (const Tensors& share : mpi::batches({images}, 4)) {
-    const Tensors gradients = grad(mean(norm(share[0])), norm.parameters());
+    const Tensor normal = evaluated(norm(share[0]));
+    const Tensors gradients = grad(mean(normal), norm.parameters());
     check_values(mpi::all_reduce_mean(gradients, static_cast<double>(share[0].size(0)))[1], {0.5, 0.5}, 1e-6);
-    eval({norm(share[0])});
   }
   CHECK(norm.num_batches_tracked.value().item() == (mpi::rank() == 0 ? 1 : 0));
 }
