@@ -7,7 +7,8 @@
 #define IMAGE_CHANNEL (IS_CHANNELS_LAST ? channel : channel * a->pixels)
 #define RESULT_CHANNEL (IS_CHANNELS_LAST ? channel : channel * a->points)
 // The first tap of an axis starts a sum, and an axis that the image lacks leaves it alone.
-#define BLENDED(axis, k, weight, value, sum) (axis >= RANK ? (value) : k == 0 ? (weight) * (value) : fma(weight, value, sum))
+#define BLENDED(axis, k, weight, value, sum) \
+  (axis >= RANK ? (value) : k == 0 ? (weight) * (value) : fma(weight, value, sum))
 
 // Blends one channel's taps, axis by axis. Gives the value, then its slope along each axis. What a kernel does not
 // use, the compiler drops.

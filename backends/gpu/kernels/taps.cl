@@ -72,7 +72,9 @@ FUNCTION void find_taps(const Arguments* a, int axis, real origin, real coordina
 #else
   const real p = padded_position(a, axis, origin, coordinate, &taps->chain);
   const real whole = floor(p), cell = IS_FLOW ? whole + origin : whole, t = p - whole, s = 1 - t;
-  UNROLL for (int k = 0; k < TAPS; ++k) place_tap(a, axis, k + 1 == TAPS / 2 ? cell : cell + (k + 1 - TAPS / 2), k, taps);
+  UNROLL for (int k = 0; k < TAPS; ++k) {
+    place_tap(a, axis, k + 1 == TAPS / 2 ? cell : cell + (k + 1 - TAPS / 2), k, taps);
+  }
 #if TAPS == 2
   const real weights[] = {s, t}, slopes[] = {-1, 1};
 #elif IS_BSPLINE
