@@ -85,7 +85,7 @@ void leave() {
 
 // Starting MPI in a lone process starts a daemon too, and aborts if that fails.
 bool has_launcher() {
-  return std::ranges::any_of(std::array{"PMIX_RANK", "PMI_RANK", "OMPI_COMM_WORLD_RANK", "SLURM_STEP_ID"},
+  return std::ranges::any_of(std::array{"PMIX_RANK", "PMI_RANK", "OMPI_COMM_WORLD_RANK"},
                              [](const char* name) { return !detail::setting(name).empty(); });
 }
 
