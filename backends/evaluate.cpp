@@ -31,12 +31,12 @@ Backend backend_from_environment() {
   detail::fail("WEFT_BACKEND", "expected reference, cpu, opencl or cuda, got {}", name);
 }
 
-const plan::Device& device_of(Backend backend) {
+const plan::Device& device_of(Backend backend, bool tallies = false) {
   switch (backend) {
     case Backend::reference: return reference::device();
     case Backend::cpu: return cpu::device();
     case Backend::opencl:
-    case Backend::cuda: return gpu::device(backend, is_repeatable());
+    case Backend::cuda: return gpu::device(backend, tallies);
   }
   detail::fail("BackendScope", "expected a Backend, got {}", static_cast<int>(backend));
 }
@@ -45,12 +45,13 @@ template <class Action>
 auto with_snapshot(const char* op, const Tensors& outputs, const Action& action) {
   for (const Tensor& output : outputs) detail::node_of(op, output);
   const Backend backend = detail::current_backend();
-  const plan::Device& device = device_of(backend);
+  const bool tallies = is_gpu(backend) && is_repeatable();
+  const plan::Device& device = device_of(backend, tallies);
   // The ops of a decomposition are the planner's work, not the program's.
   const detail::OriginScope scope({.op = op});
   const detail::Timer timer(detail::Phase::planning);
   try {
-    return action(plan::Snapshot(outputs, backend, is_gpu(backend) && is_repeatable()), device);
+    return action(plan::Snapshot(outputs, backend, tallies), device);
   } catch (const std::bad_alloc&) {
     detail::fail(op, "out of memory");
   }
