@@ -8,14 +8,6 @@
 namespace weft::plan {
 namespace {
 
-std::int64_t positions_along(const Program& program, AxisSet axes) {
-  std::int64_t count = 1;
-  for (std::size_t axis = 0; axis < program.extents.size(); ++axis) {
-    if ((axes >> axis & 1) != 0) count *= program.extents[axis];
-  }
-  return count;
-}
-
 bool is_arithmetic(Opcode opcode, DType dtype) {
   return detail::is_floating(dtype) && opcode != Opcode::cast && opcode != Opcode::select;
 }
@@ -57,7 +49,7 @@ struct FlopCounter {
       if (instruction.action == Action::map && is_arithmetic(instruction.opcode, instruction.dtype))
         flops += positions_along(program, instruction.varies);
       const bool adds = instruction.action == Action::reduce || instruction.action == Action::accumulate;
-      if (adds && detail::is_floating(instruction.dtype)) flops += positions_along(program, ~AxisSet{0});
+      if (adds && detail::is_floating(instruction.dtype)) flops += positions_of(program);
     }
     return flops;
   }

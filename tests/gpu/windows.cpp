@@ -6,18 +6,6 @@
 namespace weft::test {
 namespace {
 
-Shape draw_shape(std::mt19937& random, int rank, std::int64_t low, std::int64_t high) {
-  std::vector<std::int64_t> sizes(rank);
-  for (std::int64_t& size : sizes) size = between(random, low, high);
-  return sizes;
-}
-
-Shape with_planes(std::int64_t first, std::int64_t second, const Shape& size) {
-  std::vector<std::int64_t> sizes = {first, second};
-  sizes.insert(sizes.end(), size.begin(), size.end());
-  return sizes;
-}
-
 void check_conv(const Shape& image, const Shape& weight, ConvOptions options, DType dtype = DType::f32) {
   CAPTURE(image, weight, options.stride, options.dilation, options.padding, options.groups);
   options.impl = Impl::fused;
@@ -31,11 +19,11 @@ TEST_CASE("conv and its gradients, for any stride, dilation, padding and groups"
     for (int draw = 0; draw < (runs_in_full() ? 300 : 24); ++draw) {
       const int rank = runs_in_full() ? 1 + draw % 3 : 2;
       const std::int64_t groups = between(random, 1, 3), channels = between(random, 1, 3);
-      check_conv(with_planes(between(random, 1, 2), groups * channels, draw_shape(random, rank, 10, 13)),
-                 with_planes(groups * between(random, 1, 3), channels, draw_shape(random, rank, 1, 4)),
-                 {.stride = draw_shape(random, rank, 1, 4),
-                  .dilation = draw_shape(random, rank, 1, 3),
-                  .padding = draw_shape(random, rank, 0, 4),
+      check_conv(image_of(between(random, 1, 2), groups * channels, draw_options(random, rank, 10, 13)),
+                 image_of(groups * between(random, 1, 3), channels, draw_options(random, rank, 1, 4)),
+                 {.stride = draw_options(random, rank, 1, 4),
+                  .dilation = draw_options(random, rank, 1, 3),
+                  .padding = draw_options(random, rank, 0, 4),
                   .groups = groups});
     }
     check_conv({2, 2, 9}, {3, 2, 4}, {.stride = 2, .same = true}, DType::i64);
@@ -63,7 +51,7 @@ TEST_CASE("conv_transpose and its gradients") {
       const ConvTransposeOptions options = {
           .stride = 2, .padding = {0, 1}, .output_padding = {1, 0}, .groups = 2, .impl = Impl::fused};
       check_on_whole_numbers([&](const Tensors& x) { return conv_transpose(x[0], x[1], options); },
-                             {{2, 4, 5, 6}, with_planes(4, 3, window)});
+                             {{2, 4, 5, 6}, image_of(4, 3, window)});
     }
   });
 }
@@ -86,9 +74,9 @@ TEST_CASE("max_pool and its gradient, with ties, gaps and overlaps") {
     std::mt19937 random(3);
     for (int draw = 0; draw < (runs_in_full() ? 150 : 30); ++draw) {
       const int rank = runs_in_full() ? 1 + draw % 3 : 2;
-      const Shape window = draw_shape(random, rank, 2, 4);
-      const PoolOptions options = {draw_shape(random, rank, 1, 5), draw_shape(random, rank, 0, 1)};
-      const Shape shape = with_planes(2, 3, draw_shape(random, rank, 4, 11));
+      const Shape window = draw_options(random, rank, 2, 4);
+      const PoolOptions options = {draw_options(random, rank, 1, 5), draw_options(random, rank, 0, 1)};
+      const Shape shape = image_of(2, 3, draw_options(random, rank, 4, 11));
       CAPTURE(shape, window, options.stride, options.padding);
       check_on_whole_numbers([&](const Tensors& x) { return max_pool(x[0], window, options); }, {shape});
     }

@@ -45,6 +45,19 @@ std::int64_t between(std::mt19937& random, std::int64_t low, std::int64_t high) 
   return low + static_cast<std::int64_t>(random()) % (high - low + 1);
 }
 
+Shape draw_options(std::mt19937& random, int rank, std::int64_t low, std::int64_t high) {
+  std::vector<std::int64_t> options(rank);
+  for (std::int64_t& option : options) option = between(random, low, high);
+  return options;
+}
+
+Shape image_of(std::int64_t batch, std::int64_t channels, const Shape& size, Layout layout) {
+  std::vector<std::int64_t> shape(size.begin(), size.end());
+  shape.insert(layout == Layout::channels_first ? shape.begin() : shape.end(), channels);
+  shape.insert(shape.begin(), batch);
+  return shape;
+}
+
 Stats cost_of(const Tensors& outputs) {
   reset_peak_bytes();
   const Stats before = stats();

@@ -28,6 +28,9 @@ Tensor evaluated(const Tensor& x);
 Tensor uniform(std::mt19937& random, const Shape& shape, DType dtype = DType::f32, double low = -1, double high = 1);
 /// An integer from `low` to `high`, both included.
 std::int64_t between(std::mt19937& random, std::int64_t low, std::int64_t high);
+/// `rank` entries from `low` to `high`.
+Shape draw_options(std::mt19937& random, int rank, std::int64_t low, std::int64_t high);
+Shape image_of(std::int64_t batch, std::int64_t channels, const Shape& size, Layout layout = Layout::channels_first);
 
 /// How far the counters move while `outputs` are evaluated. peak_bytes is above what was live before.
 Stats cost_of(const Tensors& outputs);

@@ -78,12 +78,6 @@ Shape draw_size(std::mt19937& random, int rank, std::int64_t most) {
   }
 }
 
-Shape draw_options(std::mt19937& random, int rank, std::int64_t low, std::int64_t high) {
-  std::vector<std::int64_t> options(rank);
-  for (std::int64_t& option : options) option = between(random, low, high);
-  return options;
-}
-
 Tensor draw_tensor(std::mt19937& random, const Shape& shape, DType dtype) {
   const auto values = [&](const Shape& stored) {
     return dtype >= DType::f32 ? uniform(random, stored, dtype) : uniform(random, stored, dtype, 0, 250);
@@ -95,13 +89,6 @@ Tensor draw_tensor(std::mt19937& random, const Shape& shape, DType dtype) {
     case 2: stored[0] = 1; return expand(values(stored), shape);
     default: return values(shape);
   }
-}
-
-Shape image_of(std::int64_t batch, std::int64_t channels, const Shape& size, Layout layout) {
-  std::vector<std::int64_t> shape(size.begin(), size.end());
-  shape.insert(layout == Layout::channels_first ? shape.begin() : shape.end(), channels);
-  shape.insert(shape.begin(), batch);
-  return shape;
 }
 
 }  // namespace weft::test

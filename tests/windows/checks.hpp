@@ -25,10 +25,7 @@ void check_against_reference(std::mt19937& random, const Function& op, const Ten
 
 /// Sizes of 1, odd ones, and ones around the widths of vectors and tiles, with a product of at most `most`.
 Shape draw_size(std::mt19937& random, int rank, std::int64_t most);
-/// `rank` entries from `low` to `high`.
-Shape draw_options(std::mt19937& random, int rank, std::int64_t low, std::int64_t high);
 /// Random values: dense, or a transposed, strided or broadcast view.
 Tensor draw_tensor(std::mt19937& random, const Shape& shape, DType dtype);
-Shape image_of(std::int64_t batch, std::int64_t channels, const Shape& size, Layout layout = Layout::channels_first);
 
 }  // namespace weft::test

@@ -122,9 +122,6 @@ class Chain {
     std::vector<int64_t> extents_;
   };
 
-  static int64_t positions_of(const plan::Program& program) {
-    return std::reduce(program.extents.begin(), program.extents.end(), int64_t{1}, std::multiplies());
-  }
   /// How many of a program's outer loops the rows span.
   int cut_axes(const plan::Program& program) const {
     int axes = 0;

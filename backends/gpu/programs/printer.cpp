@@ -1,7 +1,6 @@
 #include "backends/gpu/programs/printer.hpp"
 
 #include <algorithm>
-#include <numeric>
 
 #include "backends/gpu/programs/expression.hpp"
 #include "core/error.hpp"
@@ -19,7 +18,7 @@ std::string register_name(int instruction) { return fmt::format("r{}", instructi
 std::vector<std::int64_t> counts_of(const plan::Program& program) {
   std::vector<std::int64_t> counts = program.input_sizes;
   counts.insert(counts.end(), program.output_sizes.begin(), program.output_sizes.end());
-  counts.push_back(std::reduce(program.extents.begin(), program.extents.end(), std::int64_t{1}, std::multiplies{}));
+  counts.push_back(positions_of(program));
   return counts;
 }
 

@@ -88,7 +88,7 @@ std::int64_t racing_terms(const Program& program, int output) {
   for (const Instruction& instruction : program.code) {
     if (!is_effect(instruction.action) || instruction.buffer != output) continue;
     if (instruction.action != Action::accumulate || !detail::is_floating(instruction.dtype)) return 0;
-    if (can_collide(program, instruction)) terms += counts_of(program).back();
+    if (can_collide(program, instruction)) terms += positions_of(program);
   }
   return terms;
 }

@@ -17,6 +17,14 @@ void add_terms(detail::Key& key, const std::vector<Term>& terms) {
 
 }  // namespace
 
+std::int64_t positions_along(const Program& program, AxisSet axes) {
+  std::int64_t count = 1;
+  for (std::size_t axis = 0; axis < program.extents.size(); ++axis) {
+    if ((axes >> axis & 1) != 0) count *= program.extents[axis];
+  }
+  return count;
+}
+
 bool is_spent_at(const Program& program, int input, const Instruction& store) {
   return std::ranges::all_of(program.code, [&](const Instruction& load) {
     return load.action != Action::load || load.buffer != input ||

@@ -75,6 +75,10 @@ struct Program {
   std::vector<std::int64_t> input_sizes, output_sizes;  ///< Of the buffers, in elements.
 };
 
+/// The product of those axes' extents.
+std::int64_t positions_along(const Program& program, AxisSet axes);
+inline std::int64_t positions_of(const Program& program) { return positions_along(program, ~AxisSet{0}); }
+
 /// Whether each position has read its own element of the input, and no other, by the time that it makes this store.
 bool is_spent_at(const Program& program, int input, const Instruction& store);
 

@@ -22,7 +22,7 @@ class Neighbourhood {
     if (!try_add(first)) return std::next(first);
     int skipped = 0;
     for (auto next = std::next(first); next != kernels.end() && skipped < most_skipped_kernels; ++next) {
-      const bool must_wait = needs_any(*next, made_later_), is_reader = needs_any(*next, made_);
+      const bool must_wait = needs_any(*next, storage_, made_later_), is_reader = needs_any(*next, storage_, made_);
       if (is_reader && !must_wait && try_add(next)) {
         earlier_.insert(earlier_.end(), undecided_.begin(), undecided_.end());
         undecided_.clear();
@@ -45,12 +45,6 @@ class Neighbourhood {
   }
 
  private:
-  bool needs_any(const Kernel& kernel, const std::set<int>& values) const {
-    bool does = false;
-    for_each_need(kernel, storage_, [&](int value) { does = does || values.contains(value); });
-    return does;
-  }
-
   bool try_add(KernelList::iterator kernel) {
     if (std::ranges::any_of(kernel->outputs, [&](int output) { return storage_[output] != output; })) return false;
     members_.kernels.push_back(&*kernel);
@@ -80,6 +74,12 @@ class Neighbourhood {
 };
 
 }  // namespace
+
+bool needs_any(const Kernel& kernel, const std::vector<int>& storage, const std::set<int>& values) {
+  bool does = false;
+  for_each_need(kernel, storage, [&](int value) { does = does || values.contains(value); });
+  return does;
+}
 
 bool Members::writes(int value) const {
   return std::ranges::any_of(kernels,

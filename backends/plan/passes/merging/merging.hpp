@@ -2,11 +2,15 @@
 #pragma once
 
 #include <functional>
+#include <set>
 #include <span>
 
 #include "backends/plan/ir/schedule.hpp"
 
 namespace weft::plan {
+
+/// Whether the kernel needs the contents of a buffer that one of `values` owns.
+bool needs_any(const Kernel& kernel, const std::vector<int>& storage, const std::set<int>& values);
 
 /// Kernels in an order in which they can run. Each but the first reads a result of an earlier one, and none updates a
 /// buffer in place.

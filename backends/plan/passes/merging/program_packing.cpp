@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <set>
 
+#include "backends/plan/passes/merging/merging.hpp"
 #include "backends/plan/passes/passes.hpp"
 
 namespace weft::plan {
@@ -16,10 +17,8 @@ constexpr std::int64_t most_postponed_bytes = 32 << 20;
 bool is_small_program(const Kernel& kernel) {
   const auto* program = std::get_if<Program>(&kernel.work);
   if (program == nullptr || program->code.size() > most_packed_instructions) return false;
-  std::int64_t positions = 1;
-  for (const std::int64_t extent : program->extents) positions *= extent;
   // A repeatable scatter-add takes launches of its own.
-  return positions <= most_packed_positions &&
+  return positions_of(*program) <= most_packed_positions &&
          std::ranges::count(program->code, Action::accumulate, &Instruction::action) == 0;
 }
 
@@ -80,9 +79,7 @@ bool fits(const Kernel& pack, int most_bindings) {
 bool waits_for(const Kernel& reader, const Kernel& pack, const std::vector<int>& storage) {
   std::set<int> written;
   for (const int output : pack.outputs) written.insert(storage[output]);
-  bool does = false;
-  for_each_need(reader, storage, [&](int value) { does = does || written.contains(value); });
-  return does;
+  return needs_any(reader, storage, written);
 }
 
 }  // namespace

@@ -92,8 +92,7 @@ std::optional<Bands> choose_bands(const Graph& graph, const Members& members) {
     RowLoops own;
     if (const auto* program = std::get_if<Program>(&kernel->work)) {
       own = row_loops(*program, *kernel, members);
-      widest = std::max(widest,
-                        std::reduce(program->extents.begin(), program->extents.end(), int64_t{1}, std::multiplies()));
+      widest = std::max(widest, positions_of(*program));
     } else if (const auto* product = std::get_if<MatmulRequest>(&kernel->work)) {
       own = row_loops(*product, *kernel, members);
       const int64_t rows = detail::numel(product->batch) * product->m;
