@@ -1,7 +1,7 @@
 # shellcheck shell=bash
 # The parts of ./run check: what is too slow for CI. docs/building.md describes them.
 
-all_checks=(sanitize threads conda package subproject nehalem fuzz footprint)
+all_checks=(sanitize threads conda package subproject nehalem arm fuzz footprint)
 
 check_sanitize() {
   need "${clang_packages[@]}"
@@ -26,8 +26,7 @@ check_conda() {
   local prefix=${WEFT_CONDA:-$PWD/build-tools/conda} client
   client=$(conda_client)
   [[ -d $prefix/conda-meta ]] || "$client" env create --yes --quiet --prefix "$prefix" --file environment.yml
-  "$client" run --prefix "$prefix" cmake --preset conda -DCMAKE_CXX_COMPILER_LAUNCHER=ccache \
-    -DWEFT_WARNINGS_AS_ERRORS=ON --log-level=WARNING
+  "$client" run --prefix "$prefix" cmake --preset conda -DWEFT_WARNINGS_AS_ERRORS=ON --log-level=WARNING
   "$client" run --prefix "$prefix" cmake --build --preset conda --parallel "$jobs"
   "$client" run --prefix "$prefix" ctest --preset conda --parallel "$jobs"
 }
@@ -38,8 +37,7 @@ consume() {
   rm -rf "$project"
   cp -r tests/checks/consumer "$project"
   cp "$(grep -l 'Adam\|Sgd' build/tests/docs/README_*.cpp | xargs grep -l 'int main' | tail -n 1)" "$project/train.cpp"
-  cmake -S "$project" -B "$project/build" -G Ninja -DCMAKE_CXX_COMPILER_LAUNCHER=ccache --log-level=WARNING \
-    -DWAY="$1" "${@:2}"
+  cmake -S "$project" -B "$project/build" -G Ninja --log-level=WARNING -DWAY="$1" "${@:2}"
   build "$project/build"
   (cd "$project" && build/train && build/files)
 }
@@ -61,7 +59,6 @@ check_package() {
 
 check_subproject() {
   configure build -DBUILD_TESTING=ON
-  # With the sources in one place both times, ccache makes the second build quick.
   consume FetchContent -DWEFT_URL="file://$PWD" -DWEFT_TAG="$(git rev-parse HEAD)" -DFETCHCONTENT_BASE_DIR="$scratch"
   consume add_subdirectory -DWEFT_SOURCE="$scratch/weft-src" -DWEFT_BINARY="$scratch/weft-build"
 }
@@ -71,6 +68,29 @@ check_nehalem() {
   configure build
   build build weft-demo
   qemu-x86_64 -cpu Nehalem "$(program build weft-demo)" "$scratch"
+}
+
+# unpack_arm_packages FOLDER PACKAGE... makes a sysroot of them and what they depend on, and leaves the system's apt alone.
+unpack_arm_packages() {
+  mkdir -p "$scratch"/apt/{lists,archives}/partial
+  touch "$scratch/apt/status"
+  local apt=(apt-get -qq -o APT::Architecture=arm64 -o APT::Architectures=arm64 -o Dir::State="$scratch/apt"
+    -o Dir::State::status="$scratch/apt/status" -o Dir::Cache="$scratch/apt" -o APT::Sandbox::User="$(id -un)")
+  "${apt[@]}" update
+  "${apt[@]}" install --yes --download-only --no-install-recommends "${@:2}"
+  for package in "$scratch"/apt/archives/*.deb; do dpkg-deb --extract "$package" "$scratch/sysroot"; done
+  mkdir -p "$(dirname "$1")"
+  mv "$scratch/sysroot" "$1"
+}
+
+check_arm() {
+  need g++-aarch64-linux-gnu qemu-user
+  local sysroot=$PWD/build-tools/arm64 suites=(backends ops oracle sampling windows)
+  [[ -d $sysroot ]] || unpack_arm_packages "$sysroot" "${library_packages[@]}" catch2
+  configure build-arm --toolchain cmake/aarch64.cmake -DCMAKE_SYSROOT="$sysroot" -DWEFT_BUILD_EXAMPLES=OFF \
+    -DWEFT_MPI=OFF -DWEFT_OPENCL=OFF -DWEFT_CUDA=OFF
+  build build-arm "${suites[@]/#/weft_test_}"
+  run_tests build-arm -R '^isa:.* on neon'
 }
 
 check_fuzz() {

@@ -1,23 +1,27 @@
 # shellcheck shell=bash
 # What ./run installs, under the names that Debian 12 and Ubuntu 24.04 share.
 
-build_packages=(g++ cmake ninja-build ccache pkg-config libxtensor-dev libxsimd-dev libxbyak-dev libtbb-dev libspdlog-dev
-  libpng-dev libjpeg-dev zlib1g-dev libzip-dev libexif-dev nlohmann-json3-dev
-  libcli11-dev opencl-c-headers)
+library_packages=(libxtensor-dev libxsimd-dev libtbb-dev libspdlog-dev nlohmann-json3-dev
+  libpng-dev libjpeg-dev zlib1g-dev libzip-dev libexif-dev libcli11-dev)
+build_packages=(g++ cmake ninja-build pkg-config opencl-c-headers "${library_packages[@]}")
+[[ $(uname -m) != x86_64 ]] || build_packages+=(libxbyak-dev)
 test_packages=(catch2 pocl-opencl-icd ocl-icd-libopencl1 dataset-fashion-mnist mricron-data graphviz curl ca-certificates
   libopenmpi-dev openmpi-bin libdlpack-dev libopencv-core-dev python3-numpy)
 lint_packages=(clang-format-19 clang-tidy-19 shellcheck python3-venv)
 clang_packages=(clang-19 libclang-rt-19-dev llvm-19)
+
+# The active conda environment, if weft's libraries come from it.
+conda_prefix=
+[[ ! -d ${CONDA_PREFIX:-}/include/xsimd ]] || conda_prefix=${CONDA_PREFIX:-}
 
 fail() {
   echo "run: $*" >&2
   exit 1
 }
 
-# need PACKAGE... installs those that are missing.
+# need PACKAGE... installs those that are missing. Where apt is not the source, CMake lists the missing libraries.
 need() {
-  if ! command -v apt-get >/dev/null; then
-    echo "There is no apt-get here, so assuming that the like of these is installed: $*"
+  if [[ $conda_prefix ]] || ! command -v apt-get >/dev/null; then
     return
   fi
   local package missing=() as_root=()

@@ -15,13 +15,11 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
-FROZEN = ROOT / "tests" / "compatibility"
 Flags = tuple[str, ...]
 # Known to clash with their neighbours. Finding that out would take a run of the whole unit.
-KNOWN_APART = re.compile(
-    r"cpu/native/(sampling/(kernels|general\.isa)|separable/(separable|smoothing))\.cpp|gpu/native/gather_taps|"
-    r"ops/windows/taps|tests/backends/limits_test"
-)
+KNOWN_APART = re.compile(r"cpu/native/sampling/general\.isa|tests/backends/limits_test")
+# The build compiler's own, which clang-tidy cannot read.
+PRECOMPILED = re.compile(r"(-Xclang )?-include(-pch)? (-Xclang )?\S*cmake_pch\S*")
 # Parsing a template only when it is used skips most of the dependencies' headers. xsimd's do not survive it.
 LAZY_TEMPLATES = ("-fdelayed-template-parsing", "-Wno-delayed-template-parsing-in-cxx20")
 
@@ -39,10 +37,10 @@ def read_groups(build: Path) -> list[tuple[Flags, list[str]]]:
     """Files of the same part, with the same flags. One that is built for several instruction sets is taken once."""
     flags_of: dict[Path, Flags] = {}
     for entry in json.loads((build / "compile_commands.json").read_text()):
-        file, words = Path(entry["file"]).resolve(), shlex.split(entry["command"])
+        file, words = Path(entry["file"]).resolve(), shlex.split(PRECOMPILED.sub("", entry["command"]))
         united = re.findall(r'#include "(.+)"', file.read_text()) if file.parent.name == "Unity" else []
         for source in [Path(name).resolve() for name in united] or [file]:
-            if source.suffix == ".cpp" and not source.is_relative_to(build) and not source.is_relative_to(FROZEN):
+            if source.suffix == ".cpp" and not source.is_relative_to(build):
                 flags_of[source] = tuple(words[1 : words.index("-o")])
     groups: dict[tuple[Path, Flags], list[str]] = {}
     for file, flags in sorted(flags_of.items()):

@@ -28,31 +28,31 @@ foreach(layer core ops autodiff backends)
   file(CREATE_LINK ${weft_SOURCE_DIR}/${layer} ${weft_BINARY_DIR}/layers/${layer}/${layer} SYMBOLIC)
 endforeach()
 
-# Compiles each folder's files as one unit, since most of a file's time goes on the headers that all of them share.
-# Private names must then differ within a folder. The native cpu kernels are large enough to stand alone.
+# Compiles a target's files as one unit, since each would instantiate the same templates again. Private names must then
+# differ within the target.
 function(weft_unite target)
-  get_target_property(sources ${target} SOURCES)
-  list(FILTER sources EXCLUDE REGEX "\\.isa\\.cpp$|/cpu/native/")
-  foreach(source IN LISTS sources)
-    cmake_path(GET source PARENT_PATH folder)
-    cmake_path(GET folder FILENAME group)
-    # The planner's folders use the same templates, of which each unit would put a copy in the library.
-    if(folder MATCHES "/backends/plan/(passes|ir|rewrites)(/[a-z]+)?$")
-      set(group passes)
-    endif()
-    set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${group})
-  endforeach()
-  set_target_properties(${target} PROPERTIES UNITY_BUILD ${WEFT_UNITY_BUILD} UNITY_BUILD_MODE GROUP)
+  set_target_properties(${target} PROPERTIES UNITY_BUILD ${WEFT_UNITY_BUILD} UNITY_BUILD_BATCH_SIZE 0)
 endfunction()
 
-# An OBJECT library that becomes part of libweft.
+file(CONFIGURE OUTPUT ${weft_BINARY_DIR}/empty.cpp CONTENT "")
+add_library(weft_precompiled OBJECT ${weft_BINARY_DIR}/empty.cpp)
+weft_target(weft_precompiled)
+weft_sees(weft_precompiled)
+target_precompile_headers(weft_precompiled PRIVATE ${CMAKE_CURRENT_LIST_DIR}/precompiled.hpp)
+
+# An OBJECT library that becomes part of libweft. PRECOMPILE names headers to precompile in place of the usual ones.
 function(weft_objects target)
-  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SEES;SOURCES;LINKS")
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SEES;SOURCES;LINKS;PRECOMPILE")
   add_library(${target} OBJECT ${arg_SOURCES})
   weft_target(${target})
   weft_unite(${target})
   weft_sees(${target} ${arg_SEES})
   target_link_libraries(${target} PRIVATE ${arg_LINKS})
+  if(arg_PRECOMPILE)
+    target_precompile_headers(${target} PRIVATE ${arg_PRECOMPILE})
+  else()
+    target_precompile_headers(${target} REUSE_FROM weft_precompiled)
+  endif()
   target_sources(weft PRIVATE $<TARGET_OBJECTS:${target}>)
 endfunction()
 

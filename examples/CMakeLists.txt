@@ -1,5 +1,3 @@
-find_package(CLI11 REQUIRED)
-
 add_library(weft_example_support STATIC support/montage.cpp support/progress.cpp)
 weft_target(weft_example_support)
 target_include_directories(weft_example_support PUBLIC . tools)
@@ -22,6 +20,7 @@ list(FILTER registration EXCLUDE REGEX ${command_line_files})
 list(FILTER command_line INCLUDE REGEX ${command_line_files})
 add_library(weft_registration STATIC ${registration})
 weft_target(weft_registration)
+weft_unite(weft_registration)
 target_link_libraries(weft_registration PUBLIC weft_example_support)
 
 weft_example(weft-align ${command_line})

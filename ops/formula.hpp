@@ -1,4 +1,4 @@
-// Many small ops as one node. The ops are made only when a plan is built, and are fused like any others, so a graph
+// Many small ops as one node. The ops are made only when a plan is built, and are merged like any others, so a graph
 // that is rebuilt at every training step stays small.
 #pragma once
 

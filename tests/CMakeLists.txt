@@ -1,4 +1,3 @@
-find_package(Catch2 REQUIRED)
 include(Catch)
 
 file(GLOB support_sources CONFIGURE_DEPENDS support/*.cpp)
@@ -10,12 +9,19 @@ target_link_libraries(weft_test_support PUBLIC weft::weft Catch2::Catch2)
 # Tests spend their time in the library; optimising them only slows the build.
 target_compile_options(weft_test_support PUBLIC -O0)
 
+# A program, since a precompiled header fits only targets that are compiled alike.
+add_executable(weft_test_headers ${PROJECT_BINARY_DIR}/empty.cpp)
+weft_target(weft_test_headers)
+target_link_libraries(weft_test_headers PRIVATE weft_test_support)
+target_precompile_headers(weft_test_headers PRIVATE support/tensors.hpp)
+
 # The program weft_test_NAME, from the current folder's sources, with a CTest test for each of its cases.
 function(weft_add_tests name)
   file(GLOB sources CONFIGURE_DEPENDS *.cpp)
   add_executable(weft_test_${name} ${sources})
   weft_target(weft_test_${name})
   target_link_libraries(weft_test_${name} PRIVATE weft_test_support ${ARGN})
+  target_precompile_headers(weft_test_${name} REUSE_FROM weft_test_headers)
   catch_discover_tests(weft_test_${name} TEST_PREFIX ${name}:)
 endfunction()
 

@@ -119,10 +119,6 @@ Comparison compare(const Function& first, const Function& second, const Tensors&
     }
     comparison.results = judged(outcome_a, outcome_b, exact, options.tolerance);
   }
-  comparison.gradient_errors.resize(options.backward ? inputs.size() : 0);
-  for (const Comparison::Result& result : comparison.results)
-    (result.input < 0 ? comparison.output_error : comparison.gradient_errors[result.input]) =
-        result.closeness.largest_error;
   // Taking turns spreads a slow spell of the machine over both.
   for (int i = 0; i < options.repeats; ++i) {
     a.run_timed();
@@ -145,14 +141,12 @@ std::ostream& operator<<(std::ostream& out, const Comparison& comparison) {
   table << std::fixed << std::setprecision(3);
   row("", "first", "second");
   row("forward (ms)", a.forward_ms, b.forward_ms);
-  if (!comparison.gradient_errors.empty()) row("with backward (ms)", a.backward_ms, b.backward_ms);
+  if (comparison.results.size() > 1) row("with backward (ms)", a.backward_ms, b.backward_ms);
   row("kernels", a.kernels, b.kernels);
   row("peak bytes", a.peak_bytes, b.peak_bytes);
   table << std::defaultfloat;
-  row("difference in output", comparison.output_error);
-  for (std::size_t i = 0; i < comparison.gradient_errors.size(); ++i) {
-    row(fmt::format("difference in gradient {}", i), comparison.gradient_errors[i]);
-  }
+  for (const Comparison::Result& result : comparison.results)
+    row("difference in " + result.name, result.closeness.largest_error);
   for (const Comparison::Result& result : comparison.results) {
     if (result.first_error && result.second_error)
       row(result.name + " against f64", *result.first_error, *result.second_error);

@@ -24,10 +24,10 @@ double first_step_at(double value, const GradcheckOptions& options) {
   return power_of_two_below(std::max(options.step, 1024 * epsilon * std::abs(value)));
 }
 
-Probe::Probe(const Levels& levels, std::size_t input, std::int64_t element, const GradcheckOptions& options,
+Probe::Probe(const Orders& orders, std::size_t input, std::int64_t element, const GradcheckOptions& options,
              Moves moves)
-    : levels_(levels), input_(input), element_(element), tolerance_(options.tolerance) {
-  const double size = std::abs(levels.inputs()[input].data<double>()[element]);
+    : orders_(orders), input_(input), element_(element), tolerance_(options.tolerance) {
+  const double size = std::abs(orders.inputs()[input].data<double>()[element]);
   first_step_ = first_step_at(size, options);
   steps_ = {first_step_ / 64, first_step_, 0x1p-14, 0x1p-8, 0x1p-4};
   if (moves == Moves::directions) {
@@ -45,23 +45,23 @@ Probe::Probe(const Levels& levels, std::size_t input, std::int64_t element, cons
 const Values& Probe::at(double offset, int k) {
   std::vector<Values>& values = values_[offset];
   if (!values.empty()) return values[k];
-  Tensors inputs = levels_.inputs();
+  Tensors inputs = orders_.inputs();
   Values moved = inputs[input_].to_vector<double>();
   moved[element_] += offset;
   inputs[input_] = track(from_data(moved, inputs[input_].shape()));
   try {
-    values = levels_.values_at(inputs);
+    values = orders_.values_at(inputs);
   } catch (const Error&) {
     // Only the step that the user chose has to stay where f is defined.
     if (std::abs(offset) <= first_step_) throw;
-    for (int level = 0; level < levels_.order(); ++level) values.emplace_back(levels_.centre(level).size(), unbounded);
+    for (int order = 0; order < orders_.order(); ++order) values.emplace_back(orders_.centre(order).size(), unbounded);
   }
   return values[k];
 }
 
 // Differences are taken before the weighted sum, so that values which did not move add no rounding error.
 Probe::Rung Probe::plain_rung(double step, int k) {
-  const Values &weights = levels_.weights(k), &centre = levels_.centre(k), &low = at(-step, k), &high = at(step, k);
+  const Values &weights = orders_.weights(k), &centre = orders_.centre(k), &low = at(-step, k), &high = at(step, k);
   Rung rung = {step, 0, 0, 0, true};
   for (std::size_t i = 0; i < weights.size(); ++i) {
     if (weights[i] == 0 || (low[i] == centre[i] && high[i] == centre[i])) continue;
@@ -78,7 +78,7 @@ Probe::Rung Probe::plain_rung(double step, int k) {
 Probe::Rung Probe::extrapolated_rung(double step, int k) {
   const Rung far = plain_rung(step, k), near = plain_rung(step / 2, k);
   Rung rung = {step, (4 * near.slope - far.slope) / 3, 0, far.magnitude, far.is_flat && near.is_flat};
-  const Values &weights = levels_.weights(k), &centre = levels_.centre(k);
+  const Values &weights = orders_.weights(k), &centre = orders_.centre(k);
   const Values &low = at(-step, k), &high = at(step, k), &near_low = at(-step / 2, k), &near_high = at(step / 2, k);
   for (std::size_t i = 0; i < weights.size(); ++i) {
     if (weights[i] == 0) continue;
@@ -121,8 +121,8 @@ Slope Probe::surest_with_flat(std::vector<Rung> rungs, int k) const {
     return {0, movement / rungs.back().step, magnitude, true};
   // A flat rung hides whatever is less than the rounding of the values that could have moved.
   if (std::ranges::all_of(rungs, &Rung::is_flat)) {
-    for (std::size_t i = 0; i < levels_.weights(k).size(); ++i) {
-      if (levels_.weights(k)[i] != 0) magnitude = std::max(magnitude, std::abs(levels_.centre(k)[i]));
+    for (std::size_t i = 0; i < orders_.weights(k).size(); ++i) {
+      if (orders_.weights(k)[i] != 0) magnitude = std::max(magnitude, std::abs(orders_.centre(k)[i]));
     }
   }
   for (Rung& rung : rungs) rung.magnitude = rung.is_flat ? magnitude : rung.magnitude;
@@ -133,25 +133,25 @@ Slope Probe::surest_with_flat(std::vector<Rung> rungs, int k) const {
 // taken at its word for values that stood still, as far as their rounding could hide what it says. Terms of their
 // size may also have cancelled in it.
 Slope Probe::with_hidden_part(Slope seen, int k, double expected) {
-  Values weights = levels_.weights(k);
-  const Values &centre = levels_.centre(k), &low = at(-seen.step, k), &high = at(seen.step, k);
+  Values weights = orders_.weights(k);
+  const Values &centre = orders_.centre(k), &low = at(-seen.step, k), &high = at(seen.step, k);
   double rounding = 0;
   for (std::size_t i = 0; i < weights.size(); ++i) {
     if (low[i] != centre[i] || high[i] != centre[i]) weights[i] = 0;
     if (weights[i] != 0) rounding += epsilon * std::abs(weights[i] * centre[i]);
   }
   if (!(std::abs(expected - seen.value) < rounding / seen.step)) return seen;
-  const double claimed = levels_.analytic_with(weights, k, input_, element_);
+  const double claimed = orders_.analytic_with(weights, k, input_, element_);
   if (std::abs(claimed) <= rounding / seen.step) seen.value += claimed;
   // With room for a scale inside f. The slopes for a huge input are small in proportion.
-  const double size = std::abs(levels_.inputs()[input_].data<double>()[element_]);
+  const double size = std::abs(orders_.inputs()[input_].data<double>()[element_]);
   seen.uncertainty = std::max(seen.uncertainty, 8 * rounding / std::max(1.0, size / 1024));
   seen.magnitude += rounding / epsilon;
   return seen;
 }
 
 double Probe::variation(double step, int k) {
-  const Values &weights = levels_.weights(k), &centre = levels_.centre(k), &low = at(-step, k), &high = at(step, k);
+  const Values &weights = orders_.weights(k), &centre = orders_.centre(k), &low = at(-step, k), &high = at(step, k);
   double total = 0;
   for (std::size_t i = 0; i < weights.size(); ++i) {
     if (weights[i] != 0)
@@ -170,7 +170,7 @@ Slope Probe::slope(int k, double expected) {
   if (confirms(first)) return {first.slope, 0, first.magnitude};
   if (first.is_flat && expected == 0 && plain_rung(steps_.back(), k).is_flat) {
     // Such an element may reach only values that are not finite, and those show nothing.
-    return {0, levels_.has_holes(k) ? unbounded : 0, 0};
+    return {0, orders_.has_holes(k) ? unbounded : 0, 0};
   }
   if (const Rung better = extrapolated_rung(first_step_, k); confirms(better))
     return {better.slope, 0, better.magnitude};

@@ -6,7 +6,7 @@
 
 #include <map>
 
-#include "autodiff/checks/levels.hpp"
+#include "autodiff/checks/orders.hpp"
 
 namespace weft::detail {
 
@@ -28,12 +28,12 @@ enum class Moves : std::uint8_t {
   directions,  ///< Each moves a million elements, say, so only a very narrow step crosses none of their kinks.
 };
 
-/// Moves one input element. Each position is evaluated once, for all levels.
+/// Moves one input element. Each position is evaluated once, for all orders.
 class Probe {
  public:
-  Probe(const Levels& levels, std::size_t input, std::int64_t element, const GradcheckOptions& options, Moves moves);
+  Probe(const Orders& orders, std::size_t input, std::int64_t element, const GradcheckOptions& options, Moves moves);
 
-  /// Of level k. `expected` only ends the search early: a smooth rung that agrees with it does not do so by chance.
+  /// Of order k. `expected` only ends the search early: a smooth rung that agrees with it does not do so by chance.
   Slope slope(int k, double expected);
 
  private:
@@ -52,7 +52,7 @@ class Probe {
   Slope with_hidden_part(Slope seen, int k, double expected);
   double variation(double step, int k);
 
-  const Levels& levels_;
+  const Orders& orders_;
   std::size_t input_;
   std::int64_t element_;
   double tolerance_, first_step_;

@@ -6,7 +6,7 @@
 #include <weft/creation.hpp>
 #include <weft/reduction.hpp>
 
-#include "autodiff/checks/levels.hpp"
+#include "autodiff/checks/orders.hpp"
 #include "autodiff/checks/probing.hpp"
 #include "autodiff/checks/verdict.hpp"
 #include "ops/primitives.hpp"
@@ -58,24 +58,24 @@ GradcheckReport check_along(const Function& f, const Tensors& inputs, const Tens
 
 /// The element of one input at which halving ends, if it always keeps the half where the first derivative is further
 /// off.
-std::int64_t suspect_in(const Levels& levels, std::size_t input, std::span<const double> direction, double step) {
+std::int64_t suspect_in(const Orders& orders, std::size_t input, std::span<const double> direction, double step) {
   std::int64_t first_position = 0;
-  for (const Tensor& x : std::span(levels.inputs()).first(input))
+  for (const Tensor& x : std::span(orders.inputs()).first(input))
     first_position += is_floating(x.dtype()) ? x.numel() : 0;
   const auto error_in = [&](std::int64_t begin, std::int64_t end) {
     const auto output_at = [&](double distance) {
-      Tensors inputs = levels.inputs();
+      Tensors inputs = orders.inputs();
       Values moved = inputs[input].to_vector<double>();
       for (std::int64_t i = begin; i < end; ++i) moved[i] += distance * direction[i];
       inputs[input] = track(from_data(moved, inputs[input].shape()));
-      return std::move(levels.values_at(inputs)[0]);
+      return std::move(orders.values_at(inputs)[0]);
     };
-    const Values high = output_at(step), low = output_at(-step), &weights = levels.weights(0);
+    const Values high = output_at(step), low = output_at(-step), &weights = orders.weights(0);
     double error = 0;
     for (std::size_t i = 0; i < weights.size(); ++i)
       error += weights[i] == 0 ? 0 : weights[i] * (high[i] - low[i]) / (2 * step);
     for (std::int64_t i = begin; i < end; ++i)
-      error -= direction[i] == 0 ? 0 : direction[i] * levels.analytic(0)[first_position + i];
+      error -= direction[i] == 0 ? 0 : direction[i] * orders.analytic(0)[first_position + i];
     return std::isnan(error) ? HUGE_VAL : std::abs(error);
   };
   std::int64_t begin = 0, end = std::ssize(direction);
@@ -89,7 +89,7 @@ std::int64_t suspect_in(const Levels& levels, std::size_t input, std::span<const
 }  // namespace
 
 GradcheckReport check_along_directions(const Function& f, const Tensors& given, const GradcheckOptions& options) {
-  constexpr std::uint64_t first_key = 16;  // Past those of the levels' weights.
+  constexpr std::uint64_t first_key = 16;  // Past those of the orders' weights.
   Tensors inputs = with_floats_as(DType::f64, given), directions(given.size());
   std::ranges::transform(inputs, inputs.begin(), detach);
   eval(inputs);
@@ -104,7 +104,7 @@ GradcheckReport check_along_directions(const Function& f, const Tensors& given, 
 
   const std::int64_t count = inputs[report.input].numel();
   const std::int64_t suspect =
-      suspect_in(Levels(f, inputs, {1, options.step, options.tolerance}), report.input,
+      suspect_in(Orders(f, inputs, {1, options.step, options.tolerance}), report.input,
                  directions[report.input].data<double>().subspan(direction * count, count), options.step);
   Tensors one_element(inputs.size());
   one_element[report.input] = reshape(as_dtype(equal(arange(count), suspect), DType::f64), {1, count});

@@ -26,18 +26,18 @@ constexpr double coarsest_resolution = 1e-3;
 /// How far off a kink to go, in first steps.
 constexpr double nearby_steps = 256;
 
-/// The derivative of level `level` for one input element.
+/// The slope of the weighted sum of order `order` for one input element.
 struct Derivative {
   std::size_t input;
   std::int64_t element;
   std::size_t position;  ///< Among all floating elements.
-  int level;
+  int order;
 };
 
 struct Reading {
   double analytic;
   Slope numeric;
-  double input_scale;  ///< The largest derivative of this level for any element of the input.
+  double input_scale;  ///< The largest derivative of this order for any element of the input.
 
   double size() const { return std::max(std::isfinite(analytic) ? std::abs(analytic) : 0, std::abs(numeric.value)); }
   bool exists() const { return std::isfinite(numeric.uncertainty); }
@@ -58,13 +58,13 @@ struct Reading {
 class Point {
  public:
   Point(const Function& f, const Tensors& inputs, const GradcheckOptions& options, Moves moves)
-      : levels(f, inputs, options), options_(options), moves_(moves) {
+      : orders(f, inputs, options), options_(options), moves_(moves) {
     std::size_t position = 0;
-    for (const Tensor& input : levels.inputs()) {
+    for (const Tensor& input : orders.inputs()) {
       const std::size_t count = is_floating(input.dtype()) ? input.numel() : 0;
       Values& scales = scales_.emplace_back(options.order);
       for (int k = 0; k < options.order; ++k) {
-        for (const double slope : std::span(levels.analytic(k)).subspan(position, count))
+        for (const double slope : std::span(orders.analytic(k)).subspan(position, count))
           scales[k] = std::max(scales[k], std::isfinite(slope) ? std::abs(slope) : 0);
       }
       position += count;
@@ -72,16 +72,16 @@ class Point {
   }
 
   Reading read(const Derivative& at) {
-    const double analytic = levels.analytic(at.level)[at.position], scale = scales_[at.input][at.level];
-    if (!probe_ || probed_ != at.position) probe_.emplace(levels, at.input, at.element, options_, moves_);
+    const double analytic = orders.analytic(at.order)[at.position], scale = scales_[at.input][at.order];
+    if (!probe_ || probed_ != at.position) probe_.emplace(orders, at.input, at.element, options_, moves_);
     probed_ = at.position;
-    Slope numeric = probe_->slope(at.level, analytic);
+    Slope numeric = probe_->slope(at.order, analytic);
     // Terms as large as the input's largest derivative may have cancelled in this one.
     numeric.uncertainty = std::max(numeric.uncertainty, std::numeric_limits<double>::epsilon() * scale);
     return {analytic, numeric, scale};
   }
 
-  const Levels levels;
+  const Orders orders;
 
  private:
   const GradcheckOptions& options_;
@@ -129,15 +129,15 @@ class Check {
   std::vector<Doubt> judge_at_inputs() {
     std::vector<Doubt> doubts;
     std::size_t position = 0;
-    for (std::size_t input = 0; input < given_.levels.inputs().size(); ++input) {
-      const Tensor& x = given_.levels.inputs()[input];
+    for (std::size_t input = 0; input < given_.orders.inputs().size(); ++input) {
+      const Tensor& x = given_.orders.inputs()[input];
       for (std::int64_t element = 0; is_floating(x.dtype()) && element < x.numel(); ++element, ++position) {
         if (!std::isfinite(x.data<double>()[element])) {
           report_.kinks += options_.order;
           continue;
         }
         bool is_in_doubt = false;
-        for (Derivative at = {input, element, position, 0}; at.level < options_.order; ++at.level) {
+        for (Derivative at = {input, element, position, 0}; at.order < options_.order; ++at.order) {
           const std::optional<Reading> reading = is_in_doubt ? std::nullopt : std::optional(given_.read(at));
           is_in_doubt = !reading || !is_sharp(*reading);
           if (is_in_doubt) {
@@ -154,10 +154,10 @@ class Check {
 
   // Each element goes its own distance, so that ties are broken.
   Tensors moved(std::span<const Doubt> doubts, double direction) const {
-    Tensors inputs = given_.levels.inputs();
+    Tensors inputs = given_.orders.inputs();
     for (std::size_t input = 0; input < inputs.size(); ++input) {
       if (!is_floating(inputs[input].dtype())) continue;
-      const std::span<const double> from = given_.levels.inputs()[input].data<double>();
+      const std::span<const double> from = given_.orders.inputs()[input].data<double>();
       Values to(from.begin(), from.end());
       for (const Doubt& doubt : doubts) {
         const Derivative& at = doubt.derivative;
@@ -233,17 +233,17 @@ class Check {
   }
 
   void judge(const Reading& reading, const Derivative& at) {
-    has_slope_ |= at.level == 0 && std::abs(reading.numeric.value) > margin * reading.numeric.uncertainty;
+    has_slope_ |= at.order == 0 && std::abs(reading.numeric.value) > margin * reading.numeric.uncertainty;
     has_remnants_ |= reading.numeric.is_only_rounding;
     // Where f's own terms cancel, those of one derivative may do so exactly and those of the next not quite.
-    if (at.level > 0 && has_remnants_ && reading.numeric.value == 0 && reading.size() <= largest_remnant) return;
+    if (at.order > 0 && has_remnants_ && reading.numeric.value == 0 && reading.size() <= largest_remnant) return;
     note(reading.analytic, reading.numeric.value,
          reading.size() + margin * reading.numeric.uncertainty / options_.tolerance,
          static_cast<std::int64_t>(at.input), at.element);
   }
 
   void judge_cotangent() {
-    const auto [analytic, linear, scale] = given_.levels.cotangent_slopes();
+    const auto [analytic, linear, scale] = given_.orders.cotangent_slopes();
     const double size = std::max(scale, std::abs(analytic));
     if (has_slope_ && std::isfinite(analytic) && std::abs(analytic - linear) > options_.tolerance * size)
       note(analytic, linear, size, -1, 0);

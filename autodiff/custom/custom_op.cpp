@@ -18,10 +18,7 @@ OpDefinition checked(OpDefinition user) {
   };
   if (!user.composed && !user.composed_results) fail(user.name, "expected a composed form, got none");
   refuse_both(user.composed, user.composed_results, "composed and composed_results");
-  refuse_both(user.kernel, user.forward_kernel, "kernel and forward_kernel");
   refuse_both(user.backward, user.backward_kernel, "backward and backward_kernel");
-  if (user.kernel && (user.composed_results || user.saved))
-    fail(user.name, "expected a forward_kernel for several results or saved values, got a kernel");
   if (user.backward && user.composed_results)
     fail(user.name, "expected a backward_kernel for several results, got a backward");
   if ((user.saved || user.saves_outputs) && !user.backward_kernel)
@@ -88,8 +85,8 @@ std::shared_ptr<const Signature> signature_for(const UserOp& op, const Tensors& 
 }
 
 bool may_use_kernels(const UserOp& op, const Tensors& inputs, Impl impl) {
-  if (impl == Impl::fused && !op.has_forward_kernel()) fail(op.name, "expected a kernel for Impl::fused, got none");
-  if (impl == Impl::composed || (!op.has_forward_kernel() && !op.user.backward_kernel)) return false;
+  if (impl == Impl::fused && !op.user.forward_kernel) fail(op.name, "expected a kernel for Impl::fused, got none");
+  if (impl == Impl::composed || (!op.user.forward_kernel && !op.user.backward_kernel)) return false;
   const bool takes = op.takes(inputs);
   using enum Scrutiny::Skips;
   if (Scrutiny* scrutiny = Scrutiny::current; scrutiny != nullptr && scrutiny->skips != none) {
@@ -115,7 +112,7 @@ Tensors traced_call(const std::shared_ptr<const UserOp>& op, const Tensors& inpu
   }
   const std::uint64_t end = next_sequence();
   Tensors traces = op->results_of(arguments);
-  if (!op->has_forward_kernel() && !op->user.backward && !op->user.backward_kernel) return traces;
+  if (!op->user.forward_kernel && !op->user.backward && !op->user.backward_kernel) return traces;
   // The arguments were made from `start` up to `end`, so an older tracked node was reached some other way.
   if (reaches(
           traces, end, [](const Node& node) { return node.is_tracked && !is_any_of<prim::Leaf>(node.op); },
@@ -126,7 +123,7 @@ Tensors traced_call(const std::shared_ptr<const UserOp>& op, const Tensors& inpu
   const int results = static_cast<int>(traces.size());
   op->add_saved(arguments, traces);
   const auto signature = std::make_shared<Signature>(Signature{types_of(inputs), types_of(traces), results});
-  if (op->user.backward_kernel && end > start) signature->recipe.emplace(arguments, traces, end);
+  if (op->user.backward_kernel && end > start) signature->stored_trace.emplace(arguments, traces, end);
   return apply_user_op(op, signature, uses, inputs, traces, impl);
 }
 

@@ -45,7 +45,7 @@ class Application final : public Form {
     key.add(op_->name, trace_count() > 0 ? 0 : op_->serial, result_count(), uses_.kernels, uses_.backward);
   }
   Tensors compose(const Tensors& inputs) const override {
-    if (signature_->recipe) return (*signature_->recipe)(inputs);
+    if (signature_->stored_trace) return (*signature_->stored_trace)(inputs);
     Tensors outputs = op_->results_of(inputs);
     if (result_count() > signature_->results) op_->add_saved(inputs, outputs);
     if (std::ssize(outputs) != result_count())
@@ -53,7 +53,7 @@ class Application final : public Form {
     return outputs;
   }
 
-  bool has_kernel() const override { return uses_.kernels && op_->has_forward_kernel(); }
+  bool has_kernel() const override { return uses_.kernels && op_->user.forward_kernel; }
   void run_kernel(const Tensors& inputs, KernelOutputs outputs) const override {
     run_forward_kernel(*op_, *signature_, inputs, outputs);
   }

@@ -38,7 +38,7 @@ struct KernelFrame {
 
 namespace {
 
-const char* name_of(Role role) {
+const char* role_name(Role role) {
   switch (role) {
     case Role::input: return "input";
     case Role::output: return "output";
@@ -57,7 +57,6 @@ std::pair<Role, std::size_t> role_of_output(const Signature& signature, std::siz
 bool is_guarded() { return Scrutiny::current != nullptr && Scrutiny::current->guard != nullptr; }
 
 void call_forward(const UserOp& op, const Signature& signature, const Tensors& inputs, KernelOutputs outputs) {
-  if (op.user.kernel) return op.user.kernel(inputs, outputs[0]);
   KernelFrame frame(op, inputs);
   for (std::size_t i = 0; i < outputs.size(); ++i) {
     const auto [role, index] = role_of_output(signature, i);
@@ -95,7 +94,7 @@ void run_forward_kernel(const UserOp& op, const Signature& signature, const Tens
       "forward", inputs, writes, {}, std::bind_front(call_forward, std::cref(op), std::cref(signature))};
   for (std::size_t i = 0; i < writes.size(); ++i) {
     const auto [role, index] = role_of_output(signature, i);
-    launch.outputs.push_back({fmt::format("{} {}", name_of(role), index), signature.outputs[i]});
+    launch.outputs.push_back({fmt::format("{} {}", role_name(role), index), signature.outputs[i]});
   }
   Scrutiny::current->guard(launch);
 }
@@ -121,14 +120,14 @@ KernelArguments::Elements KernelArguments::elements(Role role, int index, DType 
   const KernelFrame::Slot* slot = frame_.find(role, index);
   if (slot == nullptr) {
     const bool is_unsaved = role == Role::output && frame_.find(role, 0) == nullptr;
-    fail(frame_.op.name, "expected the kernel to ask for what it has, got {} {}{}", name_of(role), index,
+    fail(frame_.op.name, "expected the kernel to ask for what it has, got {} {}{}", role_name(role), index,
          role == Role::gradient ? ", which is not wanted; see wants"
          : is_unsaved           ? "; see saves_outputs"
                                 : "");
   }
   if (slot->type->dtype != dtype) {
     throw WrongDType(fmt::format(
-        "{}: expected {} {} of {}, as the kernel views it, got {}{}", frame_.op.name, name_of(role), index, dtype,
+        "{}: expected {} {} of {}, as the kernel views it, got {}{}", frame_.op.name, role_name(role), index, dtype,
         slot->type->dtype, is_floating(dtype) && is_floating(slot->type->dtype) ? "; see OpDefinition::dtypes" : ""));
   }
   return {slot->data, slot->type->shape};

@@ -6,7 +6,7 @@
 
 #include <weft/autodiff.hpp>
 
-#include "autodiff/custom/recipe.hpp"
+#include "autodiff/custom/stored_trace.hpp"
 #include "core/graph/custom_definition.hpp"
 #include "core/graph/node.hpp"
 
@@ -20,13 +20,12 @@ struct Signature {
   TensorTypes outputs;  ///< The results, and then the saved values.
   int results;
   /// Of a traced call with a backward kernel, for its derivatives: what it captured may have changed by then.
-  std::optional<Recipe> recipe = {};
+  std::optional<StoredTrace> stored_trace = {};
 };
 
 struct UserOp {
   explicit UserOp(OpDefinition definition);
 
-  bool has_forward_kernel() const { return user.kernel || user.forward_kernel; }
   /// Whether its kernels may be given these inputs.
   bool takes(const Tensors& inputs) const;
   /// The composed results, each of which holds a value.

@@ -40,8 +40,6 @@ NamedTensors Module::state() const {
   return named;
 }
 
-void Module::load_state(const NamedTensors& state) { load_state(state, {}); }
-
 LoadReport Module::load_state(const NamedTensors& state, const LoadOptions& options) {
   LoadReport report;
   const NamedTensors given = options.strict ? state : what_fits(this->state(), state, report);

@@ -18,7 +18,7 @@ class CpuDevice final : public plan::Device {
  public:
   plan::Capabilities capabilities() const override {
     return {.name = "cpu",
-            .fuses = true,
+            .takes_programs = true,
             .user_kernels = plan::Capabilities::UserKernels::preferred,
             .overwrites_inputs = true,
             .sums_in_f64 = true,

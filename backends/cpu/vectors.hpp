@@ -4,7 +4,8 @@
 #include <cstdint>
 #include <type_traits>
 #include <utility>
-#include <xsimd/xsimd.hpp>
+
+#include "backends/cpu/xsimd.hpp"
 
 namespace weft::cpu::WEFT_ISA {
 

@@ -37,7 +37,7 @@ class GpuDevice : public plan::Device {
 
   plan::Capabilities capabilities() const override {
     return {.name = queue_.runtime().name(),
-            .fuses = true,
+            .takes_programs = true,
             // It costs a round trip to the host.
             .user_kernels = plan::Capabilities::UserKernels::on_request,
             // The driver's compiler is told that a kernel's buffers do not overlap.

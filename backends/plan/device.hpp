@@ -42,7 +42,7 @@ struct Capabilities {
 
   const char* name;
   /// If so, its work is Programs, MatmulRequests and NativeRequests. If not, it is SinglePrimitives, unoptimised.
-  bool fuses;
+  bool takes_programs;
   /// When a CustomOp's kernel, which runs on the host, is to be used. On request means under Impl::fused.
   UserKernels user_kernels;
   /// Whether a Program's output may be the same buffer as one of its inputs.

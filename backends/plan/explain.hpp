@@ -9,7 +9,7 @@ namespace weft::plan {
 
 /// The types of its outputs.
 std::string stored_by(const Graph& graph, const Kernel& kernel);
-/// One line: what kind of kernel it is, what it stores and what it fused.
+/// One line: what kind of kernel it is, what it stores and what it computes.
 std::string describe(const Graph& graph, const Kernel& kernel);
 std::string as_table(const Lowered& lowered);
 std::string as_dot(const Lowered& lowered);

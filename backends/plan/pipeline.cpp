@@ -56,7 +56,7 @@ Lowered lower(Graph graph, const Device& device) {
   run("lower_means", [&](Graph averaging) { return lower_means(std::move(averaging), capabilities.sums_in_f64); });
 
   Schedule schedule;
-  if (capabilities.fuses) {
+  if (capabilities.takes_programs) {
     run("eliminate_common_subexpressions", eliminate_common_subexpressions);
     run("lower_concats", lower_concats);
     run("eliminate_empty_values", eliminate_empty_values);
@@ -85,8 +85,8 @@ Lowered lower(Graph graph, const Device& device) {
       inspect("pack_programs", graph, schedule);
     }
   } else {
-    schedule = schedule_unfused(graph);
-    inspect("schedule_unfused", graph, schedule);
+    schedule = schedule_primitives(graph);
+    inspect("schedule_primitives", graph, schedule);
   }
 
   Allocation allocation = assign_buffers(graph, schedule, capabilities.overwrites_inputs);

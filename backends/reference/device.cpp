@@ -188,7 +188,7 @@ void run_widened(const plan::SinglePrimitive& primitive, const plan::Bindings& b
 class ReferenceDevice final : public plan::Device {
  public:
   plan::Capabilities capabilities() const override {
-    return {.name = "reference", .fuses = false, .user_kernels = plan::Capabilities::UserKernels::never};
+    return {.name = "reference", .takes_programs = false, .user_kernels = plan::Capabilities::UserKernels::never};
   }
 
   bool has_native(const plan::NativeRequest&) const override { return false; }

@@ -56,6 +56,8 @@ class Definition {
   virtual void add_options(Key& key) const = 0;
   /// For ops of one input whose gradient does not depend on it: the gradient then neither keeps nor reads it.
   virtual bool is_linear() const { return false; }
+  /// Whether Impl binds the first derivatives too. If not, they are composed, as higher ones always are.
+  virtual bool may_fuse_gradients() const { return true; }
   /// Whether axis 0 of every input and of the result counts samples that never meet, of which an input may have one for
   /// all. vmap then makes that axis longer, and the native kernel stays in use.
   virtual bool is_per_sample() const { return false; }

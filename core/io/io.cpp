@@ -87,8 +87,6 @@ void save_npy(const Path& path, const Tensor& tensor) {
   });
 }
 
-NamedTensors load_npz(const Path& path) { return load_npz(path, {}); }
-
 NamedTensors load_npz(const Path& path, const NpzOptions& options) {
   return on_file("load_npz", path, [&] {
     NamedTensors tensors;
@@ -171,8 +169,6 @@ Volume load_nifti(const Path& path, NiftiInfo& info) { return read_volume("load_
 Volume load_nifti_exactly(const Path& path, NiftiInfo& info) {
   return read_volume("load_nifti_exactly", path, info, true);
 }
-
-void save_nifti(const Path& path, const Volume& volume) { save_nifti(path, volume, {}); }
 
 void save_nifti(const Path& path, const Volume& volume, const NiftiInfo& info) {
   on_file("save_nifti", path, [&] {

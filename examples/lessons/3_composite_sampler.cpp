@@ -23,7 +23,10 @@ Function fused(Padding padding, bool align_corners = false) {
 double difference(Padding padding, bool align_corners, const Tensors& inputs) {
   const Comparison comparison =
       compare(composite(padding, align_corners), fused(padding, align_corners), inputs, {.repeats = 1});
-  return std::max(comparison.output_error, std::ranges::max(comparison.gradient_errors));
+  double largest = 0;
+  for (const Comparison::Result& result : comparison.results)
+    largest = std::max(largest, result.closeness.largest_error);
+  return largest;
 }
 
 }  // namespace
@@ -44,7 +47,7 @@ int main() {
     is_right = is_right && report && largest < 1e-12;
   }
 
-  // What all those ops cost. The planner joins them into a loop nest or two, which a plan calls "fused" as well.
+  // What all those ops cost. The planner joins them into a loop nest or two, each of which a plan calls a "program".
   const Tensor image = rand({1, 3, 256, 256}),
                grid = affine_grid(tensor({0.9, 0.2, 0, -0.2, 0.9, 0}, {1, 2, 3}), {256, 256});
   eval({image, grid});

@@ -9,39 +9,38 @@ using namespace detail;
 
 namespace {
 
-bool holds(Opcode opcode, long double a, long double b) {
+bool holds(Opcode opcode, Number a, Number b) {
   if (opcode == Opcode::less) return a < b;
   if (opcode == Opcode::less_equal) return a <= b;
   return (a == b) == (opcode == Opcode::equal);
 }
 
 // The nearest value of `dtype` on one side of `number`; for integers it may lie out of range.
-long double nearest_value(long double number, DType dtype, bool upwards) {
-  return visit_dtype(dtype, [&]<class T>(T) -> long double {
+Number nearest_value(Number number, DType dtype, bool upwards) {
+  return visit_dtype(dtype, [&]<class T>(T) -> Number {
     if constexpr (std::is_floating_point_v<T>) {
       constexpr T infinity = std::numeric_limits<T>::infinity();
-      const auto value = static_cast<T>(number);
-      const bool is_on_wrong_side = upwards ? value < number : value > number;
+      const auto value = static_cast<T>(number.rounded);
+      const bool is_on_wrong_side = upwards ? Number(value) < number : Number(value) > number;
       return is_on_wrong_side ? std::nextafter(value, upwards ? infinity : -infinity) : value;
     } else {
-      return upwards ? std::ceil(number) : std::floor(number);
+      if (number.error != 0) return number;
+      return upwards ? std::ceil(number.rounded) : std::floor(number.rounded);
     }
   });
 }
 
 // Rounding the number to the right side keeps the answer exact without widening the tensor.
-Tensor compare_with_number(std::string_view op, Opcode opcode, const Tensor& x, long double number,
-                           bool number_is_first) {
+Tensor compare_with_number(std::string_view op, Opcode opcode, const Tensor& x, Number number, bool number_is_first) {
   const TensorType& type = type_of(op, x);
-  const long double bound = nearest_value(number, type.dtype, (opcode == Opcode::less) != number_is_first);
+  const Number bound = nearest_value(number, type.dtype, (opcode == Opcode::less) != number_is_first);
   const bool is_ordering = opcode == Opcode::less || opcode == Opcode::less_equal;
   if (!is_ordering && bound != number) return constant(opcode == Opcode::not_equal ? 1 : 0, DType::boolean, type.shape);
   if (!is_floating(type.dtype) && !fits(bound, type.dtype)) {
     const bool answer = number_is_first ? holds(opcode, number, 0) : holds(opcode, 0, number);
     return constant(answer ? 1 : 0, DType::boolean, type.shape);
   }
-  const Word word =
-      is_floating(type.dtype) ? to_word(static_cast<double>(bound), type.dtype) : static_cast<Word>(bound);
+  const Word word = is_floating(type.dtype) ? to_word(bound.rounded, type.dtype) : bound.as_integer();
   const Tensor other = scalar(word, type);
   return number_is_first ? map(op, opcode, {other, x}) : map(op, opcode, {x, other});
 }

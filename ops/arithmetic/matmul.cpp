@@ -13,7 +13,7 @@ namespace {
 Tensor multiply_stacks(const Tensor& a, const Tensor& b) {
   const Shape shape = with_size(a.shape(), a.rank() - 1, b.size(-1));
   if (is_floating(a.dtype())) return make_node(prim::Matmul{}, {shape, a.dtype()}, {a, b});
-  // The product kernels take no integers; the planner fuses the products into their sum.
+  // The product kernels take no integers; the planner makes one program of the products and their sum.
   const std::int64_t count = numel(part(shape, 0, a.rank() - 2));
   const Tensor products =
       reshaped(a, {count, a.size(-2), a.size(-1), 1}) * reshaped(b, {count, 1, b.size(-2), b.size(-1)});

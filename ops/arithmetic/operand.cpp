@@ -4,15 +4,15 @@ namespace weft::detail {
 namespace {
 
 Word word_of(std::string_view op, const Operand& operand, DType dtype) {
-  const long double number = OperandAccess::number(operand);
-  if (is_floating(dtype)) return to_word(static_cast<double>(number), dtype);
-  if (!fits(number, dtype)) fail(op, "expected a number that fits {}, got {}", dtype, static_cast<double>(number));
-  return static_cast<Word>(number);
+  const Number number = OperandAccess::number(operand);
+  if (is_floating(dtype)) return to_word(number.rounded, dtype);
+  if (!fits(number, dtype)) fail(op, "expected a number that fits {}, got {}", dtype, number.rounded);
+  return number.as_integer();
 }
 
 }  // namespace
 
-bool fits(long double number, DType dtype) {
+bool fits(Number number, DType dtype) {
   return visit_dtype(dtype, [&]<class T>(T) {
     return number >= std::numeric_limits<T>::lowest() && number <= std::numeric_limits<T>::max();
   });

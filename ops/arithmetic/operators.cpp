@@ -88,12 +88,13 @@ Tensor detail::power(const Operand& base, const Operand& exponent) {
   if (OperandAccess::is_tensor(exponent)) {
     return is_floating(dtype) ? map("pow", Opcode::pow, operands) : integer_power(operands[0], operands[1], 63);
   }
-  const long double number = OperandAccess::number(exponent);
+  const Number number = OperandAccess::number(exponent);
   // The commonest power, and many times faster as a product.
   if (number == 2) return square(operands[0]);
   if (is_floating(dtype)) return map("pow", Opcode::pow, operands);
-  if (number < 0) fail("pow", "expected no negative integer power of integers, got {}", static_cast<double>(number));
-  return integer_power(operands[0], operands[1], static_cast<int>(std::bit_width(static_cast<std::uint64_t>(number))));
+  if (number < 0) fail("pow", "expected no negative integer power of integers, got {}", number.rounded);
+  return integer_power(operands[0], operands[1],
+                       static_cast<int>(std::bit_width(static_cast<std::uint64_t>(number.as_integer()))));
 }
 
 Tensor clamp(const Tensor& x, const Operand& low, const Operand& high) {

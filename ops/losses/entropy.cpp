@@ -64,8 +64,6 @@ Tensor binary_entropy(const Tensors& inputs) {
 
 }  // namespace
 
-Tensor cross_entropy(const Tensor& logits, const Tensor& labels) { return cross_entropy(logits, labels, {}); }
-
 Tensor cross_entropy(const Tensor& logits, const Tensor& labels, const CrossEntropyOptions& options) {
   constexpr auto op = "cross_entropy";
   const OpScope scope(op);

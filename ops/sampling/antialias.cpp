@@ -16,7 +16,7 @@ namespace {
 constexpr double first_level_sigma = 0.639;
 constexpr double least_square = 1e-6;
 
-struct Step {
+struct Spacing {
   Tensors vector;
   Tensor square;
 
@@ -26,35 +26,35 @@ struct Step {
   }
 };
 
-Step either(const Tensor& is_first, const Step& first, const Step& second) {
-  Step step = {{}, where(is_first, first.square, second.square)};
+Spacing either(const Tensor& is_first, const Spacing& first, const Spacing& second) {
+  Spacing spacing = {{}, where(is_first, first.square, second.square)};
   for (std::size_t a = 0; a < first.vector.size(); ++a)
-    step.vector.push_back(where(is_first, first.vector[a], second.vector[a]));
-  return step;
+    spacing.vector.push_back(where(is_first, first.vector[a], second.vector[a]));
+  return spacing;
 }
 
 // Mostly the shorter of the two, so that a jump in a flow blurs neither side of it. A plain choice would leave the
 // gradient of every affine grid to rounding.
-Step step_along(const Tensors& pixels, int axis) {
+Spacing spacing_along(const Tensors& pixels, int axis) {
   const std::int64_t size = pixels[0].size(axis);
   const Tensor places = arange(size, DType::i32);
-  const auto step_from = [&](const Tensor& first) {
+  const auto spacing_from = [&](const Tensor& first) {
     const Tensor index =
         broadcast_to(reshape(first, with_size(filled(pixels[0].rank(), 1), axis, size)), pixels[0].shape());
-    Step step;
-    for (const Tensor& p : pixels) step.add(take(p, axis, index + 1) - take(p, axis, index));
-    const Tensor is_step = step.square < Antialias::no_step;
-    for (Tensor& part : step.vector) part = where(is_step, part, 0);
-    step.square = where(is_step, step.square + least_square, Antialias::no_step);
-    return step;
+    Spacing spacing;
+    for (const Tensor& p : pixels) spacing.add(take(p, axis, index + 1) - take(p, axis, index));
+    const Tensor is_step = spacing.square < Antialias::no_step;
+    for (Tensor& part : spacing.vector) part = where(is_step, part, 0);
+    spacing.square = where(is_step, spacing.square + least_square, Antialias::no_step);
+    return spacing;
   };
-  const Step back = step_from(maximum(places - 1, 0)), ahead = step_from(minimum(places, size - 2));
+  const Spacing back = spacing_from(maximum(places - 1, 0)), ahead = spacing_from(minimum(places, size - 2));
   const Tensor share = back.square / (back.square + ahead.square);
   const Tensor share_ahead = square(share) / (square(share) + square(1 - share));
-  Step step;
+  Spacing spacing;
   for (std::size_t a = 0; a < pixels.size(); ++a)
-    step.add(back.vector[a] + share_ahead * (ahead.vector[a] - back.vector[a]));
-  return step;
+    spacing.add(back.vector[a] + share_ahead * (ahead.vector[a] - back.vector[a]));
+  return spacing;
 }
 
 struct Footprint {
@@ -63,16 +63,16 @@ struct Footprint {
 };
 
 std::optional<Footprint> footprint_of(const Tensors& pixels, double widest) {
-  std::optional<Step> longest;
+  std::optional<Spacing> longest;
   Tensor next_square;
   for (int axis = 1; axis < pixels[0].rank(); ++axis) {
     if (pixels[0].size(axis) < 2) continue;
-    const Step step = step_along(pixels, axis);
+    const Spacing spacing = spacing_along(pixels, axis);
     if (longest) {
-      const Tensor shorter = minimum(longest->square, step.square);
+      const Tensor shorter = minimum(longest->square, spacing.square);
       next_square = holds_value(next_square) ? maximum(next_square, shorter) : shorter;
     }
-    longest = longest ? either(step.square > longest->square, step, *longest) : step;
+    longest = longest ? either(spacing.square > longest->square, spacing, *longest) : spacing;
   }
   if (!longest) return {};
   Footprint footprint = {sqrt(maximum(longest->square, 1)), {}, {}};

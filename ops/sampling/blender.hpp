@@ -1,4 +1,4 @@
-// Reading taps from a flattened image, and blending them axis by axis.
+// Reading taps from a flattened image, and blending them axis by axis; or the reverse.
 #pragma once
 
 #include <vector>
@@ -21,6 +21,12 @@ inline Tensor both(const Tensor& a, const Tensor& b) {
   return holds_value(b) ? a & b : a;
 }
 
+/// A pixel of one axis, at the place that the outer axes have chosen.
+inline Pixel within(const Pixel& outer, const Pixel& pixel) {
+  return {holds_value(outer.offset) ? outer.offset + pixel.offset : pixel.offset,
+          both(outer.is_inside, pixel.is_inside)};
+}
+
 struct Blender {
   Tensor pixels;  ///< The image, its spatial axes merged into `pixel_axis`.
   int pixel_axis;
@@ -39,12 +45,22 @@ struct Blender {
     if (axes == 0) return read(outer);
     Tensor total;
     for (const auto& [pixel, weight] : taps[axes - 1]) {
-      const Tensor offset = holds_value(outer.offset) ? outer.offset + pixel.offset : pixel.offset;
-      Tensor term = blend(axes - 1, {offset, both(outer.is_inside, pixel.is_inside)});
+      Tensor term = blend(axes - 1, within(outer, pixel));
       if (holds_value(weight)) term = term * weight;
       total = holds_value(total) ? total + term : term;
     }
     return total;
+  }
+
+  /// The adjoint of blend: adds each tap's share of `values` to `pixels`. `outside` must be 0.
+  void spread(const Tensor& values, std::size_t axes, const Pixel& outer = {}) {
+    if (axes == 0) {
+      const Tensor share = holds_value(outer.is_inside) ? where(outer.is_inside, values, outside) : values;
+      pixels = add_at(pixels, pixel_axis, broadcast_to(outer.offset, shape), broadcast_to(share, shape));
+      return;
+    }
+    for (const auto& [pixel, weight] : taps[axes - 1])
+      spread(holds_value(weight) ? values * weight : values, axes - 1, within(outer, pixel));
   }
 };
 

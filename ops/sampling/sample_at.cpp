@@ -94,6 +94,40 @@ struct Axis {
   }
 };
 
+/// The samples are flattened to one axis, and have one channel.
+struct SampleTaps {
+  std::vector<std::vector<WeightedPixel>> by_axis;
+  Tensor is_number;
+};
+
+SampleTaps find_taps(const Shape& in, const Tensors& coordinates, const SampleOptions& options, const Tensors& origins,
+                     DType working) {
+  const Shape out = part(coordinates[0].shape(), 1);
+  const auto flattened = [&](const Tensor& x) {
+    return reshape(x, laid_out(x.size(0), 1, numel(out), options.layout));
+  };
+  Tensors flat;
+  SampleTaps taps;
+  for (const Tensor& coordinate : coordinates) {
+    flat.push_back(cast(flattened(coordinate), working));
+    taps.is_number = both(taps.is_number, equal(flat.back(), flat.back()));
+  }
+  const DType index_dtype = numel(in) <= std::numeric_limits<std::int32_t>::max() ? DType::i32 : DType::i64;
+  const Shape strides = strides_of(in);
+  for (int a = 0; a < rank_of(in); ++a) {
+    Tensor origin = origins.empty() ? Tensor() : flattened(broadcast_to(origins[a], joined(1, out)));
+    // Ties go to the even pixel, so they count from one.
+    if (holds_value(origin) && options.mode == Mode::nearest) {
+      const Tensor even = 2 * floor(origin * 0.5);
+      flat[a] = flat[a] + (origin - even);
+      origin = even;
+    }
+    const Axis axis{options, in[-1 - a], strides[-1 - a], index_dtype, origin};
+    taps.by_axis.push_back(axis.taps(axis.position(flat[a], taps.is_number)));
+  }
+  return taps;
+}
+
 }  // namespace
 
 Tensors bspline_weights(const Tensor& t) {
@@ -112,35 +146,34 @@ Tensor sample_at(const Tensor& image, const Tensors& coordinates, const SampleOp
   const DType working = working_dtype(image.dtype(), coordinates[0].dtype());
   const DType result = options.mode == Mode::nearest ? image.dtype() : working;
 
-  const auto flattened = [&](const Tensor& x) { return reshape(x, laid_out(x.size(0), 1, numel(out), layout)); };
-  Tensors flat;
-  Tensor is_number;
-  for (const Tensor& coordinate : coordinates) {
-    flat.push_back(cast(flattened(coordinate), working));
-    is_number = both(is_number, equal(flat.back(), flat.back()));
-  }
-
-  Blender blender{.pixels = reshape(image, laid_out(image.size(0), channels, numel(in), layout)),
-                  .pixel_axis = layout == Layout::channels_first ? 2 : 1,
-                  .shape = laid_out(batch, channels, numel(out), layout),
-                  .outside = constant(options.padding == Padding::zeros ? options.fill : 0, result)};
-  const DType index_dtype = numel(in) <= std::numeric_limits<std::int32_t>::max() ? DType::i32 : DType::i64;
-  const Shape strides = strides_of(in);
-  for (int a = 0; a < rank_of(in); ++a) {
-    Tensor origin = origins.empty() ? Tensor() : flattened(broadcast_to(origins[a], joined(1, out)));
-    // Ties go to the even pixel, so they count from one.
-    if (holds_value(origin) && options.mode == Mode::nearest) {
-      const Tensor even = 2 * floor(origin * 0.5);
-      flat[a] = flat[a] + (origin - even);
-      origin = even;
-    }
-    const Axis axis{options, in[-1 - a], strides[-1 - a], index_dtype, origin};
-    blender.taps.push_back(axis.taps(axis.position(flat[a], is_number)));
-  }
+  auto [taps, is_number] = find_taps(in, coordinates, options, origins, working);
+  const Blender blender{.pixels = reshape(image, laid_out(image.size(0), channels, numel(in), layout)),
+                        .pixel_axis = layout == Layout::channels_first ? 2 : 1,
+                        .shape = laid_out(batch, channels, numel(out), layout),
+                        .outside = constant(options.padding == Padding::zeros ? options.fill : 0, result),
+                        .taps = std::move(taps)};
 
   const double no_value = is_floating(result) ? std::numeric_limits<double>::quiet_NaN() : options.fill;
   const Tensor values = where(is_number, blender.blend(in.size()), constant(no_value, result));
   return reshape(values, laid_out(batch, channels, out, layout));
+}
+
+Tensor splat_at(const Tensor& values, const Shape& size, const Tensors& coordinates, const SampleOptions& options,
+                const Tensors& origins) {
+  const Layout layout = options.layout;
+  const std::int64_t channels = channel_count(values.shape(), layout);
+  const std::int64_t batch = values.size(0) == 1 ? coordinates[0].size(0) : values.size(0);
+  const std::int64_t samples = numel(part(coordinates[0].shape(), 1));
+
+  auto [taps, is_number] = find_taps(size, coordinates, options, origins, values.dtype());
+  Blender blender{.pixels = constant(0, values.dtype(), laid_out(batch, channels, numel(size), layout)),
+                  .pixel_axis = layout == Layout::channels_first ? 2 : 1,
+                  .shape = laid_out(batch, channels, samples, layout),
+                  .outside = constant(0, values.dtype()),
+                  .taps = std::move(taps)};
+  const Tensor flat = reshape(values, laid_out(values.size(0), channels, samples, layout));
+  blender.spread(where(is_number, flat, blender.outside), size.size());
+  return reshape(blender.pixels, laid_out(batch, channels, size, layout));
 }
 
 }  // namespace weft::detail

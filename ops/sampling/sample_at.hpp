@@ -1,4 +1,4 @@
-// The composed form that the three samplers share.
+// The composed form that the samplers and the splats share.
 #pragma once
 
 #include <weft/sampling.hpp>
@@ -13,5 +13,8 @@ Tensors bspline_weights(const Tensor& t);
 /// fraction is split off, since f32 would round a small flow away far from pixel 0.
 Tensor sample_at(const Tensor& image, const Tensors& coordinates, const SampleOptions& options,
                  const Tensors& origins = {});
+/// Its adjoint: adds values [N, C, *out] to the pixels that it would read, in an image of zeros with this spatial size.
+Tensor splat_at(const Tensor& values, const Shape& size, const Tensors& coordinates, const SampleOptions& options,
+                const Tensors& origins);
 
 }  // namespace weft::detail

@@ -108,6 +108,13 @@ Tensors coordinates_of(const SampleDefinition& sampler, const Tensor& positions,
   return coordinates;
 }
 
+Tensors origins_of(const SampleDefinition& sampler, DType dtype) {
+  Tensors origins;
+  for (int a = 0; sampler.source == PositionSource::flow && a < rank_of(sampler.size); ++a)
+    origins.push_back(indices_along(sampler.size, a, dtype));
+  return origins;
+}
+
 void check_sample_options(std::string_view op, const SampleOptions& options) {
   check_option(op, options.mode);
   check_option(op, options.padding);
@@ -146,10 +153,8 @@ void SampleDefinition::add_options(Key& key) const {
 
 Tensor SampleDefinition::decompose(const Tensors& inputs) const {
   const Tensor &image = inputs[0], &positions = inputs[1];
-  Tensors origins;
-  for (int a = 0; source == PositionSource::flow && a < image.rank() - 2; ++a)
-    origins.push_back(indices_along(size, a, working_dtype(image.dtype(), positions.dtype())));
-  return sample_at(image, coordinates_of(*this, positions, image.rank() - 2), options, origins);
+  return sample_at(image, coordinates_of(*this, positions, image.rank() - 2), options,
+                   origins_of(*this, working_dtype(image.dtype(), positions.dtype())));
 }
 
 Tensor AffineGridDefinition::decompose(const Tensors& inputs) const {

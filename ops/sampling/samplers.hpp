@@ -1,4 +1,4 @@
-// The definitions behind grid_sample, affine_sample, flow_sample and affine_grid, as native kernels see them.
+// The definitions behind the samplers, the splats and affine_grid, as native kernels see them.
 // Axes are counted x first, so axis 0 is a tensor's last spatial axis.
 #pragma once
 
@@ -37,6 +37,25 @@ struct SampleDefinition final : Definition {
   Shape size;             ///< The result's spatial shape. A grid's may have another rank than the image's.
 };
 
+/// Inputs (values, positions): the adjoint of `sampler`, which is its gradient for the image. The values have the
+/// result's dtype.
+struct SplatDefinition final : Definition {
+  SplatDefinition(std::shared_ptr<const SampleDefinition> sampler, const Shape& size)
+      : sampler(std::move(sampler)), size(size) {}
+
+  std::string name() const override { return sampler->source == PositionSource::flow ? "flow_splat" : "splat"; }
+  Tensor decompose(const Tensors& inputs) const override;
+  void add_options(Key& key) const override;
+  bool may_fuse_gradients() const override { return false; }
+  bool is_per_sample() const override { return true; }
+
+  /// Of the sampler's result, given that of the splat.
+  TensorType samples_type(const TensorType& image) const;
+
+  std::shared_ptr<const SampleDefinition> sampler;
+  Shape size;  ///< The result's spatial shape.
+};
+
 /// Input (theta), in f32 or f64. With as many rows as columns it is a homography.
 struct AffineGridDefinition final : Definition {
   AffineGridDefinition(const AffineGridOptions& options, const Shape& size) : options(options), size(size) {}
@@ -65,6 +84,8 @@ Tensor indices_along(const Shape& size, int a, DType dtype);
 
 /// One [N, *size] tensor for each axis.
 Tensors coordinates_of(const SampleDefinition& sampler, const Tensor& positions, int rank);
+/// The pixels from which a flow's coordinates count. Empty for the other sources.
+Tensors origins_of(const SampleDefinition& sampler, DType dtype);
 
 /// A normalized coordinate g is at pixel (g + 1) * scale + offset.
 struct PixelMapping {

@@ -10,7 +10,7 @@ namespace weft {
 using namespace detail;
 
 // Scans the combined pairs, which gives the odd positions, and takes one more step from each to the even ones:
-// [a b c d e] -> [ab cd] -> [ab abcd] -> [a ab abc abcd abcde]. The work halves at each level, and nothing divides.
+// [a b c d e] -> [ab cd] -> [ab abcd] -> [a ab abc abcd abcde]. The work halves in each round, and nothing divides.
 Tensor Scan::decompose(const Tensors& inputs) const {
   const Tensor& x = inputs[0];
   const std::int64_t length = x.size(1);

@@ -1,5 +1,5 @@
 // Every public declaration of autodiff, training, backends and files, called once as a user would.
-#include <cstring>
+#include <algorithm>
 #include <fstream>
 #include <sstream>
 
@@ -40,12 +40,14 @@ TEST_CASE("derivatives") {
   CHECK((report.input <= 0 && report.element <= 0 && report.analytic == Approx(report.numeric)));
   CHECK(!printed(report).empty());
 
-  const CustomOp copy(OpDefinition{
-      .name = "copy",
-      .composed = [](const Tensors& in) { return in[0] * 1; },
-      .kernel = [](const Tensors& in,
-                   std::span<std::byte> out) { std::memcpy(out.data(), in[0].data<float>().data(), out.size()); },
-      .backward = [](const Tensors&, const Tensor& cotangent) { return Tensors{cotangent}; }});
+  const CustomOp copy(
+      OpDefinition{.name = "copy",
+                   .composed = [](const Tensors& in) { return in[0] * 1; },
+                   .backward = [](const Tensors&, const Tensor& cotangent) { return Tensors{cotangent}; },
+                   .forward_kernel =
+                       [](const ForwardArguments& arguments) {
+                         std::ranges::copy(arguments.input<float>(0), arguments.output<float>().begin());
+                       }});
   check_values(copy({x}, Impl::fused), {2});
   check_values(grad(copy({x}), {x})[0], {1});
 }
@@ -107,7 +109,8 @@ TEST_CASE("backends and comparing") {
   for (const Comparison::Side& side : {result.first, result.second}) {
     CHECK((side.forward_ms >= 0 && side.backward_ms >= 0 && side.kernels > 0 && side.peak_bytes > 0));
   }
-  CHECK((result.output_error < 1e-4 && result.gradient_errors.at(0) < 1e-4 && !printed(result).empty()));
+  CHECK((result.results.at(0).closeness.largest_error < 1e-4 && result.results.at(1).closeness.largest_error < 1e-4 &&
+         !printed(result).empty()));
 }
 
 TEST_CASE("files") {

@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include "support/tensors.hpp"
 
 namespace weft::test {
@@ -5,10 +7,9 @@ namespace {
 
 Tensor product(const Tensors& x) { return x[0] * x[0] * x[1]; }
 
-void product_kernel(const Tensors& x, std::span<std::byte> output) {
-  const std::span<const double> a = x[0].data<double>();
-  const std::span<const double> b = x[1].data<double>();
-  for (std::size_t i = 0; i < a.size(); ++i) reinterpret_cast<double*>(output.data())[i] = a[i] * a[i] * b[i];
+void product_kernel(const ForwardArguments& arguments) {
+  const TensorView<const double> a = arguments.input<double>(0), b = arguments.input<double>(1);
+  for (std::int64_t i = 0; i < a.numel(); ++i) arguments.output<double>()[i] = a[i] * a[i] * b[i];
 }
 
 Tensors product_backward(const Tensors& x, const Tensor& cotangent) {
@@ -18,7 +19,7 @@ Tensors product_backward(const Tensors& x, const Tensor& cotangent) {
 Tensor pair(double first, double second) { return tensor({first, second}, 2, DType::f64); }
 
 TEST_CASE("a custom op runs its kernel unless it is composed") {
-  const CustomOp op({"product", product, product_kernel});
+  const CustomOp op({.name = "product", .composed = product, .forward_kernel = product_kernel});
   const Tensors inputs = {pair(1, 2) + 1, pair(5, 7)};
   for (const Impl impl : {Impl::automatic, Impl::fused, Impl::composed}) {
     const Tensor result = op(inputs, impl);
@@ -32,8 +33,10 @@ TEST_CASE("a custom op runs its kernel unless it is composed") {
 }
 
 TEST_CASE("a custom op has every derivative, derived or its own") {
-  const CustomOp op({"product", product, GENERATE(true, false) ? product_kernel : nullptr,
-                     GENERATE(true, false) ? product_backward : nullptr});
+  const CustomOp op({.name = "product",
+                     .composed = product,
+                     .backward = GENERATE(true, false) ? product_backward : nullptr,
+                     .forward_kernel = GENERATE(true, false) ? product_kernel : nullptr});
   CHECK_THAT([&](const Tensors& x) { return op(x); }, passes_gradcheck({pair(1, 2), pair(5, 7)}, {.order = 2}));
   CHECK_THAT([&](const Tensors& x) { return op({x[0], x[0]}); }, passes_gradcheck({pair(1, 2)}, {.order = 2}));
 }
@@ -41,7 +44,7 @@ TEST_CASE("a custom op has every derivative, derived or its own") {
 TEST_CASE("a custom op's own backward is used and checked") {
   const Tensor x = track(pair(1, 2));
   const auto slope = [&](const Tensors& given, Impl impl) {
-    const CustomOp op({"product", product, {}, [&](const Tensors&, const Tensor&) { return given; }});
+    const CustomOp op({"product", product, [&](const Tensors&, const Tensor&) { return given; }});
     return grad(sum(op({x, x}, impl)), {x})[0];
   };
   check_values(slope({pair(8, 9), Tensor()}, Impl::automatic), {8, 9});
@@ -56,10 +59,11 @@ TEST_CASE("a custom op is traced at every call, and keeps nothing that it captur
   for (const double scale : {2.0, 3.0}) {
     Tensor factor = pair(scale, scale);
     const auto composed = [&](const Tensors& x) { return x[0] * factor; };
-    const auto kernel = [factor](const Tensors& x, std::span<std::byte> output) {
-      product_kernel({pair(1, 1), x[0] * factor}, output);
+    const auto kernel = [factor](const ForwardArguments& arguments) {
+      const Tensor scaled = arguments.inputs()[0] * factor;
+      std::ranges::copy(scaled.data<double>(), arguments.output<double>().begin());
     };
-    const CustomOp op({"scale", composed, kernel});
+    const CustomOp op({.name = "scale", .composed = composed, .forward_kernel = kernel});
     const Tensor x = track(pair(1, 2));
     check_values(op({x}), {scale, 2 * scale});
     check_values(grad(sum(op({x})), {x})[0], {scale, scale});
@@ -72,9 +76,9 @@ TEST_CASE("a custom op is traced at every call, and keeps nothing that it captur
 
 TEST_CASE("an exception from a kernel leaves the tensor usable") {
   bool fails = true;
-  const CustomOp op({"product", product, [&](const Tensors& x, std::span<std::byte> output) {
+  const CustomOp op({.name = "product", .composed = product, .forward_kernel = [&](const ForwardArguments& arguments) {
                        if (fails) throw std::logic_error("not yet");
-                       product_kernel(x, output);
+                       product_kernel(arguments);
                      }});
   const Tensor result = op({pair(1, 2), pair(5, 7)}) + 1;
   CHECK_THROWS_AS(eval({result}), std::logic_error);

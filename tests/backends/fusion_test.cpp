@@ -22,7 +22,7 @@ Tensor corner_by_corner(const Tensor& image, const Tensor& grid) {
 
 Tensor composed(const Tensor& image, const Tensor& grid) { return grid_sample(image, grid, {.impl = Impl::composed}); }
 
-TEST_CASE("a composed sampler fuses, whoever wrote it") {
+TEST_CASE("a composed sampler becomes a few programs, whoever wrote it") {
   const auto sampler = GENERATE(&composed, &corner_by_corner);
   const std::int64_t channels = GENERATE(1, 3);
   std::mt19937 random(5);
@@ -122,9 +122,9 @@ TEST_CASE("explain and to_dot show the plan and run nothing") {
   const Tensor y = sum(tanh(matmul(x, x)) * x);
   const Stats before = stats();
   CHECK(explain({y}) ==
-        "kernel  kind     stores     ops\n"
-        "1       matmul   f32[2, 2]  matmul\n"
-        "2       fused 4  f32[1, 1]  tanh, multiply, sum\n");
+        "kernel  kind       stores     ops\n"
+        "1       matmul     f32[2, 2]  matmul\n"
+        "2       program 4  f32[1, 1]  tanh, multiply, sum\n");
   const std::string dot = to_dot({y});
   CHECK(dot.starts_with("digraph"));
   CHECK(dot.find("subgraph cluster_2") != std::string::npos);

@@ -190,6 +190,19 @@ TEST_CASE("a transform that release 0.1 saved gives the picture that it gave the
   check_close(io::load_image(folder / "aligned.png"), io::load_image(stored + "aligned.png"), 1.01 / 255);
 }
 
+TEST_CASE("a deformation that release 0.2 saved gives the scans that it gave then, also inverted") {
+  const Workspace folder;
+  const std::string stored = WEFT_TEST_DATA "/compatibility/0.2/align/";
+  const auto check_gives = [&](const std::string& flags, const std::string& from, const std::string& to) {
+    folder.run("weft-align --apply '" + stored + "transform.safetensors' '" + stored + from + "' " + flags);
+    const io::Volume actual = io::load_nifti(folder / "aligned.nii.gz"), expected = io::load_nifti(stored + to);
+    check_close(actual.data, expected.data, 1e-4);
+    check_close(actual.affine, expected.affine);
+  };
+  check_gives("", "moving.nii.gz", "aligned.nii.gz");
+  check_gives("--invert", "aligned.nii.gz", "inverted.nii.gz");
+}
+
 TEST_CASE("weft-align refuses a damaged transform") {
   const Workspace folder;
   io::save_image(folder / "moving.png", photograph());

@@ -59,6 +59,8 @@ TEST_CASE("antialiased warps, splats and mutual information") {
              {image, tensor({0.9, -0.21, 0.03, 0.33, 0.5, 0.07}, {1, 2, 3})});
     check_op([](const Tensors& x, const SampleOptions& options) { return flow_splat(x[0], x[1], options); },
              SampleOptions{}, {image, flow});
+    check_op([](const Tensors& x, const SampleOptions& options) { return splat(x[0], x[1], {4, 5}, options); },
+             SampleOptions{}, {uniform(random, {1, 2, 30}), uniform(random, {3, 30, 2})});
     check_op([](const Tensors& x,
                 const SampleOptions&) { return mutual_information(x[0], square(x[0]) + x[1], {.bins = 8}); },
              SampleOptions{}, {image, flow});

@@ -5,6 +5,8 @@ program=$1
 folder=$(mktemp -d)
 trap 'rm -rf "$folder"' EXIT
 cd "$folder"
+# See support/main.cpp.
+[[ $(uname -m) != x86_64 ]] || export POCL_KERNELLIB_NAME=${POCL_KERNELLIB_NAME:-sse2}
 fail() { echo "FAILED: $*" >&2; exit 1; }
 skip() { echo "skipped: $*"; exit 77; }
 

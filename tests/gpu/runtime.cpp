@@ -88,11 +88,12 @@ TEST_CASE("a failed compile is an Error with the compiler's words") {
 }
 
 TEST_CASE("a CustomOp's host kernel runs between kernels on the device") {
-  const auto kernel = [](const Tensors& inputs, std::span<std::byte> output) {
-    const Tensor doubled = inputs[0] * 2;
-    std::ranges::copy(std::as_bytes(doubled.data<float>()), output.begin());
+  const auto kernel = [](const ForwardArguments& arguments) {
+    const Tensor doubled = arguments.inputs()[0] * 2;
+    std::ranges::copy(doubled.data<float>(), arguments.output<float>().begin());
   };
-  const CustomOp twice({.name = "twice", .composed = [](const Tensors& x) { return x[0] * 2; }, .kernel = kernel});
+  const CustomOp twice(
+      {.name = "twice", .composed = [](const Tensors& x) { return x[0] * 2; }, .forward_kernel = kernel});
   on_each_device([&](Backend) {
     check_values(twice({twice({tensor({1, 2}, 2) * 3}, Impl::fused) * 5}, Impl::fused) * 7, {420, 840});
     // An update in place on the device would leave the host's copy, which the kernel wrote, behind.

@@ -13,7 +13,7 @@ void check_blames(const Tensor& result, const std::string& op, std::initializer_
 
 Tensor values(std::initializer_list<double> list) { return tensor(list, list.size()); }
 
-TEST_CASE("the search names the op, the element and the operands, inside a fused kernel") {
+TEST_CASE("the search names the op, the element and the operands, inside a program") {
   const BackendScope use(GENERATE(Backend::cpu, Backend::reference));
   const Tensor x = tensor({1, 4, 9, 16, -2.5, 0}, {2, 3});
   const Tensor result = sum(tanh(sqrt(x) * 2 + 1));

@@ -1,5 +1,6 @@
 # cmake -DNM=nm -DISA=avx2 -DOBJECTS=... -P symbols.cmake fails if an old CPU could come to run code of these objects:
 # a weak function that another object may define too, or an initialiser that runs at start-up.
+list(FILTER OBJECTS EXCLUDE REGEX cmake_pch)
 execute_process(COMMAND ${NM} --defined-only ${OBJECTS} OUTPUT_VARIABLE symbols COMMAND_ERROR_IS_FATAL ANY)
 string(LENGTH ${ISA} length)
 set(own "4weft3cpu${length}${ISA}|xsimd_weft_${ISA}")

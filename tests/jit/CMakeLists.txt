@@ -1,10 +1,9 @@
 weft_add_tests(jit Threads::Threads)
 weft_sees(weft_test_jit core backends)
 target_include_directories(weft_test_jit PRIVATE ${PROJECT_SOURCE_DIR}/examples)
-if(NOT TARGET weft_emitter)
+if(NOT weft_is_x86_64)
   return()
 endif()
-target_compile_definitions(weft_test_jit PRIVATE WEFT_HAS_EMITTER)
 
 # The environment is read once, so each setting needs a process of its own.
 function(weft_jit_test setting tag)
@@ -15,4 +14,4 @@ endfunction()
 weft_jit_test(WEFT_JIT=off off "All tests passed")
 weft_jit_test(WEFT_JIT=perf perf "All tests passed")
 weft_jit_test(WEFT_JIT=fast off "WEFT_JIT: expected on, off, all or perf, got fast")
-weft_jit_test(WEFT_LOG=code logged "after rewrites:.*after lowering:.*gather.*after allocation:.*compiled fused 20001,.*All tests passed")
+weft_jit_test(WEFT_LOG=code logged "after rewrites:.*after lowering:.*gather.*after allocation:.*compiled program 20001,.*All tests passed")

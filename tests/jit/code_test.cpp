@@ -15,7 +15,7 @@
 #include "backends/plan/plan.hpp"
 #include "plan/graphs.hpp"
 
-#if defined(WEFT_HAS_EMITTER)
+#if defined(__x86_64__)
 namespace weft::test {
 namespace {
 
@@ -128,7 +128,7 @@ TEST_CASE("WEFT_JIT=perf names each loop", "[.][perf]") {
   const std::filesystem::path path = "/tmp/perf-" + std::to_string(getpid()) + ".map";
   std::ostringstream names;
   names << std::ifstream(path).rdbuf();
-  CHECK(names.str().find(" weft fused 20001, ") != std::string::npos);
+  CHECK(names.str().find(" weft program 20001, ") != std::string::npos);
   std::filesystem::remove(path);
 }
 

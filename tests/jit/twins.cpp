@@ -63,10 +63,8 @@ std::int64_t first_difference(Buffer& actual, Buffer& expected, DType dtype) {
 
 std::vector<cpu::Isa> compilable_isas() {
   std::vector<cpu::Isa> isas;
-#if defined(WEFT_HAS_EMITTER)
   if (cpu::active_isa() != cpu::Isa::baseline) isas.push_back(cpu::Isa::avx2);
   if (cpu::active_isa() == cpu::Isa::avx512) isas.push_back(cpu::Isa::avx512);
-#endif
   return isas;
 }
 

@@ -167,22 +167,26 @@ TEST_CASE("check_op leaves out what its options say") {
              passes_check_op(smaller(gate_example()), {.non_finite = false, .prepare = smaller}));
 }
 
-TEST_CASE("check_op takes an untyped kernel, a written backward, indices and square examples") {
+TEST_CASE("check_op takes a written backward, indices and square examples") {
   const auto picking = [](float slope, bool assumes_square) {
-    return CustomOp({"pick", [](const Tensors& in) { return transpose(index_select(in[0], 0, in[1])); },
-                     [=](const Tensors& in, std::span<std::byte> output) {
-                       const auto x = in[0].data<float>();
-                       auto* next = reinterpret_cast<float*>(output.data());
-                       const int64_t columns = in[0].size(1),
-                                     stride = assumes_square ? std::min(in[0].size(0), columns) : columns;
-                       for (int64_t column = 0; column < columns; ++column) {
-                         for (const int64_t row : in[1].data<int64_t>()) *next++ = x[row * stride + column];
-                       }
-                     },
-                     [=](const Tensors& in, const Tensor& g) {
-                       const Tensor rows = transpose(g), places = expand(unsqueeze(in[1], 1), rows.shape());
-                       return Tensors{slope * scatter_add(zeros_like(in[0]), 0, places, rows), Tensor()};
-                     }});
+    return CustomOp({.name = "pick",
+                     .composed = [](const Tensors& in) { return transpose(index_select(in[0], 0, in[1])); },
+                     .backward =
+                         [=](const Tensors& in, const Tensor& g) {
+                           const Tensor rows = transpose(g), places = expand(unsqueeze(in[1], 1), rows.shape());
+                           return Tensors{slope * scatter_add(zeros_like(in[0]), 0, places, rows), Tensor()};
+                         },
+                     .forward_kernel =
+                         [=](const ForwardArguments& arguments) {
+                           const Tensors& in = arguments.inputs();
+                           const auto x = in[0].data<float>();
+                           auto* next = arguments.output<float>().data();
+                           const int64_t columns = in[0].size(1),
+                                         stride = assumes_square ? std::min(in[0].size(0), columns) : columns;
+                           for (int64_t column = 0; column < columns; ++column) {
+                             for (const int64_t row : in[1].data<int64_t>()) *next++ = x[row * stride + column];
+                           }
+                         }});
   };
   std::mt19937 random(1);
   const Tensors example = {uniform(random, {6, 6}), tensor({5, 0, 3, 3}, 4, DType::i64)};

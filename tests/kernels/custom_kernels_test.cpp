@@ -241,7 +241,6 @@ TEST_CASE("a kernel that asks for what it lacks, and a definition that does not 
   refused([&](OpDefinition& op) { op.composed = same; }, "both");
   refused([](OpDefinition& op) { op.composed_results = {}; }, "composed");
   refused([](OpDefinition& op) { op.backward_kernel = {}; }, "saved");
-  refused([](OpDefinition& op) { op.kernel = [](const Tensors&, std::span<std::byte>) {}; }, "both");
 }
 
 TEST_CASE("a view finds elements by their indices") {

@@ -23,17 +23,17 @@ Tensor noise(const Shape& shape, DType dtype = DType::f32, double low = -1) {
 /// The identity, with a gradient that is off by `factor` at one element.
 Tensor with_wrong_slope(const Tensor& x, std::int64_t element, double factor) {
   const Tensor scale = reshape(where(equal(arange(x.numel()), element), factor, 1), x.shape());
-  return CustomOp({"faulty", [](In in) { return in[0]; }, {}, [=](In, const Tensor& g) { return Tensors{g * scale}; }})(
+  return CustomOp({"faulty", [](In in) { return in[0]; }, [=](In, const Tensor& g) { return Tensors{g * scale}; }})(
       {x});
 }
 
 CustomOp f32_cube(float factor, std::vector<DType> dtypes) {
   return CustomOp({.name = "cube",
                    .composed = [](In in) { return in[0] * in[0] * in[0]; },
-                   .kernel =
-                       [=](In in, std::span<std::byte> output) {
-                         auto* result = reinterpret_cast<float*>(output.data());
-                         for (const float x : in[0].data<float>()) *result++ = factor * x * x * x;
+                   .forward_kernel =
+                       [=](const ForwardArguments& arguments) {
+                         float* result = arguments.output<float>().data();
+                         for (const float x : arguments.input<float>(0)) *result++ = factor * x * x * x;
                        },
                    .dtypes = std::move(dtypes)});
 }

@@ -50,6 +50,26 @@ TEST_CASE("comparisons use a number's exact value") {
   check_values(large < std::numeric_limits<std::uint64_t>::max(), {1, 1});
 }
 
+TEST_CASE("a 64-bit integer keeps every bit as an operand") {
+  const BackendScope use(GENERATE(Backend::reference, Backend::cpu));
+  using Limits = std::numeric_limits<std::int64_t>;
+  for (const std::int64_t number : {Limits::min() + 1, -(std::int64_t{1} << 53) - 1, std::int64_t{-1},
+                                    (std::int64_t{1} << 62) + 1025, Limits::max() - 1}) {
+    CAPTURE(number);
+    const std::vector around = {number - 1, number, number + 1};
+    const Tensor x = from_data(around, 3);
+    CHECK((tensor({-1, 0, 1}, 3, DType::i64) + number).to_vector<std::int64_t>() == around);
+    check_values(equal(x, number), {0, 1, 0});
+    check_values(x < number, {1, 0, 0});
+    check_values(number < x, {0, 0, 1});
+  }
+  const Tensor largest = from_data(std::vector{Limits::max()}, 1);
+  check_values(largest < 0x1p63, {1});
+  check_values(equal(largest, std::uint64_t{1} << 63), {0});
+  check_values(tensor({0x1p63}, 1, DType::f64) > Limits::max(), {1});
+  check_error([&] { return largest + (std::uint64_t{1} << 63); }, {"operator+", "fits i64"});
+}
+
 TEST_CASE("casts saturate and integers wrap") {
   const BackendScope use(GENERATE(Backend::reference, Backend::cpu));
   const Tensor x = tensor({nan, -infinity, -1.9, 1.9, 300, 3e38}, 6, GENERATE(DType::f32, DType::f64));

@@ -1,5 +1,6 @@
 // Inputs on which the obvious formula loses its digits. The expected values are exact, or from 50-digit arithmetic.
 #include <cmath>
+#include <limits>
 
 #include "support/tensors.hpp"
 
@@ -17,6 +18,46 @@ void check_each(const Tensor& actual, const std::vector<double>& expected, doubl
 }
 
 Backend any_backend() { return GENERATE(Backend::reference, Backend::cpu); }
+
+template <class T>
+void check_division_and_roots() {
+  using Limits = std::numeric_limits<T>;
+  std::vector<T> values = {0, Limits::infinity(), Limits::max(), Limits::min(), Limits::denorm_min()};
+  for (int n = 1; n <= 1000; ++n) values.push_back(static_cast<T>(n));
+  std::mt19937 random(1);
+  for (const T value : exp(40 * uniform(random, 500, DType::f64)).to_vector<T>()) values.push_back(value);
+
+  std::vector<T> roots, quotients;
+  for (const T a : values) {
+    roots.push_back(std::sqrt(a));
+    for (const T b : values) quotients.push_back(a / b);
+  }
+  const Tensor x = from_data(values, values.size());
+  const auto mismatches = [](const Tensor& actual, const std::vector<T>& expected) {
+    return closeness(actual, from_data(expected, actual.shape()), {0, 0}).mismatches;
+  };
+  CHECK(mismatches(unsqueeze(x, 1) / x, quotients) == 0);
+  CHECK(mismatches(sqrt(x), roots) == 0);
+}
+
+TEST_CASE("division and square roots are exactly rounded") {
+  const BackendScope use(any_backend());
+  check_division_and_roots<float>();
+  check_division_and_roots<double>();
+}
+
+TEST_CASE("circular padding reads the first pixel at every multiple of the width") {
+  const BackendScope use(any_backend());
+  for (const Impl impl : {Impl::automatic, Impl::composed}) {
+    for (int width = 2; width <= 64; ++width) {
+      const Tensor image = reshape(arange(width, DType::f32), {1, 1, width});
+      const Tensor points = reshape((arange(32, DType::f32) - 16) * width, {1, 32, 1});
+      const Tensor read =
+          grid_sample(image, points, {.padding = Padding::circular, .coords = Coords::pixel, .impl = impl});
+      CHECK(max(read).item() == 0);
+    }
+  }
+}
 
 TEST_CASE("layer_norm of a constant row is 0, and an offset changes nothing") {
   const BackendScope use(any_backend());

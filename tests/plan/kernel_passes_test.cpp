@@ -10,7 +10,7 @@ using namespace plan;
 TEST_CASE("fusion makes addresses of views, and one loop nest of maps and a reduction") {
   const Graph graph = graph_of({sum(exp(transpose(input({4, 6}))) * 2, 1, true)});
   check_ir(R"(
-kernel 1, level 0: fused %0 arg0 -> %5
+kernel 1, tier 0: program %0 arg0 -> %5
 for i0 < 6, i1 < 4 (reduced):
   r0 = in0[i0 + 6*i1] : f32
   r1 = exp r0 : f32
@@ -24,7 +24,7 @@ for i0 < 6, i1 < 4 (reduced):
 TEST_CASE("fusion makes an address of a checked index") {
   const Graph graph = graph_of({gather(input(5), 0, input(3, DType::i64))});
   check_ir(R"(
-kernel 1, level 0: fused %1 %0 -> %2
+kernel 1, tier 0: program %1 %0 -> %2
 for i0 < 3:
   r0 = in0[i0] : i64
   r1 = check r0 < 5 : i64
@@ -38,14 +38,14 @@ TEST_CASE("what a product reads is stored, by a kernel that reads it too") {
   const Tensor y = exp(input({2, 2}));
   const Graph graph = graph_of({-y, matmul(y, y)});
   check_ir(R"(
-kernel 1, level 1: fused %0 -> %1 %2
+kernel 1, tier 1: program %0 -> %1 %2
 for i0 < 4:
   r0 = in0[i0] : f32
   r1 = exp r0 : f32
   out0[i0] = r1
   r3 = negate r1 : f32
   out1[i0] = r3
-kernel 2, level 0: matmul %1 %1 -> %3
+kernel 2, tier 0: matmul %1 %1 -> %3
 )",
            graph, fuse(graph, {}));
 }
@@ -62,10 +62,10 @@ TEST_CASE("a result is used before the next is made") {
   const auto chain = [] { return matmul(matmul(input({8, 2}), input({2, 8})), input({8, 1})); };
   const Graph graph = graph_of({chain(), chain()});
   check_ir(R"(
-kernel 1, level 1: matmul %0 %1 -> %2
-kernel 2, level 0: matmul %2 %3 -> %4
-kernel 3, level 1: matmul %5 %6 -> %7
-kernel 4, level 0: matmul %7 %8 -> %9
+kernel 1, tier 1: matmul %0 %1 -> %2
+kernel 2, tier 0: matmul %2 %3 -> %4
+kernel 3, tier 1: matmul %5 %6 -> %7
+kernel 4, tier 0: matmul %7 %8 -> %9
 )",
            graph, order_for_memory(graph, fuse(graph, {})));
 }
@@ -74,24 +74,24 @@ TEST_CASE("of independent kernels, those that store less run first") {
   const Graph graph = graph_of({matmul(input({8, 2}), input({2, 8})), matmul(input({2, 8}), input({8, 2}))});
   const Schedule schedule = fuse(graph, {});
   check_ir(R"(
-kernel 1, level 0: matmul %0 %1 -> %2
-kernel 2, level 0: matmul %3 %4 -> %5
+kernel 1, tier 0: matmul %0 %1 -> %2
+kernel 2, tier 0: matmul %3 %4 -> %5
 )",
            graph, schedule);
   check_ir(R"(
-kernel 1, level 0: matmul %3 %4 -> %5
-kernel 2, level 0: matmul %0 %1 -> %2
+kernel 1, tier 0: matmul %3 %4 -> %5
+kernel 2, tier 0: matmul %0 %1 -> %2
 )",
            graph, order_for_memory(graph, schedule));
 }
 
-TEST_CASE("unfused, every primitive but a reshape is a kernel") {
+TEST_CASE("for the reference, every primitive but a reshape is a kernel") {
   const Graph graph = graph_of({-flatten(exp(input({2, 2})))});
   check_ir(R"(
-kernel 1, level 2: exp %0 -> %1
-kernel 2, level 0: negate %2 -> %3
+kernel 1, tier 2: exp %0 -> %1
+kernel 2, tier 0: negate %2 -> %3
 )",
-           graph, schedule_unfused(graph));
+           graph, schedule_primitives(graph));
 }
 
 TEST_CASE("a buffer is released after its last reader, which may take it over") {

@@ -10,12 +10,12 @@ TEST_CASE("programs that pass rows on become a chain") {
   const Tensor x = input({6, 8});
   const Graph graph = graph_of({x - max(x, 1, true)});
   check_ir(R"(
-kernel 1, level 0: rows 6 in bands of 6 %0 -> %3
-stage fused %0 -> local0
+kernel 1, tier 0: rows 6 in bands of 6 %0 -> %3
+stage program %0 -> local0
 for i0 < 6, i1 < 8 (reduced):
   r0 = in0[8*i0 + i1] : f32
   out0[i0] = max r0
-stage fused %0 local0 -> %3
+stage program %0 local0 -> %3
 for i0 < 6, i1 < 8:
   r0 = in0[8*i0 + i1] : f32
   r1 = in1[i0] : f32
@@ -34,7 +34,7 @@ TEST_CASE("totals of columns are not chained") {
 TEST_CASE("an elementwise reader becomes a product's epilogue") {
   const Graph graph = graph_of({-matmul(input({30, 3}), input({3, 40}))});
   check_ir(R"(
-kernel 1, level 0: matmul %0 %1 -> %3
+kernel 1, tier 0: matmul %0 %1 -> %3
 epilogue for i0 < 1, i1 < 30, i2 < 40:
   r0 = in0[40*i1 + i2] : f32
   r1 = negate r0 : f32
@@ -51,17 +51,17 @@ TEST_CASE("a reader that needs other elements of a product is no epilogue") {
   }
 }
 
-TEST_CASE("small programs that nothing else waits for are packed at the end, level by level") {
+TEST_CASE("small programs that nothing else waits for are packed at the end, tier by tier") {
   const Tensor a = input({2, 2});
   const Graph graph = graph_of({exp(a), abs(matmul(-a, a))});
   check_ir(R"(
-kernel 1, level 2: fused %0 -> %2
+kernel 1, tier 2: program %0 -> %2
 for i0 < 4:
   r0 = in0[i0] : f32
   r1 = negate r0 : f32
   out0[i0] = r1
-kernel 2, level 1: matmul %2 %0 -> %3
-kernel 3, level 0: pack of 2 %0 %3 -> %1 %4
+kernel 2, tier 1: matmul %2 %0 -> %3
+kernel 3, tier 0: pack of 2 %0 %3 -> %1 %4
 member %0 -> %1
 for i0 < 4:
   r0 = in0[i0] : f32

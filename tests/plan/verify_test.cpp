@@ -51,7 +51,7 @@ TEST_CASE("the verifier refuses kernels out of order, and buffers out of their l
   const Graph graph = graph_of({-matmul(x, x)});
   const Schedule schedule = fuse(graph, {});
   check_refused(schedule, "kernel 1: expected inputs", [](Schedule& s) { std::ranges::reverse(s.kernels); }, graph);
-  check_refused(schedule, "kernel 2: expected inputs", [](Schedule& s) { s.kernels[1].level = 1; }, graph);
+  check_refused(schedule, "kernel 2: expected inputs", [](Schedule& s) { s.kernels[1].tier = 1; }, graph);
   check_refused(schedule, "output 0: expected a kernel", [](Schedule& s) { s.kernels.pop_back(); }, graph);
 
   const Allocation allocation = assign_buffers(graph, schedule, true);

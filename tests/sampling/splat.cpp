@@ -36,6 +36,31 @@ TEST_CASE("flow_splat moves each pixel forward, adds those that meet and loses t
   check_error([] { flow_splat(zeros({1, 1, 4}), zeros({1, 1, 5})); }, {"flow_splat"});
 }
 
+TEST_CASE("one set of values or of points serves a whole batch of splats, also under vmap") {
+  std::mt19937 random(3);
+  const Tensor values = uniform(random, {3, 2, 40}), grid = uniform(random, {3, 40, 2});
+  const Tensor one_values = slice(values, 0, 0, 1), one_grid = slice(grid, 0, 0, 1);
+  in_every_form([&](Impl impl) {
+    const Function spread = [=](const Tensors& x) { return splat(x[0], x[1], {4, 5}, {.impl = impl}); };
+    const Tensor of_shared_values = spread({repeat(one_values, {3, 1, 1}), grid});
+    check_close(spread({one_values, grid}), of_shared_values, 1e-6);
+    check_close(squeeze(vmap(spread, {std::nullopt, 0})({one_values, unsqueeze(grid, 1)}), 1), of_shared_values, 1e-6);
+    check_close(spread({values, one_grid}), spread({values, repeat(one_grid, {3, 1, 1})}), 1e-6);
+  });
+}
+
+TEST_CASE("a point that is NaN or outside splats nothing, whatever its value, and gets no gradient") {
+  const Tensor values = track(tensor({not_a_number, not_a_number, 4}, {1, 1, 3}));
+  const Tensor points = track(tensor({not_a_number, 9, 0.25}, {1, 3, 1}));
+  in_every_form([&](Impl impl) {
+    const Tensor image = splat(values, points, {2}, {.coords = Coords::pixel, .impl = impl});
+    check_values(image, {3, 1});
+    const Tensors gradients = vjp(image, {values, points}, tensor({1, 3}, {1, 1, 2}));
+    check_values(gradients[0], {0, 0, 1.5});
+    check_values(gradients[1], {0, 0, 8});
+  });
+}
+
 TEST_CASE("splat has first and second derivatives") {
   std::mt19937 random(2);
   const Tensors inputs = {uniform(random, {2, 2, 5}, DType::f64), uniform(random, {1, 5, 2}, DType::f64)};

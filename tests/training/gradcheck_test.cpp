@@ -216,28 +216,30 @@ TEST_CASE("gradcheck passes a gradient that is exactly zero, however it comes ab
   }
 }
 
+double output_error(const Comparison& comparison) { return comparison.results.at(0).closeness.largest_error; }
+
 TEST_CASE("compare reports the differences in the output and in each gradient") {
   const Function first = [](In x) { return sum(x[0] * x[1] + x[2]); };
   const Function second = [](In x) { return sum(x[0] * x[1] + detach(x[2])) + 0.5; };
   const Tensors inputs = {tensor({1, 2}, 2), arange(2), tensor({3, 4}, 2)};
   const Comparison comparison = compare(first, second, inputs, {.repeats = 1});
-  CHECK(comparison.output_error == 0.5);
-  REQUIRE(comparison.gradient_errors.size() == 3);
-  CHECK(comparison.gradient_errors[0] == 0);
-  CHECK(comparison.gradient_errors[1] == 0);
-  CHECK(comparison.gradient_errors[2] >= 0.5);
+  REQUIRE(comparison.results.size() == 3);  // The integers have no gradient.
+  CHECK(output_error(comparison) == 0.5);
+  CHECK(comparison.results[1].closeness.largest_error == 0);
+  CHECK(comparison.results[2].input == 2);
+  CHECK(comparison.results[2].closeness.largest_error >= 0.5);
   CHECK(printed(comparison).find("difference in gradient 2") != std::string::npos);
 
   const Comparison forward = compare(first, second, inputs, {.backward = false, .repeats = 1});
-  CHECK(forward.gradient_errors.empty());
+  CHECK(forward.results.size() == 1);
   CHECK(forward.first.backward_ms == 0);
 
   const Function root = [](In x) { return sqrt(x[0]); };
   const Tensors odd = {tensor({-1, INFINITY}, 2)};
-  CHECK(compare(root, root, odd, {.repeats = 1}).output_error == 0);
-  CHECK(std::isinf(compare(root, [](In x) { return x[0]; }, odd, {.repeats = 1}).output_error));
+  CHECK(output_error(compare(root, root, odd, {.repeats = 1})) == 0);
+  CHECK(std::isinf(output_error(compare(root, [](In x) { return x[0]; }, odd, {.repeats = 1}))));
   const Function position = [](In x) { return argmax(x[0], 0); };
-  CHECK(compare(position, position, inputs, {.repeats = 1}).output_error == 0);
+  CHECK(output_error(compare(position, position, inputs, {.repeats = 1})) == 0);
 }
 
 TEST_CASE("compare runs each side on its own backend") {
@@ -246,7 +248,7 @@ TEST_CASE("compare runs each side on its own backend") {
   const Comparison comparison =
       compare(f, f, {uniform(random, 10000)},
               {.repeats = 2, .first_backend = Backend::reference, .second_backend = Backend::cpu});
-  CHECK(comparison.output_error < 1e-6);
+  CHECK(output_error(comparison) < 1e-6);
   CHECK(comparison.first.kernels > 4);
   CHECK(comparison.second.kernels == 1);
   CHECK(comparison.second.peak_bytes >= 80000);

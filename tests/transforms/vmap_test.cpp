@@ -121,13 +121,14 @@ TEST_CASE("vmap keeps a custom op's kernel and gradient") {
   int launches = 0;
   const CustomOp scaled({.name = "scaled",
                          .composed = [](const Tensors& x) { return x[0] * x[1]; },
-                         .kernel =
-                             [&](const Tensors& x, std::span<std::byte> output) {
+                         .backward = [](const Tensors& x, const Tensor& g) { return Tensors{7 * g, sum(g * x[0])}; },
+                         .forward_kernel =
+                             [&](const ForwardArguments& arguments) {
                                ++launches;
-                               auto* result = reinterpret_cast<float*>(output.data());
-                               for (const float value : x[0].data<float>()) *result++ = value * x[1].data<float>()[0];
-                             },
-                         .backward = [](const Tensors& x, const Tensor& g) { return Tensors{7 * g, sum(g * x[0])}; }});
+                               float* result = arguments.output<float>().data();
+                               for (const float value : arguments.input<float>(0))
+                                 *result++ = value * arguments.input<float>(1)[0];
+                             }});
   const Tensors inputs = {track(tensor({1, 2, 3, 4}, {2, 2})), track(full({}, 10))};
   const Tensor y = vmap([&](const Tensors& x) { return scaled(x, Impl::fused); }, {0, std::nullopt})(inputs);
   check_values(y, {10, 20, 30, 40});

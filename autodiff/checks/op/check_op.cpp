@@ -137,7 +137,8 @@ class OpCheck {
   Tensors lengthened(const Dimension& dimension) {
     std::int64_t most_axes = 1;
     for (const Dimension::Place& place : dimension.places)
-      most_axes = std::max(most_axes, std::ranges::count(dimension.places, place.input, &Dimension::Place::input));
+      most_axes = std::max<std::int64_t>(most_axes,
+                                         std::ranges::count(dimension.places, place.input, &Dimension::Place::input));
     const std::int64_t own = dimension.size_in(example_);
     const double growth = std::pow(large_elements / static_cast<double>(largest_value_in(example_)),
                                    1.0 / static_cast<double>(most_axes));
@@ -215,7 +216,7 @@ OpReport check_op(const CustomOp& op, const Tensors& example, const CheckOpOptio
   if (std::ranges::count(example, 0, &Tensor::numel) > 0)
     fail(check_op_name, "expected an example with elements, got an empty tensor, for which no kernel runs");
   if (const UserOp& user = CustomOpAccess::op(op);
-      !user.has_forward_kernel() && !user.user.backward_kernel && !user.user.backward)
+      !user.user.forward_kernel && !user.user.backward_kernel && !user.user.backward)
     report.message = "it has no kernel, so only its composition was checked";
   for (const Tensors& inputs : examples) {
     OpCheck check(op, inputs, options);

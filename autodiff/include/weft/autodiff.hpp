@@ -2,10 +2,8 @@
 /// The tape, gradients, and ops of your own.
 #pragma once
 
-#include <cstddef>
 #include <functional>
 #include <memory>
-#include <span>
 #include <string>
 #include <vector>
 
@@ -37,8 +35,6 @@ Tensor jvp(const Function& f, const Tensors& inputs, const Tensors& tangents);
 struct OpDefinition {
   std::string name;        ///< For errors, explain, to_dot and profiles.
   Function composed = {};  ///< Gives the meaning, the shape, the dtype and, by default, every derivative.
-  /// A forward_kernel without types: writes the one row-major result.
-  std::function<void(const Tensors& evaluated_inputs, std::span<std::byte> output)> kernel = {};
   /// One gradient for each input, or an empty Tensor for none, written with ops. Not used under Impl::composed.
   std::function<Tensors(const Tensors& inputs, const Tensor& cotangent)> backward = {};
   /// In place of `composed`, for an op with several results.

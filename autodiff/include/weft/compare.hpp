@@ -43,11 +43,9 @@ struct Comparison {
     std::optional<double> second_error = {};  ///< Likewise.
     std::optional<double> exact = {};         ///< What that run has at the worst element.
   };
-  Side first;           ///< Of compare's first function.
-  Side second;          ///< Of its second.
-  double output_error;  ///< Largest absolute difference. NaN matches NaN, and is infinitely far from a number.
-  std::vector<double> gradient_errors;  ///< One for each input, 0 if it is not floating; none without `backward`.
-  std::vector<Result> results = {};     ///< The output's, and then each gradient's.
+  Side first;                   ///< Of compare's first function.
+  Side second;                  ///< Of its second.
+  std::vector<Result> results;  ///< The output's, and then that of each floating input's gradient.
   /// Whether the two forms agree in all of those.
   explicit operator bool() const;
 };

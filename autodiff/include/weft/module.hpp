@@ -78,9 +78,8 @@ class Module {
   /// Every parameter's and buffer's value, under its dotted name.
   NamedTensors state() const;
   /// All or nothing; names what is missing, extra or misshapen. One name is enough for a tied parameter.
-  void load_state(const NamedTensors& state);
   /// With `.strict = false`, loads what fits, leaves the rest as it is, and says what that was.
-  LoadReport load_state(const NamedTensors& state, const LoadOptions& options);
+  LoadReport load_state(const NamedTensors& state, const LoadOptions& options = {});
   /// A table of the parameters and buffers, with their shapes and totals. Printing a module prints this.
   std::string summary() const;
   /// Freezes or thaws every parameter. Running statistics follow set_training instead.

@@ -102,9 +102,9 @@ class Sequential : public Module {
   Sequential& operator=(const Sequential&) = default;
 
   /// Adds a step at the end. A layer is registered; one that a lambda has captured is not.
-  template <std::invocable<const Tensor&> Step>
-  void append(const Step& step) {
-    if constexpr (std::convertible_to<const Step&, const Module&>) add<Module>(std::to_string(size()), step);
+  template <std::invocable<const Tensor&> Callable>
+  void append(const Callable& step) {
+    if constexpr (std::convertible_to<const Callable&, const Module&>) add<Module>(std::to_string(size()), step);
     append_function(step);
   }
   /// The number of steps.

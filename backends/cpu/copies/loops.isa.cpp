@@ -1,6 +1,8 @@
 // Copying rows of picked elements.
 #include "backends/cpu/copies/loops.hpp"
 
+#include <cstddef>
+
 namespace weft::cpu::WEFT_ISA {
 namespace {
 

@@ -3,7 +3,6 @@
 
 #include <cstdint>
 #include <limits>
-#include <xsimd/xsimd.hpp>
 
 #include "backends/cpu/vectors.hpp"
 

@@ -1,6 +1,5 @@
 // One loop for each opcode and lane type. Floating arithmetic is written in xsimd; what mixes lane widths is plain
 // code over one block, which the compiler vectorises.
-#include <xsimd/xsimd.hpp>
 
 #include "backends/cpu/interpreter/elementary.hpp"
 #include "backends/cpu/interpreter/loops.hpp"

@@ -1,8 +1,8 @@
 // pow and remainder in vectors. The C library takes the lanes that are special cases, one at a time.
-#include <xsimd/xsimd.hpp>
 
 #include "backends/cpu/interpreter/elementary.hpp"
 #include "backends/cpu/interpreter/loops.hpp"
+#include "backends/cpu/xsimd.hpp"
 
 namespace weft::cpu::WEFT_ISA {
 namespace {

@@ -32,7 +32,7 @@ void mark_loads_read_before_writes(std::vector<LoopCall>& calls, const std::vect
   const LoopCall* const end = std::to_address(first_write) + (reads_first ? 1 : 0);
   for (LoopCall& call : calls) {
     const LoopCall* const reader = last_reader[call.result];
-    call.is_read_before_writes = reader != nullptr && reader < end && reader->level == call.level;
+    call.is_read_before_writes = reader != nullptr && reader < end && reader->nesting == call.nesting;
   }
 }
 
@@ -42,8 +42,8 @@ std::vector<int> registers_read(const LoopCall& call) {
   std::vector<int> read(call.operands.begin(), call.operands.end());
   std::erase(read, -1);
   read.insert(read.end(), call.places.begin(), call.places.end());
-  for (const plan::Term& term : call.origin.narrow_registers) read.push_back(term.source);
-  for (const plan::Term& term : call.origin.wide_registers) read.push_back(term.source);
+  for (const plan::Term& term : call.tile_offset.narrow_registers) read.push_back(term.source);
+  for (const plan::Term& term : call.tile_offset.wide_registers) read.push_back(term.source);
   return read;
 }
 
@@ -51,23 +51,23 @@ int add_destination(Routine& routine, const LoopCall& value) {
   const std::vector<LoopCall>& calls = routine.calls;
   using Kind = LoopCall::Kind;
   const auto store = std::ranges::find_if(calls, [&](const LoopCall& call) {
-    return call.is_dense_store && call.operands[0] == value.result && call.level == value.level;
+    return call.is_dense_store && call.operands[0] == value.result && call.nesting == value.nesting;
   });
   if (store == calls.end() || registers_read(*store).size() > 2) return -1;
   const auto writes_there = [&](const LoopCall& call) {
     return (call.kind == Kind::store || call.kind == Kind::queue) && call.buffer == store->buffer;
   };
   if (std::ranges::count_if(calls, writes_there) > 1) return -1;
-  routine.destinations.push_back({store->buffer, store->origin, store->is_sequential});
+  routine.destinations.push_back({store->buffer, store->tile_offset, store->is_sequential});
   return static_cast<int>(routine.destinations.size()) - 1;
 }
 
 void allocate_registers(Routine& routine) {
   std::vector<LoopCall>& calls = routine.calls;
-  std::ranges::stable_sort(calls, {}, &LoopCall::level);
-  for (int level = 0; level <= static_cast<int>(routine.tiling.loops.size()) + 1; ++level) {
-    routine.level_starts.push_back(
-        static_cast<int>(std::ranges::lower_bound(calls, level, {}, &LoopCall::level) - calls.begin()));
+  std::ranges::stable_sort(calls, {}, &LoopCall::nesting);
+  for (int nesting = 0; nesting <= static_cast<int>(routine.tiling.loops.size()) + 1; ++nesting) {
+    routine.nesting_starts.push_back(
+        static_cast<int>(std::ranges::lower_bound(calls, nesting, {}, &LoopCall::nesting) - calls.begin()));
   }
 
   std::vector<const LoopCall*> maker(routine.registers);
@@ -89,7 +89,7 @@ void allocate_registers(Routine& routine) {
     }
     for (const int value : registers_read(call)) {
       // What an inner loop reads has to outlast all its turns.
-      if (last_reader[value] != &call || maker[value]->level != call.level) continue;
+      if (last_reader[value] != &call || maker[value]->nesting != call.nesting) continue;
       last_reader[value] = nullptr;
       free_storage[storage_bytes(*maker[value], routine)].push_back(maker[value]->storage);
     }

@@ -18,10 +18,10 @@ enum class Width : std::uint8_t {
 };
 
 /// The offset of a tile's first lane. Registers here are uniform.
-struct Origin {
+struct TileOffset {
   std::int64_t constant = 0;
   std::vector<plan::Term> loops = {}, arguments = {}, narrow_registers = {}, wide_registers = {};
-  auto operator<=>(const Origin&) const = default;
+  auto operator<=>(const TileOffset&) const = default;
 };
 
 /// `registers` points to each register's lanes, and follows the task's scratch space. Computes the padding too, up to
@@ -52,7 +52,7 @@ struct LoopCall {
   Kind kind;
   Width width = Width::current;
   DType dtype = DType::f32;
-  int level = 0;
+  int nesting = 0;  ///< How many of the loops over tiles it stands in.
   unsigned uniform_operands = 0;
   /// Registers are numbered by the calls that made them. Unused operands repeat the first, or are -1.
   int result = -1;
@@ -85,7 +85,7 @@ struct LoopCall {
   plan::Word immediate = 0;
   const plan::IndexCheck* blame = detail::trusted;
   std::array<int, 3> fold_shape = {};
-  Origin origin = {};
+  TileOffset tile_offset = {};
   std::vector<int> places = {};  ///< The registers that a compiled loop reads or writes.
 };
 
@@ -101,7 +101,7 @@ struct SharedOutput {
 /// Where a dense store puts a tile's lanes.
 struct Destination {
   int buffer;
-  Origin origin;
+  TileOffset tile_offset;
   bool is_sequential;
 };
 
@@ -110,9 +110,9 @@ struct Routine {
   std::int64_t outer_extent = 1;  ///< Of the axis that the tile's outermost axis is part of.
   int kept_lanes = 1;
   bool keeps_outer_axis = true, has_byte_lanes = false;
-  /// By level, and last those that write out the reductions.
+  /// By nesting, and last those that write out the reductions.
   std::vector<LoopCall> calls;
-  std::vector<int> level_starts;                  ///< For each level, then for the reductions' calls.
+  std::vector<int> nesting_starts;                ///< For each nesting, then for the reductions' calls.
   std::vector<std::vector<std::int64_t>> tables;  ///< Of offsets; some hold i32 pairs.
   std::vector<Destination> destinations;
   int registers = 0, scratch_bytes = 0;
@@ -129,7 +129,7 @@ std::vector<int> registers_read(const LoopCall& call);
 int add_destination(Routine& routine, const LoopCall& value);
 /// The memory that it holds.
 std::int64_t bytes_of(const Routine& routine);
-/// Orders the calls by level and gives each register its storage.
+/// Orders the calls by nesting and gives each register its storage.
 void allocate_registers(Routine& routine);
 
 }  // namespace weft::cpu

@@ -18,9 +18,9 @@ void ScatterQueue::clear() {
   runs_.clear();
 }
 
-void ScatterQueue::push(std::int64_t origin, const std::int32_t* offsets, const void* lanes, int count) {
+void ScatterQueue::push(std::int64_t tile_offset, const std::int32_t* offsets, const void* lanes, int count) {
   std::transform(offsets, offsets + count, offsets_->as<std::int32_t>() + size_,
-                 [base = static_cast<std::int32_t>(origin)](std::int32_t offset) { return base + offset; });
+                 [base = static_cast<std::int32_t>(tile_offset)](std::int32_t offset) { return base + offset; });
   std::memcpy(lanes_->as<std::byte>() + size_ * lane_bytes_, lanes, count * lane_bytes_);
   size_ += count;
 }

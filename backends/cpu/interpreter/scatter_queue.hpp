@@ -17,8 +17,8 @@ class ScatterQueue {
   ScatterQueue(DType dtype, int bands, std::int64_t capacity);
 
   void clear();
-  /// Queues destination[origin + offsets[i]] += lanes[i].
-  void push(std::int64_t origin, const std::int32_t* offsets, const void* lanes, int count);
+  /// Queues destination[tile_offset + offsets[i]] += lanes[i].
+  void push(std::int64_t tile_offset, const std::int32_t* offsets, const void* lanes, int count);
   /// Ends the pushing.
   void sort_by_band();
   /// Makes one band's updates, in the order in which they were pushed.

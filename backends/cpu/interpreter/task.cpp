@@ -67,17 +67,17 @@ class Task {
     std::int64_t shared = shared_turns.first, shared_left = length(shared_turns);
     for (int loop = tiling_.shared_loops - 1; loop >= 0; shared /= end[loop--]) turn_[loop] = shared % end[loop];
 
-    for (int level = 0;;) {
+    for (int nesting = 0;;) {
       if (tiling_.partial_loop >= 0) measure_tile();
       writes_next_tile_ = shared_left > 1 && !overwrites_input_;
-      run_calls(routine_.level_starts[level], routine_.level_starts.back());
-      level = depth;
-      while (level > 0 && turn_[level - 1] + 1 == end[level - 1]) --level;
-      if (level <= tiling_.unreduced_loops)
-        run_calls(routine_.level_starts.back(), static_cast<int>(routine_.calls.size()));
-      if (level <= tiling_.shared_loops && --shared_left == 0) return;
-      ++turn_[level - 1];
-      std::copy(first.begin() + level, first.begin() + depth, turn_.begin() + level);
+      run_calls(routine_.nesting_starts[nesting], routine_.nesting_starts.back());
+      nesting = depth;
+      while (nesting > 0 && turn_[nesting - 1] + 1 == end[nesting - 1]) --nesting;
+      if (nesting <= tiling_.unreduced_loops)
+        run_calls(routine_.nesting_starts.back(), static_cast<int>(routine_.calls.size()));
+      if (nesting <= tiling_.shared_loops && --shared_left == 0) return;
+      ++turn_[nesting - 1];
+      std::copy(first.begin() + nesting, first.begin() + depth, turn_.begin() + nesting);
     }
   }
 
@@ -97,12 +97,12 @@ class Task {
     return static_cast<const T*>(values_[value])[lane];
   }
 
-  std::int64_t offset_of(const Origin& origin) const {
-    std::int64_t offset = origin.constant;
-    for (const auto& [loop, scale] : origin.loops) offset += turn_[loop] * scale;
-    for (const auto& [argument, scale] : origin.arguments) offset += bindings_.arguments[argument] * scale;
-    for (const auto& [value, scale] : origin.narrow_registers) offset += lane_of<std::int32_t>(value) * scale;
-    for (const auto& [value, scale] : origin.wide_registers) offset += lane_of<std::int64_t>(value) * scale;
+  std::int64_t offset_of(const TileOffset& tile_offset) const {
+    std::int64_t offset = tile_offset.constant;
+    for (const auto& [loop, scale] : tile_offset.loops) offset += turn_[loop] * scale;
+    for (const auto& [argument, scale] : tile_offset.arguments) offset += bindings_.arguments[argument] * scale;
+    for (const auto& [value, scale] : tile_offset.narrow_registers) offset += lane_of<std::int32_t>(value) * scale;
+    for (const auto& [value, scale] : tile_offset.wide_registers) offset += lane_of<std::int64_t>(value) * scale;
     return offset;
   }
 
@@ -118,14 +118,14 @@ class Task {
     });
   }
 
-  std::byte* destination_of(int buffer, const Origin& origin, DType dtype) const {
-    return share_.outputs.of(share_.task, buffer) + offset_of(origin) * detail::size_of(dtype);
+  std::byte* destination_of(int buffer, const TileOffset& tile_offset, DType dtype) const {
+    return share_.outputs.of(share_.task, buffer) + offset_of(tile_offset) * detail::size_of(dtype);
   }
 
   bool is_overwritten(Buffer* input) const { return std::ranges::count(bindings_.outputs, input) > 0; }
 
   const void* load(const LoopCall& call, void* out, int count) const {
-    const std::int64_t offset = offset_of(call.origin);
+    const std::int64_t offset = offset_of(call.tile_offset);
     Buffer* input = bindings_.inputs[call.buffer];
     const std::byte* from = input->as<std::byte>() + offset * detail::size_of(call.dtype);
     const bool is_in_bounds = offset + divide_up(count, block_lanes) * block_lanes <= call.in_place_size;
@@ -148,9 +148,9 @@ class Task {
       const int count = lanes(call.width);
       void* out = scratch_.data() + call.storage;
       if (call.destination >= 0) {
-        const auto& [buffer, origin, is_sequential] = routine_.destinations[call.destination];
+        const auto& [buffer, tile_offset, is_sequential] = routine_.destinations[call.destination];
         if (count % block_lanes == 0 || (is_sequential && writes_next_tile_))
-          out = destination_of(buffer, origin, call.dtype);
+          out = destination_of(buffer, tile_offset, call.dtype);
       }
       const auto operand = [&](int i) { return values_[call.operands[i]]; };
       const auto totals = [&] { return const_cast<void*>(operand(0)); };
@@ -159,18 +159,18 @@ class Task {
         case Kind::map: call.map(out, operand(0), operand(1), operand(2), count, call.uniform_operands); break;
         case Kind::load: values_[call.result] = load(call, out, count); break;
         case Kind::store:
-          if (std::byte* to = destination_of(call.buffer, call.origin, call.dtype);
+          if (std::byte* to = destination_of(call.buffer, call.tile_offset, call.dtype);
               !call.is_dense_store || to != operand(0))
             call.transfer(to, operand(0), operand(1), call.run, count);
           break;
         case Kind::compiled: run_compiled(call.compiled, values_, count); break;
         case Kind::lanes: break;
         case Kind::address:
-          values_[call.result] =
-              bindings_.inputs[call.buffer]->as<std::byte>() + offset_of(call.origin) * detail::size_of(call.dtype);
+          values_[call.result] = bindings_.inputs[call.buffer]->as<std::byte>() +
+                                 offset_of(call.tile_offset) * detail::size_of(call.dtype);
           break;
         case Kind::queue:
-          share_.queues[call.buffer]->push(offset_of(call.origin), static_cast<const std::int32_t*>(operand(1)),
+          share_.queues[call.buffer]->push(offset_of(call.tile_offset), static_cast<const std::int32_t*>(operand(1)),
                                            operand(0), count);
           break;
         case Kind::sum_piles:
@@ -181,7 +181,7 @@ class Task {
         case Kind::constant: fill(out, call.dtype, call.immediate); break;
         case Kind::argument: fill(out, call.dtype, bindings_.arguments[call.immediate]); break;
         case Kind::position:
-          call.position(out, operand(1), offset_of(call.origin),
+          call.position(out, operand(1), offset_of(call.tile_offset),
                         call.immediate >= 0 ? bindings_.arguments[call.immediate] : 0, count);
           break;
         case Kind::check: check(call, out, count); break;

@@ -140,13 +140,13 @@ Cycles cost_of_totals(const Program& program, const Tile& tile) {
   return 4 * call_cycles + lanes_of(tile) * (is_scalar ? scalar_fold_cycles : vector_fold_cycles);
 }
 
-// The whole kernel's cost at each level.
-std::vector<Cycles> costs_by_level(const Program& program, const Tiling& tiling) {
+// The whole kernel's cost at each nesting.
+std::vector<Cycles> costs_by_nesting(const Program& program, const Tiling& tiling) {
   std::vector<Cycles> costs(tiling.loops.size() + 1);
   for (const Instruction& instruction : program.code) {
     const AxisSet varies = plan::is_effect(instruction.action) ? ~AxisSet{0} : instruction.varies;
     const int lanes = (varies & tiling.tile_axes) != 0 ? lanes_of(tiling.tile) : block_lanes;
-    costs[tiling.level_of(varies)] += call_cycles + lanes * lane_cost(instruction, program, tiling);
+    costs[tiling.nesting_of(varies)] += call_cycles + lanes * lane_cost(instruction, program, tiling);
     if (instruction.action == Action::reduce) costs[tiling.unreduced_loops] += cost_of_totals(program, tiling.tile);
   }
   double turns = 1;
@@ -210,26 +210,26 @@ Placement placement_of(const Tile& tile, const Instruction& instruction, const P
   return {spacing == 1 ? Pattern::runs : Pattern::repeats, run};
 }
 
-int Tiling::level_of(AxisSet varies) const {
-  int level = static_cast<int>(loops.size());
-  while (level > 0 && !has(varies, loops[level - 1].axis)) --level;
-  return level;
+int Tiling::nesting_of(AxisSet varies) const {
+  int nesting = static_cast<int>(loops.size());
+  while (nesting > 0 && !has(varies, loops[nesting - 1].axis)) --nesting;
+  return nesting;
 }
 
 Tiling choose_tiling(const Program& program, bool is_for_compiler) {
   Tiling best = arrange(program, -1, most_lanes(program, is_for_compiler));
-  Cycles best_cost = clear_win * sum_of(costs_by_level(program, best));
+  Cycles best_cost = clear_win * sum_of(costs_by_nesting(program, best));
   for (int axis = 0; axis < static_cast<int>(program.extents.size()) && program.extents.size() > 1; ++axis) {
     for (const int lanes : {most_lanes(program, is_for_compiler), few_lanes}) {
       Tiling candidate = arrange(program, axis, lanes);
-      const Cycles cost = sum_of(costs_by_level(program, candidate));
+      const Cycles cost = sum_of(costs_by_nesting(program, candidate));
       if (cost >= best_cost) continue;
       best_cost = cost;
       best = std::move(candidate);
     }
   }
   best.is_for_compiler = is_for_compiler;
-  share_out(program, costs_by_level(program, best), best);
+  share_out(program, costs_by_nesting(program, best), best);
   return best;
 }
 

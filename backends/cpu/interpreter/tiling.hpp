@@ -63,11 +63,11 @@ struct Tiling {
   std::int64_t slices = 0;
 
   /// 0 for what is computed once a task, or 1 more than the innermost loop along which it varies.
-  int level_of(plan::AxisSet varies) const;
+  int nesting_of(plan::AxisSet varies) const;
 };
 
 Tiling choose_tiling(const plan::Program& program, bool is_for_compiler);
-/// Its last step, which sets the ranges and the parts. `costs` has the whole kernel's work at each level.
+/// Its last step, which sets the ranges and the parts. `costs` has the whole kernel's work at each nesting.
 void share_out(const plan::Program& program, std::span<const Cycles> costs, Tiling& tiling);
 /// The same tiling with slices, if the program is a large scatter that has too few tasks without them.
 std::optional<Tiling> with_slices(const plan::Program& program, Tiling tiling);

@@ -52,12 +52,12 @@ class Translator {
 
  private:
   bool is_reduced(TileAxis axis) const { return (program_.reduced >> axis.axis & 1) != 0; }
-  int innermost_level() const { return static_cast<int>(tiling_.loops.size()); }
+  int innermost_nesting() const { return static_cast<int>(tiling_.loops.size()); }
   const LoopCall& maker(int value) const { return routine_.calls[value]; }
   bool is_uniform(int value) const { return maker(value).width == Width::block; }
-  Width width_at(int level, bool uniform) const {
+  Width width_at(int nesting, bool uniform) const {
     if (uniform) return Width::block;
-    return level > tiling_.partial_loop ? Width::current : Width::whole;
+    return nesting > tiling_.partial_loop ? Width::current : Width::whole;
   }
 
   bool has_lanes_like_elements(DType dtype) const { return detail::size_of(dtype) > 1 || routine_.has_byte_lanes; }
@@ -107,10 +107,10 @@ class Translator {
       // A missing operand reads as a uniform copy of the last one there is, whose lanes are of the right type.
       const bool is_missing = i >= detail::arity(opcode);
       call.operands[i] = is_missing ? call.operands[i - 1] : operands[i];
-      call.level = std::max(call.level, maker(call.operands[i]).level);
+      call.nesting = std::max(call.nesting, maker(call.operands[i]).nesting);
       if (is_missing || is_uniform(operands[i])) call.uniform_operands |= 1U << i;
     }
-    call.width = width_at(call.level, call.uniform_operands == 7 && !spread);
+    call.width = width_at(call.nesting, call.uniform_operands == 7 && !spread);
     return entry->second = add(std::move(call));
   }
 
@@ -119,18 +119,18 @@ class Translator {
     return is_uniform(value) ? map(Opcode::cast, maker(value).dtype, {value, -1, -1}, true) : value;
   }
 
-  // Puts the address's uniform terms into the call's origin. Gives the sum of the other registers, or -1.
+  // Puts the address's uniform terms into the call's tile offset. Gives the sum of the other registers, or -1.
   int split_address(const plan::Address& address, DType offset_type, LoopCall& call) {
-    call.origin = {.constant = address.constant, .arguments = address.arguments};
-    for (int loop = 0; loop < innermost_level(); ++loop) {
+    call.tile_offset = {.constant = address.constant, .arguments = address.arguments};
+    for (int loop = 0; loop < innermost_nesting(); ++loop) {
       const std::int64_t stride = address.strides[tiling_.loops[loop].axis] * tiling_.loops[loop].step;
-      if (stride != 0) call.origin.loops.push_back({loop, stride});
+      if (stride != 0) call.tile_offset.loops.push_back({loop, stride});
     }
     int total = -1;
     for (const auto& [source, scale] : address.registers) {
       int term = registers_[source];
       if (is_uniform(term)) {
-        (maker(term).dtype == DType::i64 ? call.origin.wide_registers : call.origin.narrow_registers)
+        (maker(term).dtype == DType::i64 ? call.tile_offset.wide_registers : call.tile_offset.narrow_registers)
             .push_back({term, scale});
         continue;
       }
@@ -172,7 +172,7 @@ class Translator {
   bool walks_in_order(const plan::Address& address) const {
     const TileAxis outer = tiling_.tile[0];
     const std::int64_t shortest = (program_.extents[outer.axis] - 1) % outer.extent + 1;
-    if (tiling_.shared_loops < innermost_level() || shortest * (lanes_of(tiling_.tile) / outer.extent) < block_lanes)
+    if (tiling_.shared_loops < innermost_nesting() || shortest * (lanes_of(tiling_.tile) / outer.extent) < block_lanes)
       return false;
     std::int64_t stride = 1;
     for (int axis = static_cast<int>(program_.extents.size()) - 1; axis >= 0; stride *= program_.extents[axis--]) {
@@ -213,7 +213,7 @@ class Translator {
     }
     // It may hand on its operand's lanes, so no call that writes any may come between it and the update.
     if (is_narrow(placement.pattern) && may_pile_up(instruction))
-      call.operands[0] = add({.kind = Kind::sum_piles, .level = call.level, .operands = call.operands});
+      call.operands[0] = add({.kind = Kind::sum_piles, .nesting = call.nesting, .operands = call.operands});
     const bool is_dense = placement.pattern == Pattern::runs && placement.run == lanes_of(tile);
     if (is_load && is_dense && has_lanes_like_elements(call.dtype)) call.in_place_size = size;
     call.is_dense_store = direction == Transfer::store && is_dense && call.kind == Kind::store;
@@ -260,35 +260,41 @@ class Translator {
 
   int running_totals_of(plan::Reduction reduction, int pieces, DType wide) {
     const ReduceLoops loops = reduction_loops().find(reduction, wide);
-    const int totals = add(
-        {.kind = Kind::start, .width = Width::kept, .dtype = wide, .level = tiling_.unreduced_loops, .reduce = loops});
+    const int totals = add({.kind = Kind::start,
+                            .width = Width::kept,
+                            .dtype = wide,
+                            .nesting = tiling_.unreduced_loops,
+                            .reduce = loops});
     add({.kind = Kind::add,
          .width = Width::kept,
-         .level = innermost_level(),
+         .nesting = innermost_nesting(),
          .operands = {totals, pieces, -1},
          .reduce = loops});
     return totals;
   }
 
-  // One for each kept lane, when the last level runs.
+  // One for each kept lane, when the reductions are written out.
   int totals_of(const Instruction& instruction, int values, DType wide) {
-    const int last_level = innermost_level() + 1;
+    const int last_nesting = innermost_nesting() + 1;
     const ReduceLoops loops = routine_.has_byte_lanes
                                   ? reduction_loops().find_for_bytes(instruction.reduction)
                                   : reduction_loops().find(instruction.reduction, instruction.dtype);
     if (const int row = folded_row_of(program_, tiling_.tile); row > 0) {
       const int rows = add({.kind = Kind::fold_rows,
                             .dtype = wide,
-                            .level = innermost_level(),
+                            .nesting = innermost_nesting(),
                             .operands = {values, -1, -1},
                             .reduce = loops,
                             .run = row});
       return holds_whole_rows(program_, tiling_.tile) ? rows : running_totals_of(instruction.reduction, rows, wide);
     }
-    const int totals = add(
-        {.kind = Kind::start, .width = Width::whole, .dtype = wide, .level = tiling_.unreduced_loops, .reduce = loops});
+    const int totals = add({.kind = Kind::start,
+                            .width = Width::whole,
+                            .dtype = wide,
+                            .nesting = tiling_.unreduced_loops,
+                            .reduce = loops});
     add({.kind = Kind::add,
-         .level = innermost_level(),
+         .nesting = innermost_nesting(),
          .operands = {totals, values, -1},
          .reduce = loops,
          .is_sum = info_of(instruction.reduction).folds_with == Opcode::add});
@@ -298,7 +304,7 @@ class Translator {
       outer /= axis->extent;
       if (is_reduced(*axis)) {
         add({.kind = Kind::fold,
-             .level = last_level,
+             .nesting = last_nesting,
              .operands = {totals, -1, -1},
              .reduce = loops,
              .fold_shape = {outer, axis->extent, inner}});
@@ -310,14 +316,14 @@ class Translator {
   }
 
   int reduce(const Instruction& instruction, int values) {
-    const int last_level = innermost_level() + 1;
+    const int last_nesting = innermost_nesting() + 1;
     const DType wide = detail::is_floating(instruction.dtype) ? DType::f64 : DType::i64;
     const int totals = totals_of(instruction, values, wide);
     const auto kept_map = [&](Opcode opcode, DType dtype, int first, int second) {
       return add({.kind = Kind::map,
                   .width = Width::kept,
                   .dtype = dtype,
-                  .level = last_level,
+                  .nesting = last_nesting,
                   .uniform_operands = 0b110,
                   .operands = {first, second, second},
                   .map = map_loops().find(opcode, wide, dtype)});
@@ -331,7 +337,7 @@ class Translator {
     return transfer({.kind = Kind::store,
                      .width = Width::kept,
                      .dtype = instruction.dtype,
-                     .level = last_level,
+                     .nesting = last_nesting,
                      .operands = {result, -1, -1}},
                     Transfer::store, instruction, kept_tile_);
   }
@@ -340,12 +346,12 @@ class Translator {
     const DType dtype = instruction.dtype;
     std::array<int, 3> operands = instruction.operands;
     for (int& operand : operands) operand = operand >= 0 ? registers_[operand] : -1;
-    const int level = tiling_.level_of(instruction.varies);
+    const int nesting = tiling_.nesting_of(instruction.varies);
     const auto value = [&](Kind kind) {
       return LoopCall{.kind = kind,
-                      .width = width_at(level, (instruction.varies & tiling_.tile_axes) == 0),
+                      .width = width_at(nesting, (instruction.varies & tiling_.tile_axes) == 0),
                       .dtype = dtype,
-                      .level = level,
+                      .nesting = nesting,
                       .operands = operands,
                       .immediate = instruction.immediate};
     };
@@ -380,7 +386,7 @@ class Translator {
     }
     return transfer({.kind = is_queued(instruction) ? Kind::queue : Kind::store,
                      .dtype = dtype,
-                     .level = innermost_level(),
+                     .nesting = innermost_nesting(),
                      .operands = {spread(operands[0]), -1, -1}},
                     instruction.action == Action::store ? Transfer::store : Transfer::accumulate, instruction,
                     tiling_.tile);
@@ -404,9 +410,9 @@ std::int64_t bytes_of(const Routine& routine) {
   std::int64_t bytes = routine.code_bytes + plan::bytes_held_by(routine.calls, routine.tables, routine.destinations);
   for (const auto& table : routine.tables) bytes += plan::bytes_held_by(table);
   for (const LoopCall& call : routine.calls) {
-    const Origin& origin = call.origin;
-    bytes += plan::bytes_held_by(call.places, origin.loops, origin.arguments, origin.narrow_registers,
-                                 origin.wide_registers);
+    const TileOffset& tile_offset = call.tile_offset;
+    bytes += plan::bytes_held_by(call.places, tile_offset.loops, tile_offset.arguments, tile_offset.narrow_registers,
+                                 tile_offset.wide_registers);
   }
   return bytes;
 }

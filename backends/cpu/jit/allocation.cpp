@@ -27,16 +27,16 @@ class Allocator {
           later_uses_[i][k] = std::exchange(values_[operand].next_use, i);
       }
     }
-    allocation_.steps.reserve(code.size());
+    allocation_.code.reserve(code.size());
   }
 
   Allocation run() {
     for (int i = 0; i < std::ssize(code_); ++i) {
-      const Instruction& instruction = code_[i];
+      const VectorInstruction& instruction = code_[i];
       if (instruction.op == Op::constant) values_[i].home = {Where::constant, instruction.immediate};
       if (instruction.op == Op::load) values_[i].home = {Where::lanes, instruction.place};
       if (instruction.op == Op::load_uniform) values_[i].home = {Where::uniform, instruction.place};
-      if (!is_in_memory(instruction.op)) add_step(i);
+      if (!is_in_memory(instruction.op)) add_instruction(i);
     }
     return std::move(allocation_);
   }
@@ -49,7 +49,7 @@ class Allocator {
 
   int next_use(int value) const { return value < 0 ? never : values_[value].next_use; }
   bool is_in_vector(int value) const { return values_[value].vector.kind == Where::vector; }
-  void move(Location to, Location from) { allocation_.steps.push_back({{Op::move}, to, {from}}); }
+  void move(Location to, Location from) { allocation_.code.push_back({{Op::move}, to, {from}}); }
 
   Location in_memory(int index) {
     Value& value = values_[index];
@@ -61,7 +61,7 @@ class Allocator {
     return value.home;
   }
 
-  // The current step's operands are used soonest, so they keep their registers.
+  // The current instruction's operands are used soonest, so they keep their registers.
   Location take_vector(int value) {
     const auto next_use_of = [&](int held) { return next_use(held); };
     auto holder = std::ranges::find(holders_, never, next_use_of);
@@ -88,11 +88,11 @@ class Allocator {
     return is_used_again && std::ranges::count_if(holders_, is_free) > 1 ? in_vector(value) : values_[value].home;
   }
 
-  void add_step(int index) {
-    Step step = {code_[index], {}, {}};
-    const Op op = step.instruction.op;
+  void add_instruction(int index) {
+    AllocatedInstruction allocated = {code_[index], {}, {}};
+    const Op op = allocated.instruction.op;
     const OpInfo info = info_of(op);
-    std::array<int, 3>& operands = step.instruction.operands;
+    std::array<int, 3>& operands = allocated.instruction.operands;
     // Of two NaNs the first wins, and which that is must not depend on the version's registers.
     const bool may_swap = info.commutes && op != Op::add_f32 && op != Op::multiply_f32;
     if (may_swap && !is_in_vector(operands[0]) && is_in_vector(operands[1])) std::swap(operands[0], operands[1]);
@@ -103,17 +103,17 @@ class Allocator {
           in_vector(operands[i]);
           values_[operands[i]].home = {};
         }
-        step.operands[i] = in_memory(operands[i]);
+        allocated.operands[i] = in_memory(operands[i]);
       } else {
-        step.operands[i] = i + 1 == info.arity && !is_effect(op) && !is_lookup(op) ? anywhere(operands[i], index)
-                                                                                   : in_vector(operands[i]);
+        allocated.operands[i] = i + 1 == info.arity && !is_effect(op) && !is_lookup(op) ? anywhere(operands[i], index)
+                                                                                        : in_vector(operands[i]);
       }
     }
     for (int i = 0; i < info.arity; ++i) {
       if (later_uses_[index][i] >= 0) values_[code_[index].operands[i]].next_use = later_uses_[index][i];
     }
-    if (!is_effect(op)) step.result = take_vector(index);
-    allocation_.steps.push_back(step);
+    if (!is_effect(op)) allocated.result = take_vector(index);
+    allocation_.code.push_back(allocated);
     // Only now, or a spill for the result could overwrite an operand.
     for (int i = 0; i < info.arity; ++i) {
       Value& operand = values_[operands[i]];
@@ -151,7 +151,7 @@ Allocation allocate(const Code& code, int first, int end) { return Allocator(cod
 
 std::string to_text(const Allocation& allocation) {
   std::string text;
-  for (const auto& [instruction, result, operands] : allocation.steps) {
+  for (const auto& [instruction, result, operands] : allocation.code) {
     text += result.kind == Where::none ? "  " : fmt::format(" {} = ", text_of(result));
     text += info_of(instruction.op).name;
     for (const Location operand : operands) text += text_of(operand);

@@ -16,14 +16,14 @@ struct Location {
 
 /// Only the last operand may be in memory, and not that of an effect. A lookup's offsets always are, and its mask
 /// never. The result may share a register with an operand.
-struct Step {
-  Instruction instruction;
+struct AllocatedInstruction {
+  VectorInstruction instruction;
   Location result;
   std::array<Location, 3> operands;
 };
 
 struct Allocation {
-  std::vector<Step> steps;
+  std::vector<AllocatedInstruction> code;
   int slots = 0;
 };
 

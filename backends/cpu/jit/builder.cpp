@@ -18,7 +18,7 @@ std::optional<bool> opposite(std::optional<bool> truth) { return truth ? std::op
 
 }  // namespace
 
-std::size_t Builder::Hash::operator()(const Instruction& instruction) const {
+std::size_t Builder::Hash::operator()(const VectorInstruction& instruction) const {
   auto hash = static_cast<std::size_t>(instruction.op);
   for (const int field : {instruction.operands[0], instruction.operands[1], instruction.immediate, instruction.place})
     hash = hash * 8191 + static_cast<std::size_t>(field);
@@ -27,7 +27,7 @@ std::size_t Builder::Hash::operator()(const Instruction& instruction) const {
 
 int Builder::real(float number) { return integer(std::bit_cast<std::int32_t>(number)); }
 
-int Builder::unfolded(const Instruction& instruction) {
+int Builder::unfolded(const VectorInstruction& instruction) {
   const auto [entry, is_new] = numbers_.try_emplace(instruction, size());
   if (!is_new) {
     Node& node = nodes_[entry->second];
@@ -77,7 +77,7 @@ Facts Builder::facts_of(int value, bool is_real) const {
   return facts;
 }
 
-std::optional<bool> Builder::decide(const Instruction& comparison) const {
+std::optional<bool> Builder::decide(const VectorInstruction& comparison) const {
   const Op op = comparison.op;
   const bool is_real = op == Op::less_f32 || op == Op::less_equal_f32 || op == Op::equal_f32 || op == Op::unequal_f32;
   if (!is_real && op != Op::equal_i32 && op != Op::greater_i32) return {};
@@ -132,7 +132,7 @@ std::optional<int> Builder::fold_masks(Op op, int a, int b, int c) {
   if (op != Op::blend) return {};
   if (b == c || is(a, 0)) return b;
   if (is(a, -1)) return c;
-  const Instruction condition = nodes_[a].instruction;
+  const VectorInstruction condition = nodes_[a].instruction;
   if (condition.op == Op::bit_xor && is(condition.operands[1], -1)) return make(op, condition.operands[0], c, b);
   if (is(b, 0)) return make(Op::bit_and, a, c);
   if (is(c, 0)) return make(Op::and_not, a, b);
@@ -148,7 +148,7 @@ int Builder::make(Op op, int a, int b, int c) {
     return make(Op::add_f32, a, real(-static_cast<float>(*term)));
   if (const std::optional<int> folded = fold_integers(op, a, b)) return *folded;
   if (const std::optional<int> folded = fold_masks(op, a, b, c)) return *folded;
-  const Instruction instruction = {op, {a, b, c}};
+  const VectorInstruction instruction = {op, {a, b, c}};
   if (const std::optional<bool> outcome = decide(instruction)) return mask(*outcome);
   return with_truth(unfolded(instruction));
 }

@@ -34,7 +34,7 @@ struct Offset {
 class Builder {
  public:
   struct Node {
-    Instruction instruction;
+    VectorInstruction instruction;
     int segment;      ///< The first that needs it.
     int last_gather;  ///< The last segment in which it depends on a lookup that must wait for the guard, or -1.
     Facts facts;
@@ -55,14 +55,14 @@ class Builder {
   int mask(bool truth) { return integer(truth ? -1 : 0); }
   int inverse(int value) { return make(Op::bit_xor, value, mask(true)); }
   int make(Op op, int a, int b = -1, int c = -1);
-  int unfolded(const Instruction& instruction);
+  int unfolded(const VectorInstruction& instruction);
 
   std::optional<double> constant_of(int value, bool is_real) const;
   /// For a real, this is exact only while the base is within exact_whole.
   Offset as_offset(int value, bool is_real) const;
   Facts facts_of(int value, bool is_real) const;
   /// A comparison's outcome, if the ranges of its operands settle it.
-  std::optional<bool> decide(const Instruction& comparison) const;
+  std::optional<bool> decide(const VectorInstruction& comparison) const;
 
  private:
   bool is(int value, std::int32_t bits) const { return constant_of(value, false) == bits; }
@@ -72,11 +72,11 @@ class Builder {
   std::optional<int> fold_masks(Op op, int a, int b, int c);
 
   struct Hash {
-    std::size_t operator()(const Instruction& instruction) const;
+    std::size_t operator()(const VectorInstruction& instruction) const;
   };
 
   std::vector<Node> nodes_;
-  std::unordered_map<Instruction, int, Hash> numbers_;
+  std::unordered_map<VectorInstruction, int, Hash> numbers_;
   int segment_ = 0;
 };
 

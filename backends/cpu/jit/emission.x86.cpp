@@ -87,11 +87,13 @@ class Emitter : Xbyak::CodeGenerator {
   Ymm vector(int index) const { return is_wide() ? Ymm(index, Operand::ZMM, 512) : Ymm(index); }
 
   void hold_pointers(const VectorLoop& loop) {
-    const auto gathers = [](const Code& code) { return std::ranges::count(code, Op::gather, &Instruction::op) > 0; };
+    const auto gathers = [](const Code& code) {
+      return std::ranges::count(code, Op::gather, &VectorInstruction::op) > 0;
+    };
     std::vector<Reg64> spare = {rbp, rbx, rdx};
     if (!gathers(loop.fast) && !gathers(loop.general)) spare.insert(spare.end(), {r10, r11, r12, r13, r14, r15});
     for (const bool wants_lookups : {true, false}) {
-      for (const Instruction& instruction : loop.fast) {
+      for (const VectorInstruction& instruction : loop.fast) {
         const int place = instruction.place;
         if (is_lookup(instruction.op) != wants_lookups || place < 0 || layout_[place] || spare.empty()) continue;
         if (!pointers_.try_emplace(place, spare.back()).second) continue;
@@ -132,42 +134,42 @@ class Emitter : Xbyak::CodeGenerator {
 
   void add_version(const VectorLoop& loop, const Allocation& allocation, bool is_fast) {
     held_offsets_.fill({-1, -1});
-    for (const Step& step : allocation.steps) {
-      const Op op = step.instruction.op;
-      const Location last = step.operands[std::max(info_of(op).arity - 1, 0)];
+    for (const AllocatedInstruction& allocated : allocation.code) {
+      const Op op = allocated.instruction.op;
+      const Location last = allocated.operands[std::max(info_of(op).arity - 1, 0)];
       if (op == Op::gather) {
-        gather(step);
+        gather(allocated);
       } else if (is_lookup(op)) {
-        load_at_one_lane(step);
+        load_at_one_lane(allocated);
       } else if (last.kind == Where::vector || last.kind == Where::none) {
-        add_step(step, vector(last.index));
+        add_instruction(allocated, vector(last.index));
       } else {
-        add_step(step, memory(last));
+        add_instruction(allocated, memory(last));
       }
     }
     if (loop.choice == Choice::by_guard && loop.flags >= 0) mov(byte[start_of(loop.flags) + rcx], is_fast ? 1 : 0);
   }
 
   // Gathers that follow each other mostly have the same offsets, which then stay in their registers.
-  Reg64 offset_of(const Step& step, int lane, int holder) {
+  Reg64 offset_of(const AllocatedInstruction& allocated, int lane, int holder) {
     const Reg64 reg(Operand::R8 + holder);
-    const std::pair wanted = {step.instruction.operands[0], lane};
+    const std::pair wanted = {allocated.instruction.operands[0], lane};
     if (std::exchange(held_offsets_[holder], wanted) != wanted)
-      movsxd(reg, dword[address_of(step.operands[0]) + lane * lane_bytes]);
+      movsxd(reg, dword[address_of(allocated.operands[0]) + lane * lane_bytes]);
     return reg;
   }
 
   // Scalar loads, since gather instructions are slower on AMD's CPUs and on Intel's patched ones. A broadcast and a
   // blend need no shuffle unit, as an insertion would.
-  void gather_eight(const Step& step, const Ymm& to, int first_lane) {
-    const Instruction& instruction = step.instruction;
+  void gather_eight(const AllocatedInstruction& allocated, const Ymm& to, int first_lane) {
+    const VectorInstruction& instruction = allocated.instruction;
     const int run = instruction.run, elements = 8 / run;
     const auto lane_of = [&](int i) {
       return first_lane + i / (4 / run) * 4 + instruction.part * (4 / run) + i % (4 / run);
     };
     // Eight lanes all stay in registers. Of sixteen, those of one part do.
     const auto offset = [&](int i) {
-      return offset_of(step, lane_of(i), is_wide() ? (first_lane / run + i) % 8 : lane_of(i));
+      return offset_of(allocated, lane_of(i), is_wide() ? (first_lane / run + i) % 8 : lane_of(i));
     };
     for (int i = 0; i < elements; ++i) offset(i);
     const RegExp start = start_of(instruction.place) + instruction.immediate * lane_bytes;
@@ -184,24 +186,24 @@ class Emitter : Xbyak::CodeGenerator {
     }
   }
 
-  void gather(const Step& step) {
-    if (!is_wide()) return gather_eight(step, vector(step.result.index), 0);
-    gather_eight(step, ymm1, 0);
-    gather_eight(step, ymm2, 8);
-    vinsertf64x4(Xbyak::Zmm(step.result.index), zmm1, ymm2, 1);
+  void gather(const AllocatedInstruction& allocated) {
+    if (!is_wide()) return gather_eight(allocated, vector(allocated.result.index), 0);
+    gather_eight(allocated, ymm1, 0);
+    gather_eight(allocated, ymm2, 8);
+    vinsertf64x4(Xbyak::Zmm(allocated.result.index), zmm1, ymm2, 1);
   }
 
-  void load_at_one_lane(const Step& step) {
-    const Instruction& instruction = step.instruction;
+  void load_at_one_lane(const AllocatedInstruction& allocated) {
+    const VectorInstruction& instruction = allocated.instruction;
     const int lane = instruction.part * (lanes_ - 1), shift = instruction.op == Op::load_one ? 0 : lane;
-    const Reg64 offset = offset_of(step, lane, instruction.part);
+    const Reg64 offset = offset_of(allocated, lane, instruction.part);
     const Xbyak::Address from =
         ptr[start_of(instruction.place) + offset * lane_bytes + (instruction.immediate - shift) * lane_bytes];
-    const Ymm to = vector(step.result.index);
+    const Ymm to = vector(allocated.result.index);
     if (instruction.op == Op::load_one) return vbroadcastss(to, from);
     if (instruction.op == Op::load_run) return vmovups(to, from);
-    if (!is_wide()) return vmaskmovps(to, vector(step.operands[1].index), from);
-    vpmovd2m(k1, vector(step.operands[1].index));
+    if (!is_wide()) return vmaskmovps(to, vector(allocated.operands[1].index), from);
+    vpmovd2m(k1, vector(allocated.operands[1].index));
     vmovups(to | k1 | T_z, from);
   }
 
@@ -255,11 +257,11 @@ class Emitter : Xbyak::CodeGenerator {
     }
   }
 
-  void add_step(const Step& step, const Operand& last) {
-    const auto immediate = static_cast<std::uint8_t>(step.instruction.immediate);
+  void add_instruction(const AllocatedInstruction& allocated, const Operand& last) {
+    const auto immediate = static_cast<std::uint8_t>(allocated.instruction.immediate);
     const auto in_vector = [&](Location at) { return vector(at.kind == Where::vector ? at.index : 0); };
-    const Ymm to = in_vector(step.result), a = in_vector(step.operands[0]);
-    switch (step.instruction.op) {
+    const Ymm to = in_vector(allocated.result), a = in_vector(allocated.operands[0]);
+    switch (allocated.instruction.op) {
       case Op::live_lanes: return live_lanes(to);
       case Op::first_lane: return last.isMEM() ? vbroadcastss(to, last) : vbroadcastss(to, Xbyak::Xmm(a.getIdx()));
       case Op::add_f32: return vaddps(to, a, last);
@@ -293,14 +295,15 @@ class Emitter : Xbyak::CodeGenerator {
       case Op::and_not: return vandnps(to, a, last);
       case Op::bit_or: return vorps(to, a, last);
       case Op::bit_xor: return vxorps(to, a, last);
-      case Op::blend: return blend(to, a, in_vector(step.operands[1]), last);
+      case Op::blend: return blend(to, a, in_vector(allocated.operands[1]), last);
       case Op::shuffle: return vshufps(to, a, last, immediate);
       case Op::unpack_low: return vunpcklps(to, a, last);
       case Op::unpack_high: return vunpckhps(to, a, last);
-      case Op::store: return vmovups(memory({Where::lanes, step.instruction.place}), a);
-      case Op::add_to_totals: return add_to_totals(step.instruction.place, a);
+      case Op::store: return vmovups(memory({Where::lanes, allocated.instruction.place}), a);
+      case Op::add_to_totals: return add_to_totals(allocated.instruction.place, a);
       case Op::guard: return guard(a);
-      case Op::move: return step.result.kind == Where::slot ? vmovups(memory(step.result), a) : vmovups(to, last);
+      case Op::move:
+        return allocated.result.kind == Where::slot ? vmovups(memory(allocated.result), a) : vmovups(to, last);
       case Op::constant:
       case Op::load:
       case Op::load_uniform:
@@ -319,13 +322,13 @@ class Emitter : Xbyak::CodeGenerator {
   std::array<std::pair<int, int>, 8> held_offsets_;  // The value and the lane in each of r8 to r15.
 };
 
-// Bounds on a step's code, with any constant that it brings.
-constexpr std::size_t most_step_bytes = 112, most_gather_bytes = 640;
+// Bounds on an instruction's code, with any constant that it brings.
+constexpr std::size_t most_instruction_bytes = 112, most_gather_bytes = 640;
 
 std::size_t most_bytes_of(const Allocation& allocation) {
   std::size_t bytes = 0;
-  for (const Step& step : allocation.steps)
-    bytes += step.instruction.op == Op::gather ? most_gather_bytes : most_step_bytes;
+  for (const AllocatedInstruction& allocated : allocation.code)
+    bytes += allocated.instruction.op == Op::gather ? most_gather_bytes : most_instruction_bytes;
   return bytes;
 }
 
@@ -338,7 +341,7 @@ void emit(const VectorLoop& loop, const Layout& layout, Isa isa, std::vector<std
   if (detail::logs_code()) detail::log_debug("after allocation:\n" + to_text(fast) + "otherwise:\n" + to_text(general));
   constexpr std::size_t frame_bytes = 512;
   const std::size_t start = code.size();
-  code.resize(start + frame_bytes + loop.streams.size() * most_step_bytes + most_bytes_of(fast) +
+  code.resize(start + frame_bytes + loop.streams.size() * most_instruction_bytes + most_bytes_of(fast) +
               most_bytes_of(general));
   code.resize(start + Emitter(std::span(code).subspan(start), layout, target).run(loop, fast, general));
 }

@@ -9,7 +9,7 @@ bool Guard::assume(int mask, bool truth) {
   if (const std::optional<double> bits = builder_.constant_of(mask, false)) return (*bits != 0) == truth;
   if (const std::optional<bool> known = builder_[mask].facts.truth) return *known == truth;
   if (!can_test(mask)) return false;
-  const Instruction made = builder_[mask].instruction;
+  const VectorInstruction made = builder_[mask].instruction;
   const int a = made.operands[0], b = made.operands[1];
   if (made.op == (truth ? Op::bit_and : Op::bit_or)) {
     if (!assume(a, truth) || !assume(b, truth)) return false;
@@ -34,7 +34,7 @@ bool Guard::assume_within(int value, bool is_real, double low, double high) {
   if (!(low <= high)) return false;
   if (low == facts.low && high == facts.high) return true;
   ranges_[integer] = {facts.low = low, facts.high = high};
-  if (const Instruction& made = builder_[integer].instruction; made.op == Op::to_i32) {
+  if (const VectorInstruction& made = builder_[integer].instruction; made.op == Op::to_i32) {
     const double slack = builder_[made.operands[0]].facts.is_whole ? 0 : 1;
     learn_of_real(made.operands[0], low - slack, high + slack);
   }
@@ -48,7 +48,7 @@ void Guard::learn_of_real(int value, double low, double high) {
   facts.is_number = true;
   facts.low = std::max(facts.low, low);
   facts.high = std::min(facts.high, high);
-  const Instruction& made = builder_[value].instruction;
+  const VectorInstruction& made = builder_[value].instruction;
   if (made.op == Op::round_f32) return learn_of_real(made.operands[0], low - 1, high + 1);
   const bool is_sum = made.op == Op::add_f32 || made.op == Op::subtract_f32;
   if (!is_sum && made.op != Op::multiply_f32 && made.op != Op::divide_f32) return;

@@ -14,7 +14,7 @@ namespace {
 
 using Kind = LoopCall::Kind;
 
-#if defined(WEFT_HAS_EMITTER)
+#if defined(__x86_64__)
 constexpr bool has_emitter = true;
 #else
 constexpr bool has_emitter = false;
@@ -61,9 +61,9 @@ std::optional<Isa> target_for(const plan::Program& program) {
 std::optional<Routine> compile(const plan::Program& program, const Tiling& tiling, Isa isa) {
   if (detail::logs_code()) detail::log_debug("after rewrites:\n" + plan::to_text(program));
   Routine routine = translate(program, tiling);
-  const Schedule schedule = find_segments(routine.calls);
-  if (schedule.segments.empty()) return {};
-  const std::vector<VectorLoop> loops = lower(routine, schedule);
+  const Segmentation segmentation = find_segments(routine.calls);
+  if (segmentation.segments.empty()) return {};
+  const std::vector<VectorLoop> loops = lower(routine, segmentation);
   allocate_registers(routine);
 
   const Layout layout = layout_of(routine);
@@ -79,7 +79,7 @@ std::optional<Routine> compile(const plan::Program& program, const Tiling& tilin
   if (!routine.code) return {};
   routine.code_bytes = in_whole_pages(bytes.size());
   const std::string name =
-      fmt::format("fused {}, {} instructions", fmt::join(program.extents, "x"), program.code.size());
+      fmt::format("program {}, {} instructions", fmt::join(program.extents, "x"), program.code.size());
   if (detail::logs_debug()) {
     const bool is_guarded = std::ranges::count(loops, VectorLoop::Choice::by_guard, &VectorLoop::choice) > 0;
     detail::log_debug(fmt::format("compiled {}, for {}{}", name, name_of(isa), is_guarded ? ", with a guard" : ""));

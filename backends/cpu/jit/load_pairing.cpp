@@ -33,9 +33,9 @@ class Family {
  public:
   void add(std::int64_t displacement) { values_[displacement] = unread; }
 
-  int value_of(const Instruction& gather, Code& code) {
+  int value_of(const VectorInstruction& gather, Code& code) {
     while (values_[gather.immediate] == unread) {
-      std::vector<Instruction> runs = {claim_run(gather, gather.immediate)};
+      std::vector<VectorInstruction> runs = {claim_run(gather, gather.immediate)};
       for (auto next = values_.upper_bound(gather.immediate); next != values_.end() && runs.size() < runs_together;
            ++next) {
         if (next->second == unread) runs.push_back(claim_run(gather, next->first));
@@ -53,7 +53,7 @@ class Family {
     return found != values_.end() && found->second == unread;
   }
 
-  Instruction claim_run(Instruction gather, std::int64_t first) {
+  VectorInstruction claim_run(VectorInstruction gather, std::int64_t first) {
     while (is_unread(first - 1)) --first;
     int length = 1;
     while (length < longest_run && is_unread(first + length)) ++length;
@@ -63,7 +63,7 @@ class Family {
     return gather;
   }
 
-  void load(std::vector<Instruction> runs, Code& code) {
+  void load(std::vector<VectorInstruction> runs, Code& code) {
     std::vector<std::vector<int>> parts(runs.size());
     for (int part = 0; part < longest_run; ++part) {
       for (std::size_t i = 0; i < runs.size(); ++i) {
@@ -80,19 +80,19 @@ class Family {
   std::map<std::int64_t, int> values_;  // By displacement.
 };
 
-std::pair<int, int> family_of(const Instruction& gather) { return {gather.place, gather.operands[0]}; }
+std::pair<int, int> family_of(const VectorInstruction& gather) { return {gather.place, gather.operands[0]}; }
 
 }  // namespace
 
 Code pair_loads(const Code& code) {
   std::map<std::pair<int, int>, Family> families;
-  for (const Instruction& instruction : code) {
+  for (const VectorInstruction& instruction : code) {
     if (instruction.op == Op::gather) families[family_of(instruction)].add(instruction.immediate);
   }
   Code paired;
   std::vector<int> values;
-  for (const Instruction& original : code) {
-    const Instruction instruction = renumbered(original, values);
+  for (const VectorInstruction& original : code) {
+    const VectorInstruction instruction = renumbered(original, values);
     values.push_back(original.op == Op::gather ? families[family_of(original)].value_of(instruction, paired)
                                                : append(paired, instruction));
   }
@@ -100,8 +100,8 @@ Code pair_loads(const Code& code) {
 }
 
 Code add_prefetches(Code code) {
-  std::map<std::pair<int, int>, std::map<std::int64_t, Instruction*>> families;
-  for (Instruction& instruction : code) {
+  std::map<std::pair<int, int>, std::map<std::int64_t, VectorInstruction*>> families;
+  for (VectorInstruction& instruction : code) {
     if (instruction.op == Op::gather && instruction.part == 0)
       families[family_of(instruction)][instruction.immediate] = &instruction;
   }

@@ -13,11 +13,14 @@ using Choice = VectorLoop::Choice;
 
 class Lowerer {
  public:
-  Lowerer(Routine& routine, const Schedule& schedule)
-      : routine_(routine), calls_(routine.calls), schedule_(schedule), versions_(build_versions(calls_, schedule)) {}
+  Lowerer(Routine& routine, const Segmentation& segmentation)
+      : routine_(routine),
+        calls_(routine.calls),
+        segmentation_(segmentation),
+        versions_(build_versions(calls_, segmentation)) {}
 
   std::vector<VectorLoop> run() {
-    std::vector<VectorLoop> loops(schedule_.segments.size());
+    std::vector<VectorLoop> loops(segmentation_.segments.size());
     const int guarded = versions_.guarded.value_or(static_cast<int>(loops.size()));
     const int flags = guarded + 1 < std::ssize(loops) ? new_register(guarded) : -1;
     // Backwards, so that each segment knows what later ones want of it.
@@ -42,10 +45,11 @@ class Lowerer {
   using Wanted = std::set<int>;
 
   int new_register(int segment) {
-    const Segment& owner = schedule_.segments[segment];
+    const Segment& owner = segmentation_.segments[segment];
     made_.emplace_back(
         owner.moment,
-        LoopCall{.kind = Kind::lanes, .width = owner.width, .level = owner.moment.level, .result = routine_.registers});
+        LoopCall{
+            .kind = Kind::lanes, .width = owner.width, .nesting = owner.moment.nesting, .result = routine_.registers});
     return routine_.registers++;
   }
 
@@ -64,10 +68,10 @@ class Lowerer {
     }
     Code code;
     std::vector<int> values(graph.size(), -1), path;
-    for (const Instruction& effect : effects) {
+    for (const VectorInstruction& effect : effects) {
       for (path = {effect.operands[0]}; !path.empty();) {
         const int node = path.back();
-        const Instruction& instruction = graph[node].instruction;
+        const VectorInstruction& instruction = graph[node].instruction;
         const auto* missing = std::ranges::find_if(instruction.operands,
                                                    [&](int operand) { return operand >= 0 && values[operand] < 0; });
         if (values[node] >= 0) {
@@ -95,14 +99,17 @@ class Lowerer {
     address.operands = {-1, -1, -1};
     address.destination = -1;
     address.result = routine_.registers++;
-    made_.emplace_back(schedule_.moments[load], std::move(address));
+    made_.emplace_back(segmentation_.moments[load], std::move(address));
     return entry->second;
   }
 
   // Where a value goes straight to a buffer that nothing else writes, the loop can write it there.
   LoopCall holder_of(const LoopCall& value) {
-    LoopCall holder = {
-        .kind = Kind::lanes, .width = value.width, .dtype = value.dtype, .level = value.level, .result = value.result};
+    LoopCall holder = {.kind = Kind::lanes,
+                       .width = value.width,
+                       .dtype = value.dtype,
+                       .nesting = value.nesting,
+                       .result = value.result};
     if (detail::size_of(value.dtype) == 4)
       holder.destination = value.destination >= 0 ? value.destination : add_destination(routine_, value);
     return holder;
@@ -111,24 +118,25 @@ class Lowerer {
   void replace_calls(std::vector<VectorLoop>& loops) {
     made_.reserve(made_.size() + calls_.size() + loops.size());
     for (const LoopCall& call : calls_) {
-      if (schedule_.is_compiled(call.result) && !schedule_.is_exported[call.result]) continue;
-      made_.emplace_back(schedule_.moments[call.result], schedule_.is_compiled(call.result) ? holder_of(call) : call);
+      if (segmentation_.is_compiled(call.result) && !segmentation_.is_exported[call.result]) continue;
+      made_.emplace_back(segmentation_.moments[call.result],
+                         segmentation_.is_compiled(call.result) ? holder_of(call) : call);
     }
     for (std::size_t i = 0; i < loops.size(); ++i) {
       std::set<int> places = {loops[i].flags};
       for (const Code* code : {&loops[i].fast, &loops[i].general}) {
-        for (const Instruction& instruction : *code) places.insert(instruction.place);
+        for (const VectorInstruction& instruction : *code) places.insert(instruction.place);
       }
       places.erase(-1);
       for (const auto& [moment, call] : made_) {
         const bool is_stream = call.destination >= 0 || (call.kind == Kind::load && call.in_place_size > 0);
-        if (is_stream && call.level == schedule_.segments[i].moment.level && places.contains(call.result))
+        if (is_stream && call.nesting == segmentation_.segments[i].moment.nesting && places.contains(call.result))
           loops[i].streams.push_back(call.result);
       }
-      const Segment& segment = schedule_.segments[i];
+      const Segment& segment = segmentation_.segments[i];
       made_.emplace_back(segment.moment, LoopCall{.kind = Kind::compiled,
                                                   .width = segment.width,
-                                                  .level = segment.moment.level,
+                                                  .nesting = segment.moment.nesting,
                                                   .result = routine_.registers++,
                                                   .immediate = static_cast<plan::Word>(i),
                                                   .places = {places.begin(), places.end()}});
@@ -140,7 +148,7 @@ class Lowerer {
 
   Routine& routine_;
   const std::vector<LoopCall>& calls_;
-  const Schedule& schedule_;
+  const Segmentation& segmentation_;
   const Versions versions_;
   std::map<int, int> places_, addresses_;  // Registers, by node and by load.
   std::vector<std::pair<Moment, LoopCall>> made_;
@@ -148,7 +156,9 @@ class Lowerer {
 
 }  // namespace
 
-std::vector<VectorLoop> lower(Routine& routine, const Schedule& schedule) { return Lowerer(routine, schedule).run(); }
+std::vector<VectorLoop> lower(Routine& routine, const Segmentation& segmentation) {
+  return Lowerer(routine, segmentation).run();
+}
 
 std::string to_text(const VectorLoop& loop) {
   if (loop.choice == Choice::none) return "always:\n" + to_text(loop.fast);

@@ -22,7 +22,7 @@ struct VectorLoop {
 };
 
 /// Replaces each segment's calls by a compiled one, which has no code yet. That call's `immediate` numbers its loop.
-std::vector<VectorLoop> lower(Routine& routine, const Schedule& schedule);
+std::vector<VectorLoop> lower(Routine& routine, const Segmentation& segmentation);
 
 std::string to_text(const VectorLoop& loop);
 

@@ -25,44 +25,45 @@ bool comes_last(const LoopCall& call) {
 
 }  // namespace
 
-Schedule find_segments(const std::vector<LoopCall>& calls) {
-  Schedule schedule = {{}, {}, std::vector<bool>(calls.size())};
-  std::vector<Moment>& moments = schedule.moments;
-  std::map<int, int> last_segment;  // By level.
+Segmentation find_segments(const std::vector<LoopCall>& calls) {
+  Segmentation segmentation = {{}, {}, std::vector<bool>(calls.size())};
+  std::vector<Moment>& moments = segmentation.moments;
+  std::map<int, int> last_segment;  // By nesting.
   for (const LoopCall& call : calls) {
     int phase = 0;
     for (const int value : registers_read(call)) {
-      if (moments[value].level == call.level) phase = std::max(phase, moments[value].phase);
+      if (moments[value].nesting == call.nesting) phase = std::max(phase, moments[value].phase);
     }
     if ((phase % 2 == 1) != can_compile(call, calls)) ++phase;
-    moments.push_back({call.level, phase});
-    last_segment[call.level] = std::max(last_segment[call.level], phase | 1);
+    moments.push_back({call.nesting, phase});
+    last_segment[call.nesting] = std::max(last_segment[call.nesting], phase | 1);
   }
 
   std::vector<int> latest;
-  for (const LoopCall& call : calls) latest.push_back(last_segment[call.level]);
+  for (const LoopCall& call : calls) latest.push_back(last_segment[call.nesting]);
   for (auto call = calls.rbegin(); call != calls.rend(); ++call) {
-    const bool is_compiled = schedule.is_compiled(call->result);
+    const bool is_compiled = segmentation.is_compiled(call->result);
     int& phase = moments[call->result].phase;
     if (is_compiled) {
       phase = latest[call->result];
     } else if (comes_last(*call)) {
-      phase = last_segment[call->level] + 1;
+      phase = last_segment[call->nesting] + 1;
     }
     for (const int value : registers_read(*call)) {
-      if (moments[value].level == call->level) latest[value] = std::min(latest[value], is_compiled ? phase : phase - 1);
-      if (!is_compiled) schedule.is_exported[value] = true;
+      if (moments[value].nesting == call->nesting)
+        latest[value] = std::min(latest[value], is_compiled ? phase : phase - 1);
+      if (!is_compiled) segmentation.is_exported[value] = true;
     }
   }
 
   std::map<Moment, Segment> segments;
   for (const LoopCall& call : calls) {
-    if (!schedule.is_compiled(call.result)) continue;
+    if (!segmentation.is_compiled(call.result)) continue;
     const Moment moment = moments[call.result];
     segments.try_emplace(moment, Segment{moment, call.width, {}}).first->second.calls.push_back(call.result);
   }
-  for (auto& [moment, segment] : segments) schedule.segments.push_back(std::move(segment));
-  return schedule;
+  for (auto& [moment, segment] : segments) segmentation.segments.push_back(std::move(segment));
+  return segmentation;
 }
 
 }  // namespace weft::cpu::jit

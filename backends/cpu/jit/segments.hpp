@@ -1,6 +1,6 @@
 // Which of a routine's calls are compiled, and where.
 //
-// A segment is a run of calls at one level that becomes one loop over the tile's vectors, with its values in vector
+// A segment is a run of calls at one nesting that becomes one loop over the tile's vectors, with its values in vector
 // registers. It takes maps, gathers and running sums on 32-bit lanes. The rest stay calls to precompiled loops, before,
 // between and after the segments: transcendental functions, 64-bit lanes, scatters, and what is uniform.
 #pragma once
@@ -11,7 +11,7 @@ namespace weft::cpu::jit {
 
 /// Calls run in this order. Odd phases are segments.
 struct Moment {
-  int level, phase;
+  int nesting, phase;
   auto operator<=>(const Moment&) const = default;
 };
 
@@ -21,7 +21,7 @@ struct Segment {
   std::vector<int> calls;
 };
 
-struct Schedule {
+struct Segmentation {
   std::vector<Segment> segments;
   // For each call.
   std::vector<Moment> moments;
@@ -32,6 +32,6 @@ struct Schedule {
 
 /// Call i makes register i. Precompiled loops run as early as they can and compiled calls as late, so that few values
 /// pass between them. Stores and scatters come last, in their order.
-Schedule find_segments(const std::vector<LoopCall>& calls);
+Segmentation find_segments(const std::vector<LoopCall>& calls);
 
 }  // namespace weft::cpu::jit

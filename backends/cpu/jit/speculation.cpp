@@ -36,7 +36,7 @@ std::optional<int> unsaturated(int x, Builder& builder, Guard& guard) {
 
 }  // namespace
 
-Speculation::Speculation(const std::vector<LoopCall>& calls, const Schedule& schedule)
+Speculation::Speculation(const std::vector<LoopCall>& calls, const Segmentation& segmentation)
     : calls_(calls), feeds_address_(calls.size()) {
   for (const LoopCall& call : calls) {
     Source source = call.kind == Kind::load ? Source::data : Source::positions;
@@ -51,11 +51,11 @@ Speculation::Speculation(const std::vector<LoopCall>& calls, const Schedule& sch
     }
   }
   std::ptrdiff_t most = 0;
-  for (int i = 0; i < std::ssize(schedule.segments); ++i) {
+  for (int i = 0; i < std::ssize(segmentation.segments); ++i) {
     // Later segments follow its choice vector by vector, so they must have the same vectors.
-    if (schedule.segments[i].width != Width::current) continue;
+    if (segmentation.segments[i].width != Width::current) continue;
     const auto count =
-        std::ranges::count_if(schedule.segments[i].calls, [&](int call) { return is_candidate(calls[call]); });
+        std::ranges::count_if(segmentation.segments[i].calls, [&](int call) { return is_candidate(calls[call]); });
     if (count > most) segment_ = i;
     most = std::max(most, count);
   }

@@ -9,7 +9,7 @@ namespace weft::cpu::jit {
 
 class Speculation {
  public:
-  Speculation(const std::vector<LoopCall>& calls, const Schedule& schedule);
+  Speculation(const std::vector<LoopCall>& calls, const Segmentation& segmentation);
 
   /// The one segment that makes assumptions: that with the most to assume, if any has some.
   std::optional<int> segment() const { return segment_; }

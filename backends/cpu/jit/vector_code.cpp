@@ -56,7 +56,7 @@ OpInfo info_of(Op op) {
   return {"move", 1};
 }
 
-Instruction renumbered(Instruction instruction, const std::vector<int>& values) {
+VectorInstruction renumbered(VectorInstruction instruction, const std::vector<int>& values) {
   for (int& operand : instruction.operands) operand = operand < 0 ? -1 : values[operand];
   return instruction;
 }
@@ -66,8 +66,8 @@ Code mask_padding(const Code& code) {
   std::vector<int> values;
   std::map<int, int> safe_offsets;
   int live = -1;
-  for (const Instruction& original : code) {
-    Instruction instruction = renumbered(original, values);
+  for (const VectorInstruction& original : code) {
+    VectorInstruction instruction = renumbered(original, values);
     int& operand = instruction.operands[0];
     if (live < 0 && (is_lookup(instruction.op) || instruction.op == Op::add_to_totals))
       live = append(masked, {Op::live_lanes});
@@ -87,7 +87,7 @@ Code mask_padding(const Code& code) {
   return masked;
 }
 
-std::string attributes_of(const Instruction& instruction) {
+std::string attributes_of(const VectorInstruction& instruction) {
   std::string text;
   if (instruction.place >= 0) text += fmt::format(" p{}", instruction.place);
   if (instruction.op == Op::constant) {

@@ -78,25 +78,25 @@ constexpr bool is_lookup(Op op) {
 }
 constexpr bool is_effect(Op op) { return op == Op::store || op == Op::add_to_totals || op == Op::guard; }
 
-struct Instruction {
+struct VectorInstruction {
   Op op;
   std::array<int, 3> operands = {-1, -1, -1};
   std::int32_t immediate = 0;
   int place = -1;  ///< One of the routine's registers.
   int run = 1, part = 0;
   std::int32_t prefetch = 0;  ///< Unless 0: a gather also asks for what lies so far past its first lane's element.
-  auto operator<=>(const Instruction&) const = default;
+  auto operator<=>(const VectorInstruction&) const = default;
 };
 
 /// Instruction i gives value i, and operands come before their readers.
-using Code = std::vector<Instruction>;
+using Code = std::vector<VectorInstruction>;
 
-inline int append(Code& code, const Instruction& instruction) {
+inline int append(Code& code, const VectorInstruction& instruction) {
   code.push_back(instruction);
   return static_cast<int>(code.size()) - 1;
 }
 /// With each operand replaced by its entry in `values`.
-Instruction renumbered(Instruction instruction, const std::vector<int>& values);
+VectorInstruction renumbered(VectorInstruction instruction, const std::vector<int>& values);
 
 /// Joins gathers from neighbouring addresses. With x[i] and x[i + 1] for eight lanes, one 64-bit load for each lane
 /// gives the two parts (x[i0], x[i0 + 1], x[i1], x[i1 + 1] | lanes 4 and 5) and (lanes 2 and 3 | lanes 6 and 7), and
@@ -111,7 +111,7 @@ Code add_prefetches(Code code);
 Code mask_padding(const Code& code);
 
 /// What follows an instruction's operands in its text.
-std::string attributes_of(const Instruction& instruction);
+std::string attributes_of(const VectorInstruction& instruction);
 std::string to_text(const Code& code);
 
 }  // namespace weft::cpu::jit

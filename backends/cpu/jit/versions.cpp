@@ -17,8 +17,12 @@ constexpr double largest_displacement = 0x1p26;
 
 class GraphMaker {
  public:
-  GraphMaker(const std::vector<LoopCall>& calls, const Schedule& schedule, Builder& builder)
-      : calls_(calls), schedule_(schedule), builder_(builder), speculation_(calls, schedule), values_(calls.size()) {}
+  GraphMaker(const std::vector<LoopCall>& calls, const Segmentation& segmentation, Builder& builder)
+      : calls_(calls),
+        segmentation_(segmentation),
+        builder_(builder),
+        speculation_(calls, segmentation),
+        values_(calls.size()) {}
 
   std::optional<int> speculating_segment() const { return speculation_.segment(); }
 
@@ -26,7 +30,7 @@ class GraphMaker {
   Code add_segment(int index, Guard* guard = nullptr) {
     builder_.enter(index);
     Code effects;
-    for (const int result : schedule_.segments[index].calls) {
+    for (const int result : segmentation_.segments[index].calls) {
       const LoopCall& call = calls_[result];
       if (call.kind == Kind::add) {
         effects.push_back(
@@ -34,7 +38,7 @@ class GraphMaker {
         continue;
       }
       int value = values_[result] = call.kind == Kind::load ? gather(call) : map(call, guard);
-      if (!schedule_.is_exported[result]) continue;
+      if (!segmentation_.is_exported[result]) continue;
       if (call.dtype == DType::boolean) value = builder_.make(Op::bit_and, value, builder_.integer(1));
       effects.push_back({.op = Op::store, .operands = {value, -1, -1}, .place = result});
     }
@@ -50,7 +54,7 @@ class GraphMaker {
   }
 
   int value_of(int result) {
-    if (schedule_.is_compiled(result)) return values_[result];
+    if (segmentation_.is_compiled(result)) return values_[result];
     const LoopCall& call = calls_[result];
     if (call.kind == Kind::constant) return constant(call);
     const int lanes =
@@ -76,10 +80,10 @@ class GraphMaker {
     Offset split = builder_.as_offset(offsets, false);
     if (std::abs(split.constant) > largest_displacement || call.buffer_size > static_cast<std::int64_t>(safe_integer))
       split = {offsets, 0};
-    const int origin = origins_.try_emplace({call.buffer, call.origin}, call.result).first->second;
+    const int first_load = first_loads_.try_emplace({call.buffer, call.tile_offset}, call.result).first->second;
     const auto lookup = [&](Op op, int part = 0, int mask = -1) {
-      const int node =
-          builder_.unfolded({op, {split.base, mask, -1}, static_cast<std::int32_t>(split.constant), origin, 1, part});
+      const int node = builder_.unfolded(
+          {op, {split.base, mask, -1}, static_cast<std::int32_t>(split.constant), first_load, 1, part});
       // The rows of a view. Not a gather, which pair_loads could join with one that has to wait.
       if (op != Op::gather && calls_[call.operands[1]].kind == Kind::table) builder_.allow_before_guard(node);
       return node;
@@ -96,19 +100,19 @@ class GraphMaker {
   }
 
   const std::vector<LoopCall>& calls_;
-  const Schedule& schedule_;
+  const Segmentation& segmentation_;
   Builder& builder_;
   const Speculation speculation_;
   std::vector<int> values_;  // For each call, in the version that is being made.
-  std::map<std::pair<int, Origin>, int> origins_;
+  std::map<std::pair<int, TileOffset>, int> first_loads_;
 };
 
 }  // namespace
 
-Versions build_versions(const std::vector<LoopCall>& calls, const Schedule& schedule) {
+Versions build_versions(const std::vector<LoopCall>& calls, const Segmentation& segmentation) {
   Versions versions;
-  GraphMaker maker(calls, schedule, versions.graph);
-  const auto count = static_cast<int>(schedule.segments.size());
+  GraphMaker maker(calls, segmentation, versions.graph);
+  const auto count = static_cast<int>(segmentation.segments.size());
   // The general version comes first, while the graph has no facts that are only assumed.
   for (int i = 0; i < count; ++i) versions.general.push_back(maker.add_segment(i));
   versions.fast = versions.general;

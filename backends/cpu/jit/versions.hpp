@@ -14,7 +14,7 @@ struct Versions {
   std::optional<int> guarded;
 };
 
-/// A gather's `place` is the first call that loads from the same origin.
-Versions build_versions(const std::vector<LoopCall>& calls, const Schedule& schedule);
+/// A gather's `place` is the first call that loads from the same tile offset.
+Versions build_versions(const std::vector<LoopCall>& calls, const Segmentation& segmentation);
 
 }  // namespace weft::cpu::jit

@@ -1,5 +1,4 @@
 // The register-blocked loops behind matrix products and convolutions.
-#include <xsimd/xsimd.hpp>
 
 #include "backends/cpu/matmul/loops.hpp"
 #include "backends/cpu/vectors.hpp"

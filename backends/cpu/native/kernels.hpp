@@ -8,6 +8,7 @@ namespace weft::cpu {
 
 /// grid_sample, affine_sample and flow_sample.
 plan::Launch prepare_sample(const plan::NativeRequest& request);
+plan::Launch prepare_splat(const plan::NativeRequest& request);
 plan::Launch prepare_affine_grid(const plan::NativeRequest& request);
 plan::Launch prepare_antialias(const plan::NativeRequest& request);
 /// Only the result of an affine warp, whose footprint is the same everywhere.

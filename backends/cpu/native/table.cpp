@@ -14,6 +14,7 @@ namespace weft::cpu {
 const NativeKernel* find_native(const plan::NativeRequest& request) {
   static const std::vector<NativeKernel> table = {
       {typeid(detail::SampleDefinition), prepare_sample},
+      {typeid(detail::SplatDefinition), prepare_splat},
       {typeid(detail::AffineGridDefinition), prepare_affine_grid},
       {typeid(detail::Antialias), prepare_antialias, accepts_antialias},
       {typeid(detail::Separable), prepare_separable},

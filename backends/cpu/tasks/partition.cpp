@@ -17,7 +17,7 @@ Interval piece_of(std::int64_t count, std::int64_t pieces, std::int64_t index) {
 
 std::int64_t tasks_for(Cycles work) {
   const auto tasks = static_cast<std::int64_t>(std::clamp<double>(work / task_cycles + 0.5, 1, most_tasks));
-  // An even count keeps two cores level.
+  // An even count gives two cores equal shares.
   return tasks > 1 ? tasks & ~1 : 1;
 }
 
@@ -44,8 +44,8 @@ bool should_sort_by_destination(Cycles work, std::int64_t tasks, Cycles sorting)
 std::int64_t parts_worth_cutting(Cycles work, std::int64_t tasks, Cycles overhead, std::int64_t most) {
   std::int64_t parts = std::min({most, detail::divide_up(most_cores, tasks), tasks_for(work) / tasks});
   for (; parts > 1; --parts) {
-    const bool is_level = parts * tasks % 2 == 0 || parts == most;
-    if (is_level && is_worth_cutting(work, parts * tasks, cycles_of(parts - 1, overhead))) return parts;
+    const bool is_even = parts * tasks % 2 == 0 || parts == most;
+    if (is_even && is_worth_cutting(work, parts * tasks, cycles_of(parts - 1, overhead))) return parts;
   }
   return 1;
 }

@@ -117,7 +117,8 @@ KERNEL weft_kernel(PARAMETERS) {
     Taps taps[3];
     UNROLL for (int axis = 0; axis < RANK; ++axis) find_taps(a, axis, origin[axis], coordinate[axis], &taps[axis]);
     UNROLL for (int axis = RANK; axis < 3; ++axis) lone_tap(&taps[axis]);
-    const index_t result = batch * CHANNELS * a->points + (IS_CHANNELS_LAST ? point * CHANNELS : point);
+    const index_t result =
+        (SHARES_COTANGENT ? 0 : batch * CHANNELS * a->points) + (IS_CHANNELS_LAST ? point * CHANNELS : point);
 
 #if IS_GRADIENT
     position_t slopes[RANK] = {0};

@@ -1,12 +1,12 @@
-// The three samplers and affine_grid.
+// The three samplers, the splats and affine_grid.
 #include <algorithm>
 #include <cmath>
 #include <limits>
 
 #include "backends/gpu/builder.hpp"
 #include "backends/gpu/native/table.hpp"
+#include "backends/gpu/programs/distribution.hpp"
 #include "backends/gpu/programs/recipes.hpp"
-#include "backends/gpu/programs/schedule.hpp"
 #include "backends/gpu/tally.hpp"
 #include "backends/plan/passes/passes.hpp"
 #include "ops/primitives.hpp"
@@ -60,6 +60,9 @@ std::int64_t theta_gradient_threads(std::int64_t sets, std::int64_t points) {
 struct Sampler {
   const plan::NativeRequest& request;
   const plan::Capabilities& capabilities;
+  /// A splat has its values for a cotangent, and one set of them may serve the whole batch.
+  Slot cotangent = {Slot::input, 2};
+  bool shares_cotangent = false;
   const detail::SampleDefinition& definition = static_cast<const detail::SampleDefinition&>(*request.definition);
   const SampleOptions& options = definition.options;
   const detail::TensorType &image = request.inputs[0], &positions = request.inputs[1], &result = request.result;
@@ -158,6 +161,7 @@ struct Sampler {
     builder.define("WANTS_IMAGE", wants(0));
     builder.define("WANTS_POSITIONS", has_slopes());
     builder.define("IS_TALLIED", targets.tallies.has_value());
+    builder.define("SHARES_COTANGENT", shares_cotangent);
     builder.define("HAS_LANES", lanes() > 1);
     builder.add_index("threads", threads());
     builder.add_divisor("lanes", lanes());
@@ -168,7 +172,7 @@ struct Sampler {
     if (request.wrt.empty()) {
       builder.add_output("result", {Slot::output, 0}, result.dtype);
     } else {
-      builder.add_input("cotangent", {Slot::input, 2}, result.dtype);
+      builder.add_input("cotangent", cotangent, result.dtype);
     }
     if (targets.tallies) {
       builder.add_output("tallies", targets.tallies->slot, DType::i64);
@@ -216,6 +220,14 @@ struct Sampler {
 
 Recipe sample_recipe(const plan::NativeRequest& request, const plan::Capabilities& capabilities) {
   return Sampler{request, capabilities}.recipe();
+}
+
+Recipe splat_recipe(const plan::NativeRequest& request, const plan::Capabilities& capabilities) {
+  const auto& splat = static_cast<const detail::SplatDefinition&>(*request.definition);
+  const plan::NativeRequest gradient = {
+      splat.sampler, {request.result, request.inputs[1]}, splat.samples_type(request.result), {0}};
+  return Sampler{gradient, capabilities, {Slot::input, 0}, request.inputs[0].shape[0] < request.result.shape[0]}
+      .recipe();
 }
 
 Recipe affine_grid_recipe(const plan::NativeRequest& request, const plan::Capabilities&) {

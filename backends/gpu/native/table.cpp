@@ -15,6 +15,7 @@ NativeKernel find_native(const plan::NativeRequest& request) {
     bool (*accepts)(const plan::NativeRequest&) = nullptr;
   } table[] = {
       {typeid(detail::SampleDefinition), sample_recipe},
+      {typeid(detail::SplatDefinition), splat_recipe},
       {typeid(detail::AffineGridDefinition), affine_grid_recipe},
       {typeid(detail::Separable), separable_recipe},
       {typeid(detail::ExtractPatches), extract_patches_recipe},

@@ -12,6 +12,7 @@ using NativeKernel = Recipe (*)(const plan::NativeRequest&, const plan::Capabili
 NativeKernel find_native(const plan::NativeRequest& request);
 
 Recipe sample_recipe(const plan::NativeRequest& request, const plan::Capabilities& capabilities);
+Recipe splat_recipe(const plan::NativeRequest& request, const plan::Capabilities& capabilities);
 Recipe affine_grid_recipe(const plan::NativeRequest& request, const plan::Capabilities& capabilities);
 Recipe separable_recipe(const plan::NativeRequest& request, const plan::Capabilities& capabilities);
 Recipe extract_patches_recipe(const plan::NativeRequest& request, const plan::Capabilities& capabilities);

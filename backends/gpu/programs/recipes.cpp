@@ -31,7 +31,7 @@ void add_fold(Program& program, int buffer, std::int64_t first, Instruction redu
 
 /// Gives `first` its partials, and returns the section that folds them over the parts.
 Section folding_section(Recipe& recipe, Section& first) {
-  const Schedule& shared = first.schedule;
+  const Distribution& shared = first.distribution;
   const auto with_parts = [&](const std::vector<std::int64_t>& by_axis, std::int64_t of_parts) {
     std::vector<std::int64_t> kept;
     for (std::size_t axis = 0; axis < by_axis.size(); ++axis) {
@@ -61,7 +61,7 @@ Section folding_section(Recipe& recipe, Section& first) {
     next.inputs.push_back(first.partials[dtype] = recipe.add_scratch(size, dtype));
     program.input_sizes.push_back(size);
   }
-  const Schedule whole = schedule(program, false);
+  const Distribution whole = distribute(program, false);
   return {std::move(next), whole};
 }
 
@@ -69,8 +69,8 @@ Section folding_section(Recipe& recipe, Section& first) {
 void add_stages(Recipe& recipe, const std::vector<Stage>& stages) {
   std::vector<Section> first, second;
   for (const Stage& stage : stages) {
-    Section& section = first.emplace_back(Section{stage, schedule(stage.program, true)});
-    if (section.schedule.parts > 1) second.push_back(folding_section(recipe, section));
+    Section& section = first.emplace_back(Section{stage, distribute(stage.program, true)});
+    if (section.distribution.parts > 1) second.push_back(folding_section(recipe, section));
   }
   if (Stage& stage = first[0].stage; !stage.tallies.empty()) {
     stage.is_adding = false;

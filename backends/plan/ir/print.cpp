@@ -125,7 +125,7 @@ std::string stages_text(const Kernel& kernel, const RowChain& chain) {
   std::string text;
   for (const RowChain::Stage& stage : chain.stages) {
     const auto* program = std::get_if<Program>(&stage.work);
-    text += fmt::format("stage {}{} ->{}\n{}", program != nullptr ? "fused" : "matmul", names(stage.inputs),
+    text += fmt::format("stage {}{} ->{}\n{}", program != nullptr ? "program" : "matmul", names(stage.inputs),
                         names(stage.outputs), program != nullptr ? to_text(*program) : "");
   }
   return text;
@@ -147,7 +147,7 @@ std::string members_text(const Kernel& kernel, const ProgramPack& pack) {
 
 /// A kernel's name, and the lines that follow its first.
 std::pair<std::string, std::string> name_and_body(const Graph& graph, const Kernel& kernel) {
-  if (const auto* program = std::get_if<Program>(&kernel.work)) return {"fused", to_text(*program)};
+  if (const auto* program = std::get_if<Program>(&kernel.work)) return {"program", to_text(*program)};
   if (const auto* chain = std::get_if<RowChain>(&kernel.work)) {
     return {fmt::format("{} in bands of {}", kind_of(kernel), chain->bands.height), stages_text(kernel, *chain)};
   }
@@ -188,7 +188,7 @@ std::string to_text(const Graph& graph, const Schedule& schedule) {
   for (const Kernel& kernel : schedule.kernels) {
     const auto [name, body] = name_and_body(graph, kernel);
     text +=
-        fmt::format("kernel {}, level {}: {}{}{} ->{}\n{}", ++number, kernel.level, name, numbered("%", kernel.inputs),
+        fmt::format("kernel {}, tier {}: {}{}{} ->{}\n{}", ++number, kernel.tier, name, numbered("%", kernel.inputs),
                     numbered("arg", kernel.arguments), numbered("%", kernel.outputs), body);
   }
   return text;
@@ -207,19 +207,20 @@ std::string to_text(const Allocation& allocation) {
 }
 
 std::string kind_of(const Kernel& kernel) {
-  return std::visit(detail::Overloaded{
-                        [](const Program& program) { return fmt::format("fused {}", fmt::join(program.extents, "x")); },
-                        [](const MatmulRequest&) { return std::string("matmul"); },
-                        [](const NativeRequest&) { return std::string("native"); },
-                        [](const RowChain& chain) { return fmt::format("rows {}", chain.bands.all_rows()); },
-                        [](const FinishedProduct& work) {
-                          return std::string(std::holds_alternative<NativeRequest>(work.product) ? "native" : "matmul");
-                        },
-                        [](const ProgramPack& pack) { return fmt::format("pack of {}", pack.members.size()); },
-                        [](const UserKernel&) { return std::string("native"); },
-                        [](const SinglePrimitive&) { return std::string("primitive"); },
-                    },
-                    kernel.work);
+  return std::visit(
+      detail::Overloaded{
+          [](const Program& program) { return fmt::format("program {}", fmt::join(program.extents, "x")); },
+          [](const MatmulRequest&) { return std::string("matmul"); },
+          [](const NativeRequest&) { return std::string("native"); },
+          [](const RowChain& chain) { return fmt::format("rows {}", chain.bands.all_rows()); },
+          [](const FinishedProduct& work) {
+            return std::string(std::holds_alternative<NativeRequest>(work.product) ? "native" : "matmul");
+          },
+          [](const ProgramPack& pack) { return fmt::format("pack of {}", pack.members.size()); },
+          [](const UserKernel&) { return std::string("native"); },
+          [](const SinglePrimitive&) { return std::string("primitive"); },
+      },
+      kernel.work);
 }
 
 }  // namespace weft::plan

@@ -13,7 +13,7 @@ std::string to_text(const Program& program);
 std::string to_text(const Graph& graph, const Schedule& schedule);
 std::string to_text(const Allocation& allocation);
 
-/// "fused 3x64", with the extents of its loops, or "matmul", "native" or "primitive".
+/// "program 3x64", with the extents of its loops, or "matmul", "native" or "primitive".
 std::string kind_of(const Kernel& kernel);
 
 }  // namespace weft::plan

@@ -77,14 +77,14 @@ std::optional<Key> sharing_key(const Work& work) {
   return key;
 }
 
-void assign_levels(Schedule& schedule) {
-  std::vector<int> least_level(schedule.storage.size());
+void assign_tiers(Schedule& schedule) {
+  std::vector<int> least_tier(schedule.storage.size());
   for (auto kernel = schedule.kernels.rbegin(); kernel != schedule.kernels.rend(); ++kernel) {
-    kernel->level = 0;
+    kernel->tier = 0;
     for (const int output : kernel->outputs)
-      kernel->level = std::max(kernel->level, least_level[schedule.storage[output]]);
+      kernel->tier = std::max(kernel->tier, least_tier[schedule.storage[output]]);
     for_each_need(*kernel, schedule.storage,
-                  [&](int value) { least_level[value] = std::max(least_level[value], kernel->level + 1); });
+                  [&](int value) { least_tier[value] = std::max(least_tier[value], kernel->tier + 1); });
   }
 }
 

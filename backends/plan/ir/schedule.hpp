@@ -111,8 +111,8 @@ struct Kernel {
   std::vector<int> arguments = {};
   /// Every value that it computes, stored or not. Those of a Program or a pack are in rising order.
   std::vector<int> values = {};
-  /// It depends only on kernels of higher levels, so those of one level may run in any order.
-  int level = 0;
+  /// It depends only on kernels of higher tiers, so those of one tier may run in any order.
+  int tier = 0;
 };
 
 struct Schedule {
@@ -132,8 +132,8 @@ void for_each_need(const Kernel& kernel, const std::vector<int>& storage, const 
   }
 }
 
-/// After kernels were added or merged: gives each the lowest level that its readers allow.
-void assign_levels(Schedule& schedule);
+/// After kernels were added or merged: gives each the lowest tier that its readers allow.
+void assign_tiers(Schedule& schedule);
 
 /// A slot holds one buffer during a run. The evaluation's own come first, then the graph's tables.
 struct KernelSlots {

@@ -36,24 +36,24 @@ void verify_stages(const Kernel& kernel, const RowChain& chain, const Requiremen
 
 void verify(const Graph& graph, const Schedule& schedule) {
   constexpr int unwritten = -1, supplied = std::numeric_limits<int>::max();
-  std::vector<int> written_at(graph.values.size(), unwritten);  // The level of each value's kernel.
+  std::vector<int> written_at(graph.values.size(), unwritten);  // The tier of each value's kernel.
   for (int id = 0; id < graph.size(); ++id) {
     if (graph[id].is<prim::Input>()) written_at[id] = supplied;
   }
   for (std::size_t i = 0; i < schedule.kernels.size(); ++i) {
     const Kernel& kernel = schedule.kernels[i];
     const Requirements rules = {"kernel", i + 1};
-    const auto is_ready = [&](int id) { return written_at[graph.unshaped(id)] > kernel.level; };
-    for (const int input : kernel.inputs) rules.require(input < 0 || is_ready(input), "inputs from earlier levels");
+    const auto is_ready = [&](int id) { return written_at[graph.unshaped(id)] > kernel.tier; };
+    for (const int input : kernel.inputs) rules.require(input < 0 || is_ready(input), "inputs from earlier tiers");
     for (const int output : kernel.outputs) {
       rules.require(written_at[output] == unwritten, "outputs that no other kernel writes");
-      written_at[output] = kernel.level;
+      written_at[output] = kernel.tier;
       // Back through the updates in place that this kernel makes, to the value that it finds in the buffer.
       int base = output;
       while (schedule.storage[base] != base && std::ranges::binary_search(kernel.values, base)) {
         base = graph.unshaped(graph[base].inputs[0]);
       }
-      rules.require(base == output || is_ready(base), "the base of an update from an earlier level");
+      rules.require(base == output || is_ready(base), "the base of an update from an earlier tier");
     }
     if (const auto* program = std::get_if<Program>(&kernel.work)) {
       verify(*program);

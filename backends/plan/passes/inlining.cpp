@@ -36,7 +36,8 @@ class Inliner {
  private:
   bool is_native(const Value& value) const {
     const prim::Call& call = *value.as<prim::Call>();
-    if (call.impl == Impl::composed || call.wrt.size() > 1 || value.numel() == 0) return false;
+    const std::size_t most_derivatives = call.definition->may_fuse_gradients() ? 1 : 0;
+    if (call.impl == Impl::composed || call.wrt.size() > most_derivatives || value.numel() == 0) return false;
     if (std::ranges::any_of(value.inputs, [&](int input) { return graph_[input].numel() == 0; })) return false;
     // A user's op inside a decomposition is not among the evaluation's supplies, and stays composed.
     if (value.binding >= 0) {

@@ -47,7 +47,7 @@ Graph insert_copies(Graph graph);
 Schedule fuse(const Graph& graph, std::optional<int> most_bindings);
 
 /// Orders kernels depth first, so that each result is used soon after it is made, and runs those that free memory as
-/// soon as they can. Level by level, a sum over 300 images would hold them all.
+/// soon as they can. Tier by tier, a sum over 300 images would hold them all.
 Schedule order_for_memory(const Graph& graph, Schedule schedule);
 
 /// Where a cheap value would be held through the peak of memory, beside what it is made from, this lets it go and makes
@@ -67,7 +67,7 @@ Schedule pack_programs(const Graph& graph, Schedule schedule, int most_bindings)
 
 /// In place of all of the above from common subexpressions on: a kernel for every primitive. The reference backend
 /// skips every optimisation, so that it can test them.
-Schedule schedule_unfused(const Graph& graph);
+Schedule schedule_primitives(const Graph& graph);
 
 /// Gives each stored value a slot, and releases it after its last reader. If `may_overwrite`, an elementwise result
 /// takes over the buffer of an input that is spent.

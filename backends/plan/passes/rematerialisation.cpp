@@ -132,7 +132,7 @@ class Remaker {
       std::ranges::move(remakes_[i], std::back_inserter(schedule_.kernels));
       schedule_.kernels.push_back(std::move(kernels[i]));
     }
-    assign_levels(schedule_);
+    assign_tiers(schedule_);
     return schedule_.kernels.size() > kernels.size();
   }
 

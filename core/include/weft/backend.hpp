@@ -14,7 +14,7 @@ namespace weft {
 /// Where graphs are evaluated.
 enum class Backend {
   reference,  ///< xtensor, one primitive at a time: the plain meaning of every graph.
-  cpu,        ///< The default: fusing, xsimd and TBB.
+  cpu,        ///< The default: merges ops into programs, and runs them on xsimd and TBB.
   opencl,     ///< An OpenCL 1.2 device, a GPU if there is one.
   cuda,       ///< The first NVIDIA GPU.
 };
@@ -76,7 +76,7 @@ Stats stats();
 /// Starts the peak again from the bytes that are live now.
 void reset_peak_bytes();
 
-/// The plan, a kernel a row, with what it fused. Runs nothing.
+/// The plan, a kernel a row, with what each computes. Runs nothing.
 std::string explain(const Tensors& outputs);
 /// The graph for Graphviz, a cluster a kernel. Runs nothing.
 std::string to_dot(const Tensors& outputs);

@@ -21,16 +21,14 @@ using Path = std::filesystem::path;
 Tensor load_npy(const Path& path);
 /// Writes NumPy's .npy, gzipped if the name ends in .gz.
 void save_npy(const Path& path, const Tensor& tensor);
-/// Reads NumPy's .npz, stored or deflated.
-NamedTensors load_npz(const Path& path);
 /// Which members of a .npz to load.
 struct NpzOptions {
   std::vector<std::string> names = {};  ///< Only these, which must all be there. Empty for every member.
   /// Where `names` is empty, leave out strings, objects, records, complex numbers and files that are no arrays.
   bool skip_unsupported = false;
 };
-/// Reads some members of a .npz.
-NamedTensors load_npz(const Path& path, const NpzOptions& options);
+/// Reads NumPy's .npz, stored or deflated.
+NamedTensors load_npz(const Path& path, const NpzOptions& options = {});
 /// Reads every tensor of a safetensors file.
 NamedTensors load_safetensors(const Path& path);
 /// Writes a safetensors file, gzipped if the name ends in .gz.
@@ -95,9 +93,7 @@ Volume load_nifti(const Path& path);
 Volume load_nifti(const Path& path, NiftiInfo& info);
 /// The same, but the data keep their kind and every digit, as a label map needs, unless the file scales them.
 Volume load_nifti_exactly(const Path& path, NiftiInfo& info);
-/// Writes NIfTI, gzipped if the name ends in .gz. It has no units, and the channels are frames.
-void save_nifti(const Path& path, const Volume& volume);
-/// The same with units, a time step or an intent.
-void save_nifti(const Path& path, const Volume& volume, const NiftiInfo& info);
+/// Writes NIfTI, gzipped if the name ends in .gz. By default it has no units, and the channels are frames.
+void save_nifti(const Path& path, const Volume& volume, const NiftiInfo& info = {});
 
 }  // namespace weft::io

@@ -2,6 +2,12 @@
 /// Lists of sizes and of axes.
 #pragma once
 
+#if __cplusplus < 202002L
+#error "weft needs C++20: compile with -std=c++20"
+// Unlike #error, a missing file stops the compiler.
+#include <stopping here>
+#endif
+
 #include <concepts>
 #include <cstddef>
 #include <cstdint>

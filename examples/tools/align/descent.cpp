@@ -10,20 +10,20 @@ namespace align {
 
 using namespace weft;
 
-StepCost descend(const Parameter& parameter, const std::function<Tensor()>& loss, const Schedule& schedule,
+StepCost descend(const Parameter& parameter, const std::function<Tensor()>& loss, const Pace& pace,
                  example::Progress* progress) {
   // Short memories: within a few dozen steps the gradient shrinks by orders of magnitude.
   Adam adam({parameter}, {.beta1 = 0.7, .beta2 = 0.9, .epsilon = 1e-12});
   const Stats before = stats();
   const auto start = std::chrono::steady_clock::now();
-  for (int step = 0; step < schedule.steps; ++step) {
-    const double done = static_cast<double>(step) / schedule.steps;
-    adam.set_learning_rate(schedule.first_rate * std::pow(schedule.last_rate / schedule.first_rate, done * done));
+  for (int step = 0; step < pace.steps; ++step) {
+    const double done = static_cast<double>(step) / pace.steps;
+    adam.set_learning_rate(pace.first_rate * std::pow(pace.last_rate / pace.first_rate, done * done));
     adam.step(loss());
     if (progress != nullptr) progress->advance();
   }
   const std::chrono::duration<double, std::milli> elapsed = std::chrono::steady_clock::now() - start;
-  const double steps = schedule.steps;
+  const double steps = pace.steps;
   return {elapsed.count() / steps, (stats().kernels - before.kernels) / steps,
           (stats().native_kernels - before.native_kernels) / steps};
 }

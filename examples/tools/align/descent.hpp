@@ -12,7 +12,7 @@
 
 namespace align {
 
-struct Schedule {
+struct Pace {
   int steps;
   double first_rate, last_rate;  ///< Adam moves each number by about this much a step.
 };
@@ -22,7 +22,7 @@ struct StepCost {
   double milliseconds = 0, kernels = 0, native_kernels = 0;
 };
 
-StepCost descend(const weft::Parameter& parameter, const std::function<weft::Tensor()>& loss, const Schedule& schedule,
+StepCost descend(const weft::Parameter& parameter, const std::function<weft::Tensor()>& loss, const Pace& pace,
                  example::Progress* progress = nullptr);
 
 /// A batch of matrices between pixels, with a correction to learn. A change of 1 in any of its numbers moves the

@@ -13,7 +13,7 @@ namespace {
 
 constexpr double fewest_points = 1 << 13, most_points = 1 << 16;
 
-Schedule schedule_of(const Options& options) { return {options.steps, 0.1, 0.001}; }
+Pace pace_of(const Options& options) { return {options.steps, 0.1, 0.001}; }
 
 /// Of the moving level on the fixed one's grid.
 Tensor moved(const Tensor& image, const Tensor& theta, bool is_affine, const LevelPair& level, Padding padding,
@@ -32,7 +32,7 @@ double fit_pixels(const LevelPair& level, const Options& options, Alignment& res
   const auto loss = [&] {
     return mismatch(moved(moving.image, learned.theta(), is_affine, level, Padding::border, options.impl));
   };
-  result.step_cost = descend(learned.correction, loss, schedule_of(options), progress);
+  result.step_cost = descend(learned.correction, loss, pace_of(options), progress);
   result.transform.matrix = in_world(learned.matrices().front(), fixed.grid, moving.grid);
   return loss().item();
 }
@@ -48,7 +48,7 @@ double fit_points(const LevelPair& level, const Options& options, Alignment& res
   const LearnedMatrices learned({in_pixels(is_reversed ? inverse(matrix) : matrix, from.grid, to.grid)}, from.valid,
                                 from.grid, result.model);
   const auto loss = [&] { return -probes.information(learned.theta()); };
-  result.step_cost = descend(learned.correction, loss, schedule_of(options), progress);
+  result.step_cost = descend(learned.correction, loss, pace_of(options), progress);
   matrix = in_world(learned.matrices().front(), from.grid, to.grid);
   if (is_reversed) matrix = inverse(matrix);
   return loss().item();

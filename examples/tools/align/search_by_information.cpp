@@ -17,11 +17,11 @@ struct Effort {
   bool omits_background = false;
 };
 /// A step of a shift is this many coarse pixels.
-constexpr double pixels_step = 2.5;
+constexpr double shift_step = 2.5;
 constexpr double darkest_content = 0.15;
 /// Where the scans lie, or where the user starts them, wins a near tie: a symmetric scan is not turned over.
 constexpr double head_start_by_information = 1.02;
-constexpr std::size_t poses_per_batch = 256, semifinalists = 24, finalists = 3;
+constexpr std::size_t poses_per_batch = 256, semifinalists = 24, finalist_poses = 3;
 
 /// In the world. Anything that is not dark counts alike, whatever its contrast.
 Point centre_of_content(const Level& level) {
@@ -69,10 +69,10 @@ std::vector<Pose> best_of(const Probes& probes, const std::vector<Matrix>& turns
   return best;
 }
 
-void refine(const Probes& probes, std::vector<Pose>& poses, Model model, const Schedule& schedule) {
+void refine(const Probes& probes, std::vector<Pose>& poses, Model model, const Pace& pace) {
   const Grid &from = probes.from().grid, &to = probes.to().grid;
   const LearnedMatrices learned(between_pixels(poses, from, to), probes.from().valid, from, model);
-  descend(learned.correction, [&] { return -sum(probes.information(learned.theta())); }, schedule);
+  descend(learned.correction, [&] { return -sum(probes.information(learned.theta())); }, pace);
   const std::vector<Matrix> refined = learned.matrices();
   for (std::size_t i = 0; i < poses.size(); ++i) poses[i].matrix = in_world(refined[i], from, to);
   record(probes.score(detach(learned.theta())), poses);
@@ -97,11 +97,11 @@ Matrix place_by_information(const std::vector<Matrix>& turns, const Effort& effo
     const Probes few(coarse_small, coarse_large, most_probes / 8, 8, options.impl);
     const Point centre = centre_of_content(coarse_small);
     poses = best_of(few, turns, centre,
-                    places_around(centre_of_content(coarse_large), dims, each_way, pixels_step * spacing),
+                    places_around(centre_of_content(coarse_large), dims, each_way, shift_step * spacing),
                     semifinalists / 2);
     // And near to where the headers put it, since a part of a head is not at the head's centre.
     std::ranges::copy(best_of(few, turns, centre, {centre}, semifinalists / 4), std::back_inserter(poses));
-    std::ranges::copy(best_of(few, {Matrix()}, centre, places_around(centre, dims, each_way, pixels_step * spacing), 1),
+    std::ranges::copy(best_of(few, {Matrix()}, centre, places_around(centre, dims, each_way, shift_step * spacing), 1),
                       std::back_inserter(poses));
   } else {
     poses.push_back({*options.initial});
@@ -112,7 +112,7 @@ Matrix place_by_information(const std::vector<Matrix>& turns, const Effort& effo
   refine(Probes(coarse_small, coarse_large, most_probes / 4, 12, options.impl), poses, model, {30, 0.4, 0.05});
   const Pose refined_header = poses.back();
   poses.pop_back();
-  keep_best(poses, finalists);
+  keep_best(poses, finalist_poses);
   // The header twice: a thin slab can slide away on the coarse level.
   poses.push_back(refined_header);
   poses.emplace_back();

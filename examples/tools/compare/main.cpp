@@ -151,6 +151,7 @@ void write_dot(const std::string& file, const Tensors& outputs) {
 std::vector<Comparison::Result> as_reference(std::vector<Comparison::Result> results) {
   for (Comparison::Result& result : results) {
     result.closeness.ok = true;
+    result.closeness.largest_error = 0;
     result.second_error = result.first_error;
   }
   return results;
@@ -176,12 +177,9 @@ Report measure(const Request& request, const Workload& workload) {
   return {request.op->name,
           workload,
           request.backward,
-          {{"unfused", "reference", first.first, 0, std::vector(first.gradient_errors.size(), 0.0), "",
-            as_reference(first.results)},
-           {"composed", backend, timed.first, first.output_error, first.gradient_errors, plan(Impl::composed),
-            first.results},
-           {"fused", backend, timed.second, second.output_error, second.gradient_errors, plan(Impl::fused),
-            second.results}}};
+          {{"unfused", "reference", first.first, "", as_reference(first.results)},
+           {"composed", backend, timed.first, plan(Impl::composed), first.results},
+           {"fused", backend, timed.second, plan(Impl::fused), second.results}}};
 }
 
 }  // namespace

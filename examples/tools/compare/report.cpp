@@ -70,8 +70,8 @@ void print_table(std::ostream& out, const Report& report) {
     name(row.form);
     name(row.backend);
     out << std::scientific << std::setprecision(1);
-    cell(row.output_error);
-    for (const double error : row.gradient_errors) cell(error, 18);
+    for (const weft::Comparison::Result& result : row.results)
+      cell(result.closeness.largest_error, result.input < 0 ? 13 : 18);
     out << std::fixed << std::setprecision(3);
     cell(row.cost.forward_ms);
     if (report.backward) cell(row.cost.backward_ms);
@@ -96,9 +96,9 @@ void print_json(std::ostream& out, const Report& report) {
   for (const Row& row : report.rows) {
     auto& form = json["forms"][row.form];
     form["backend"] = row.backend;
-    form["output_error"] = row.output_error;
-    for (std::size_t i = 0; i < row.gradient_errors.size(); ++i) {
-      form["gradient_errors"][workload.input_names[i]] = row.gradient_errors[i];
+    for (const weft::Comparison::Result& result : row.results) {
+      (result.input < 0 ? form["output_error"] : form["gradient_errors"][workload.input_names[result.input]]) =
+          result.closeness.largest_error;
     }
     form["forward_ms"] = row.cost.forward_ms;
     if (report.backward) form["backward_ms"] = row.cost.backward_ms;

@@ -8,14 +8,12 @@
 
 namespace comparing {
 
-/// One way to run the op. Its errors are the largest differences from the unfused form.
+/// One way to run the op.
 struct Row {
   std::string form, backend;
   weft::Comparison::Side cost;
-  double output_error;
-  std::vector<double> gradient_errors;
   std::string plan;
-  std::vector<weft::Comparison::Result> results;  ///< In which this form is the second.
+  std::vector<weft::Comparison::Result> results;  ///< Of this form against the unfused one.
 
   bool agrees() const;
 };

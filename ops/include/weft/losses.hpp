@@ -17,16 +17,14 @@ Tensor mse_loss(const Tensor& a, const Tensor& b);
 Tensor l1_loss(const Tensor& a, const Tensor& b);
 /// The mean of d² / 2 where a difference d is within `delta`, else of delta (|d| - delta / 2). Shapes as in mse_loss.
 Tensor huber_loss(const Tensor& a, const Tensor& b, double delta = 1);
-/// The mean of -log softmax at the labels: logits [N, C, ...] with integer labels [N, ...], or with probabilities
-/// of their own shape. A label of -100 is left out; any other outside 0 to C - 1 throws when evaluated.
-Tensor cross_entropy(const Tensor& logits, const Tensor& labels);
 /// Options of cross_entropy.
 struct CrossEntropyOptions {
   Tensor weight = {};          ///< [C]: a factor for each class. With integer labels, the mean is weighted by it.
   double label_smoothing = 0;  ///< The share of each target that is spread over all classes.
 };
-/// The same with class weights or label smoothing.
-Tensor cross_entropy(const Tensor& logits, const Tensor& labels, const CrossEntropyOptions& options);
+/// The mean of -log softmax at the labels: logits [N, C, ...] with integer labels [N, ...], or with probabilities
+/// of their own shape. A label of -100 is left out; any other outside 0 to C - 1 throws when evaluated.
+Tensor cross_entropy(const Tensor& logits, const Tensor& labels, const CrossEntropyOptions& options = {});
 /// Options of binary_cross_entropy_with_logits. Each broadcasts to the logits.
 struct BinaryCrossEntropyOptions {
   Tensor weight = {};      ///< A factor on each element's loss.

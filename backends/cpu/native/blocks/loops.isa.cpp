@@ -1,6 +1,5 @@
 // Copying, adding and transposing strided blocks.
 #include <cstring>
-#include <xsimd/xsimd.hpp>
 
 #include "backends/cpu/native/blocks/loops.hpp"
 #include "backends/cpu/vectors.hpp"
@@ -144,10 +143,10 @@ void transpose_quads(Vector (&v)[4]) {
   v[3] = Quads::zip_high(even_high, odd_high);
 }
 
-/// Calls visit(0), visit(Step), ... with the last start moved back so that it ends at `count`.
-template <int Step, class Visit>
+/// Calls visit(0), visit(Stride), ... with the last start moved back so that it ends at `count`.
+template <int Stride, class Visit>
 void for_each_start(int64_t count, const Visit& visit) {
-  for (int64_t i = 0; i < count; i += Step) visit(i + Step <= count ? i : count - Step);
+  for (int64_t i = 0; i < count; i += Stride) visit(i + Stride <= count ? i : count - Stride);
 }
 
 /// Streams along four rows of `from` at a time.

@@ -1,5 +1,4 @@
 // The loop of a depthwise convolution.
-#include <xsimd/xsimd.hpp>
 
 #include "backends/cpu/native/conv/depthwise_loops.hpp"
 #include "backends/cpu/vectors.hpp"

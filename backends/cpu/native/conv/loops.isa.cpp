@@ -1,5 +1,4 @@
 // The register-blocked product of the convolution across a batch.
-#include <xsimd/xsimd.hpp>
 
 #include "backends/cpu/native/conv/loops.hpp"
 #include "backends/cpu/vectors.hpp"

@@ -15,9 +15,9 @@ using detail::divide_up;
 using std::int64_t;
 
 /// Of patches in a tile: within L2.
-constexpr int64_t tile_elements = 48 << 10;
+constexpr int64_t patch_tile_elements = 48 << 10;
 /// Tiles may outgrow that to have this many windows, or reading the weights would rival the product.
-constexpr int64_t fewest_windows = 192;
+constexpr int64_t fewest_tile_windows = 192;
 /// Of a patch's elements, in one share of the channels: enough to repay packing the cotangent for it.
 constexpr int64_t fewest_patch_elements = 128;
 /// In one share of the filters: enough to repay packing the patches for it.
@@ -41,7 +41,8 @@ class TiledConv : ConvProblem {
   explicit TiledConv(const ConvProblem& problem)
       : ConvProblem(problem),
         mover_(windows, dtype),
-        tile_windows_(std::max(tile_elements / depth, std::min(fewest_windows, 16 * tile_elements / depth + 1))),
+        tile_windows_(
+            std::max(patch_tile_elements / depth, std::min(fewest_tile_windows, 16 * patch_tile_elements / depth + 1))),
         tiles_(all_windows, tile_windows_),
         unit_pixels_(channels * volume(all_pixels)),
         unit_results_(filters * volume(all_windows)) {}

@@ -29,7 +29,7 @@ constexpr int64_t few_tiles = 128;
 /// Channels whose transformed filters, or their gradients, stay in L2.
 constexpr int64_t channel_block = 64;
 /// Terms that are summed before they join a product.
-constexpr int64_t term_block = 256;
+constexpr int64_t product_term_block = 256;
 
 /// A matrix for each point.
 struct Transformed {
@@ -57,13 +57,14 @@ void multiply_points(int64_t rows, int64_t columns, int64_t terms, const Transfo
                      const Transformed& b, const Transformed& c, bool adds) {
   const auto multiply = product_loops().f32.rows;
   const int64_t a_row = transposes_a ? 1 : a.row_stride, a_step = transposes_a ? a.row_stride : 1;
-  std::array<int64_t, term_block> steps;
-  for (int64_t i = 0; i < std::min(terms, term_block); ++i) steps[i] = i * b.row_stride;
+  std::array<int64_t, product_term_block> steps;
+  for (int64_t i = 0; i < std::min(terms, product_term_block); ++i) steps[i] = i * b.row_stride;
   for (int64_t point = 0; point < winograd_points; ++point) {
-    for (int64_t term = 0; term < terms; term += term_block) {
-      multiply({rows, columns, std::min(term_block, terms - term), a.data + point * a.point_stride + term * a_step,
-                a_row, a_step, b.data + point * b.point_stride + term * b.row_stride, steps.data(),
-                c.data + point * c.point_stride, c.row_stride, adds || term > 0});
+    for (int64_t term = 0; term < terms; term += product_term_block) {
+      multiply({rows, columns, std::min(product_term_block, terms - term),
+                a.data + point * a.point_stride + term * a_step, a_row, a_step,
+                b.data + point * b.point_stride + term * b.row_stride, steps.data(), c.data + point * c.point_stride,
+                c.row_stride, adds || term > 0});
     }
   }
 }

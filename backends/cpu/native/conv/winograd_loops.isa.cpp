@@ -1,6 +1,5 @@
 // Winograd's transforms. Along one axis, results = A^T (G taps * B^T pixels): the two are evaluated as polynomials at
 // 0, p, -p, q, -q and infinity, multiplied there, and interpolated. The gradient for the taps runs A and G backwards.
-#include <xsimd/xsimd.hpp>
 
 #include "backends/cpu/native/conv/winograd_loops.hpp"
 #include "backends/cpu/vectors.hpp"

@@ -1,5 +1,4 @@
 // Max pooling and its gradient.
-#include <xsimd/xsimd.hpp>
 
 #include "backends/cpu/native/max_pool/loops.hpp"
 #include "backends/cpu/vectors.hpp"

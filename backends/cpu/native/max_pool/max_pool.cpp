@@ -18,7 +18,7 @@ using detail::divide_up;
 using std::int64_t;
 
 /// Of the image, transposed at a time: within L2.
-constexpr int64_t band_elements = 32 << 10;
+constexpr int64_t pooled_band_elements = 32 << 10;
 
 /// Pools `lanes_` planes at once, transposed so that each has a lane: that vectorises any window, stride and width.
 /// A band is some slices of the outermost axis: of the result, or of the image for the gradient.
@@ -75,7 +75,7 @@ class MaxPoolKernel {
     const int axis = 3 - windows_.rank;
     const WindowAxis& along = windows_.axes[axis];
     // Bands repeat the work on the windows that they share, so each is a few windows deep.
-    const int64_t slices = std::max(band_elements / lanes_ / (volume(all_pixels_) / along.size),
+    const int64_t slices = std::max(pooled_band_elements / lanes_ / (volume(all_pixels_) / along.size),
                                     along.window > along.stride ? 4 * along.window : 2 * along.stride);
     const Box& whole = is_gradient_ ? all_pixels_ : all_windows_;
     const int64_t kept = std::min(is_gradient_ ? slices : slices / along.stride, length(whole[axis]));
@@ -131,7 +131,7 @@ class MaxPoolKernel {
 };
 
 template <class T>
-plan::Launch prepare_as(const plan::NativeRequest& request) {
+plan::Launch prepare_max_pool_as(const plan::NativeRequest& request) {
   const bool is_gradient = !request.wrt.empty();
   const auto kernel =
       std::make_shared<const MaxPoolKernel<T>>(static_cast<const detail::MaxPool&>(*request.definition).windows,
@@ -148,7 +148,7 @@ plan::Launch prepare_as(const plan::NativeRequest& request) {
 bool accepts_max_pool(const plan::NativeRequest& request) { return detail::is_floating(request.result.dtype); }
 
 plan::Launch prepare_max_pool(const plan::NativeRequest& request) {
-  return detail::visit_floating(request.result.dtype, [&]<class T>(T) { return prepare_as<T>(request); });
+  return detail::visit_floating(request.result.dtype, [&]<class T>(T) { return prepare_max_pool_as<T>(request); });
 }
 
 }  // namespace weft::cpu

@@ -2,8 +2,6 @@
 // cell rounds as ops/sampling/sample_at.cpp does.
 #pragma once
 
-#include <xsimd/xsimd.hpp>
-
 #include "backends/cpu/native/sampling/columns.hpp"
 #include "backends/cpu/vectors.hpp"
 

@@ -72,7 +72,7 @@ struct Dealing {
 };
 static_assert(most_cores <= 256);
 
-/// Keeps strips together, which suits a warp that keeps rows level.
+/// Keeps strips together, which suits a warp that keeps rows horizontal.
 Dealing deal_in_order(const Sampling& s, std::int64_t per_image) {
   Dealing dealing = {per_image, {}};
   for (std::int64_t i = 0; i < s.images * per_image; ++i) {

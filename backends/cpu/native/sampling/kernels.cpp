@@ -117,8 +117,8 @@ Channels Sampling::channels_at(void* image, void* values, std::int64_t item, std
                                std::int64_t first) const {
   const std::int64_t channel = group * group_size;
   const std::int64_t in_image = (images == 1 ? 0 : item) * channels * pixels + channel * channel_stride;
-  const std::int64_t in_values = item * channels * positions.source.samples + channel * sampler.value_channel_stride +
-                                 first * sampler.sample_stride;
+  const std::int64_t in_values =
+      values_offset(item) + channel * sampler.value_channel_stride + first * sampler.sample_stride;
   return {std::min(group_size, channels - channel), element_at(image, in_image, sampler.image), channel_stride,
           element_at(values, in_values, result)};
 }
@@ -135,6 +135,18 @@ plan::Launch prepare_sample(const plan::NativeRequest& request) {
     void* cotangent = bindings.inputs[2]->host();
     if (wrt.back() == 1) write_position_gradient(*sampling, image, positions, cotangent, *bindings.outputs.back());
     if (wrt.front() == 0) write_image_gradient(*sampling, positions, cotangent, bindings.outputs[0]->host());
+  };
+  return {run, sampling->positions.held_bytes()};
+}
+
+plan::Launch prepare_splat(const plan::NativeRequest& request) {
+  const auto& splat = static_cast<const detail::SplatDefinition&>(*request.definition);
+  const auto sampling = std::make_shared<Sampling>(
+      plan::NativeRequest{splat.sampler, {request.result, request.inputs[1]}, splat.samples_type(request.result), {0}});
+  sampling->shares_values = request.inputs[0].shape[0] == 1;
+  const auto run = [sampling](const plan::Bindings& bindings) {
+    write_image_gradient(*sampling, bindings.inputs[1]->host(), bindings.inputs[0]->host(),
+                         bindings.outputs[0]->host());
   };
   return {run, sampling->positions.held_bytes()};
 }

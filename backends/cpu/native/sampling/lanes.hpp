@@ -6,7 +6,7 @@
 #include <cstring>
 #include <utility>
 
-#include <xsimd/xsimd.hpp>
+#include "backends/cpu/xsimd.hpp"
 
 namespace weft::cpu::WEFT_ISA::sampling {
 

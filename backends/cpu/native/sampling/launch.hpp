@@ -91,6 +91,11 @@ struct Sampling {
   /// Channels from group * group_size on, of the image and the values for batch item `item`, at the tile.
   Channels channels_at(void* image, void* values, std::int64_t item, std::int64_t group, std::int64_t first) const;
 
+  /// Where batch item `item` begins among the values.
+  std::int64_t values_offset(std::int64_t item) const {
+    return shares_values ? 0 : item * channels * positions.source.samples;
+  }
+
   /// Of the samples that read one image, counted through its batch items.
   std::int64_t samples_per_image() const { return positions.source.samples * (batch / images); }
 
@@ -103,6 +108,7 @@ struct Sampling {
   std::int64_t channel_stride;      ///< In the image.
   std::int64_t group_size, groups;  ///< Channels that go through the samples together.
   std::int64_t taps = 1;            ///< Of one sample in one channel.
+  bool shares_values = false;       ///< Whether one set of values serves the whole batch, as it may in a splat.
 };
 
 void write_image_gradient(const Sampling& sampling, void* positions, void* cotangent, void* gradient);

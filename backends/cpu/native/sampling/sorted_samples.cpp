@@ -60,8 +60,7 @@ void sort_samples(const Sampling& s, void* positions, Value* cotangent, SortedSa
     }
     const std::int64_t step = s.sampler.sample_stride;
     for (std::int64_t c = 0; c < s.channels; ++c) {
-      const Value* from = cotangent + item * s.channels * s.positions.source.samples +
-                          c * s.sampler.value_channel_stride + tile.first * step;
+      const Value* from = cotangent + s.values_offset(item) + c * s.sampler.value_channel_stride + tile.first * step;
       Value* to =
           sorted.values.as<Value>() + image * s.channels * samples + c * sorted.sampling.sampler.value_channel_stride;
       for (int i = 0; i < tile.count; ++i) to[places[i] * step] = from[i * step];

@@ -1,5 +1,4 @@
 // Weighted sums of rows.
-#include <xsimd/xsimd.hpp>
 
 #include "backends/cpu/native/separable/loops.hpp"
 #include "backends/cpu/vectors.hpp"

@@ -18,19 +18,19 @@ struct Lines {
   std::int64_t first, count, length, stride;
 };
 
-/// Calls step(total, offset) along each line, from `start`.
-template <class Total, class Step>
-void sweep(const Lines& lines, Total start, bool is_backwards, const Step& step) {
+/// Calls visit(total, offset) along each line, from `start`.
+template <class Total, class Visit>
+void sweep(const Lines& lines, Total start, bool is_backwards, const Visit& visit) {
   const std::int64_t stride = is_backwards ? -lines.stride : lines.stride;
   std::int64_t at = is_backwards ? lines.first + (lines.length - 1) * lines.stride : lines.first;
   if (lines.count == 1) {
-    for (std::int64_t i = 0; i < lines.length; ++i, at += stride) step(start, at);
+    for (std::int64_t i = 0; i < lines.length; ++i, at += stride) visit(start, at);
     return;
   }
   std::array<Total, most_lines> totals;
   std::fill_n(totals.begin(), lines.count, start);
   for (std::int64_t i = 0; i < lines.length; ++i, at += stride) {
-    for (std::int64_t j = 0; j < lines.count; ++j) step(totals[j], at + j);
+    for (std::int64_t j = 0; j < lines.count; ++j) visit(totals[j], at + j);
   }
 }
 

@@ -1,4 +1,4 @@
-// How each primitive addresses its inputs and its result, inside a fused kernel.
+// How each primitive addresses its inputs and its result, inside a program.
 #pragma once
 
 #include <map>

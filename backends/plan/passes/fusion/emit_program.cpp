@@ -1,4 +1,4 @@
-// A fused group as a kernel program.
+// A group of values as a program.
 #include <set>
 
 #include "backends/plan/passes/fusion/group.hpp"

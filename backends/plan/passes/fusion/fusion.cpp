@@ -12,11 +12,11 @@ Schedule fuse(const Graph& graph, std::optional<int> most_bindings) {
     const Group& group = placement.groups[id];
     schedule.kernels.push_back(group.cuts.empty() ? emit_opaque(graph, group)
                                                   : emit_program(graph, accesses, placement, id));
-    schedule.kernels.back().level = group.level;
+    schedule.kernels.back().tier = group.tier;
   }
   // Groups were made from the outputs back.
   std::ranges::reverse(schedule.kernels);
-  std::ranges::stable_sort(schedule.kernels, std::greater(), &Kernel::level);
+  std::ranges::stable_sort(schedule.kernels, std::greater(), &Kernel::tier);
 
   for (int id = 0; id < graph.size(); ++id) {
     const bool is_shared = graph[id].is<prim::Reshape, prim::Pad, prim::ScatterAdd>();

@@ -21,10 +21,10 @@ struct Holding {
 struct Group {
   /// The values that it stores, last first.
   std::vector<int> roots = {};
-  /// Of a fused group's loop; empty for a matmul or a native kernel.
+  /// Of a program's loop; empty for a matmul or a native kernel.
   Cuts cuts = {};
-  /// Groups run from the highest level down to 0. `ceiling` keeps it below those that it loads from.
-  int level = 0;
+  /// Groups run from the highest tier down to 0. `ceiling` keeps it below those that it loads from.
+  int tier = 0;
   int ceiling = std::numeric_limits<int>::max();
   int instructions = 0;
   /// Only under a limit on bindings: the values that it would now have to be given, and its other bindings.

@@ -2,7 +2,7 @@
 // groups already. It is then either computed again inside each of them, or stored, by one of them if that is possible.
 //
 // In y = exp(x), a = y + 1, b = matmul(y, w): a starts a group, and b is a group of its own. b needs y's buffer, so y
-// must be stored. a reads element i of y at its position i, so a's group stores y too, and moves up a level, before b.
+// must be stored. a reads element i of y at its position i, so a's group stores y too, and moves up a tier, before b.
 #include <unordered_map>
 
 #include "backends/plan/passes/fusion/group.hpp"
@@ -23,8 +23,8 @@ constexpr int most_instructions = 3000;
 constexpr int deepest_expression = 200;
 // Groups of each kind that a stored value asks to take it, which keeps planning linear in the graph.
 constexpr std::size_t neighbours_tried = 4;
-// How many levels before its time a value may be made, to share a kernel with its family.
-constexpr int most_levels_early = 2;
+// How many tiers before its time a value may be made, to share a kernel with its family.
+constexpr int most_tiers_early = 2;
 
 // In place of an index: a reader that needs the finished buffer, and an update that can share its base's kernel.
 constexpr IndexId whole_buffer = -1;
@@ -93,7 +93,7 @@ class Placer {
       if (value.is<prim::Matmul, prim::Call>()) {
         place_opaque(id, uses);
       } else if (is_output[id] || holdings_[id].is_too_much() || !try_inline(id, uses)) {
-        place_fused(id, uses);
+        place_in_program(id, uses);
       }
     }
     return {std::move(groups_), std::move(group_of_)};
@@ -184,13 +184,13 @@ class Placer {
     return true;
   }
 
-  // The lowest level at which `group` still runs before the value's other readers.
-  int level_before(const std::vector<Use>& uses, int group = -1) const {
-    int level = 0;
+  // The lowest tier at which `group` still runs before the value's other readers.
+  int tier_before(const std::vector<Use>& uses, int group = -1) const {
+    int tier = 0;
     for (const Use& use : uses) {
-      if (use.group != group) level = std::max(level, groups_[use.group].level + 1);
+      if (use.group != group) tier = std::max(tier, groups_[use.group].tier + 1);
     }
-    return level;
+    return tier;
   }
 
   int new_group(Cuts cuts) {
@@ -200,11 +200,11 @@ class Placer {
 
   void add_root(int id, const std::vector<Use>& uses, int group) {
     Group& home = groups_[group];
-    home.level = std::max(home.level, level_before(uses, group));
+    home.tier = std::max(home.tier, tier_before(uses, group));
     home.roots.push_back(id);
     group_of_[id] = group;
     for (const Use& use : uses) {
-      if (use.group != group) groups_[use.group].ceiling = std::min(groups_[use.group].ceiling, home.level - 1);
+      if (use.group != group) groups_[use.group].ceiling = std::min(groups_[use.group].ceiling, home.tier - 1);
     }
   }
 
@@ -218,7 +218,7 @@ class Placer {
       key.add(value.binding);
       for (const int input : value.inputs) key.add(input);
       int& sibling = sibling_groups_.try_emplace(std::move(key), -1).first->second;
-      if (sibling < 0 || level_before(uses) > groups_[sibling].ceiling) sibling = new_group({});
+      if (sibling < 0 || tier_before(uses) > groups_[sibling].ceiling) sibling = new_group({});
       group = sibling;
     } else {
       group = new_group({});
@@ -237,7 +237,7 @@ class Placer {
   bool try_store_in(int id, const std::vector<Use>& uses, int group, IndexId identity) {
     const Value& value = graph_[id];
     Group& home = groups_[group];
-    if (is_full(home) || level_before(uses, group) > home.ceiling) return false;
+    if (is_full(home) || tier_before(uses, group) > home.ceiling) return false;
     int depth = 0;
     for (const Use& use : uses) {
       if (use.group != group) continue;
@@ -262,7 +262,7 @@ class Placer {
     return true;
   }
 
-  void place_fused(int id, const std::vector<Use>& uses) {
+  void place_in_program(int id, const std::vector<Use>& uses) {
     const std::int64_t count = detail::numel(loop_shape(graph_, graph_[id]));
     const IndexId identity = accesses_.identity(count);
     std::vector<int>& relatives = family_groups_[{family_[id], count}];
@@ -274,17 +274,17 @@ class Placer {
         candidates.push_back(use.group);
       }
     }
-    std::ranges::stable_sort(candidates, {}, [&](int group) { return -groups_[group].level; });
+    std::ranges::stable_sort(candidates, {}, [&](int group) { return -groups_[group].tier; });
     candidates.resize(std::min(candidates.size(), neighbours_tried));
     for (const int group : candidates) {
       if (try_store_in(id, uses, group, identity)) return;
     }
-    const int latest = level_before(uses);
+    const int latest = tier_before(uses);
     for (std::size_t back = 1; back <= std::min(relatives.size(), neighbours_tried); ++back) {
       const int relative = relatives[relatives.size() - back];
       const Holding together = groups_[relative].holding + holdings_[id];
       // A result made early is held for longer. A reduction's is small, and lets go of its inputs sooner.
-      const bool is_in_time = graph_[id].is<prim::Reduce>() || groups_[relative].level <= latest + most_levels_early;
+      const bool is_in_time = graph_[id].is<prim::Reduce>() || groups_[relative].tier <= latest + most_tiers_early;
       // Relatives wait for each other's inputs: the biases of a residual chain would hold all of its gradients.
       if (is_short_of_memory_ && together.bytes > together.largest) continue;
       if (!is_in_time || together.is_too_much() || !try_store_in(id, uses, relative, identity)) continue;

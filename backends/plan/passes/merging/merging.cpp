@@ -105,7 +105,7 @@ Schedule merge_kernels(const Graph& graph, Schedule schedule, const Merger& merg
 
   const bool has_merged = kernels.size() < schedule.kernels.size();
   schedule.kernels.assign(std::make_move_iterator(kernels.begin()), std::make_move_iterator(kernels.end()));
-  if (has_merged) assign_levels(schedule);
+  if (has_merged) assign_tiers(schedule);
   return schedule;
 }
 

@@ -22,7 +22,7 @@ bool is_small_program(const Kernel& kernel) {
          std::ranges::count(program->code, Action::accumulate, &Instruction::action) == 0;
 }
 
-/// Moves the small programs that only others of their kind wait for to the end, level by level: the biases' gradients,
+/// Moves the small programs that only others of their kind wait for to the end, tier by tier: the biases' gradients,
 /// and then the optimiser's updates.
 void postpone_small_programs(const Graph& graph, Schedule& schedule) {
   std::vector<bool> is_awaited(graph.values.size()), is_held(graph.values.size());
@@ -40,7 +40,7 @@ void postpone_small_programs(const Graph& graph, Schedule& schedule) {
     for_each_need(*kernel, schedule.storage, [&](int value) { (can_wait ? is_held : is_awaited)[value] = true; });
     (can_wait ? postponed : staying).push_back(std::move(*kernel));
   }
-  std::ranges::stable_sort(postponed, {}, &Kernel::level);
+  std::ranges::stable_sort(postponed, {}, &Kernel::tier);
   std::ranges::move(staying, std::back_inserter(postponed));
   std::ranges::reverse(postponed);
   schedule.kernels = std::move(postponed);
@@ -85,7 +85,7 @@ bool waits_for(const Kernel& reader, const Kernel& pack, const std::vector<int>&
 }  // namespace
 
 Schedule pack_programs(const Graph& graph, Schedule schedule, int most_bindings) {
-  assign_levels(schedule);
+  assign_tiers(schedule);
   postpone_small_programs(graph, schedule);
   const std::vector<Kernel> kernels = std::exchange(schedule.kernels, {});
   for (auto first = kernels.begin(); first != kernels.end();) {
@@ -99,7 +99,7 @@ Schedule pack_programs(const Graph& graph, Schedule schedule, int most_bindings)
     schedule.kernels.push_back(next - first > 1 ? pack : *first);
     first = std::max(next, std::next(first));
   }
-  assign_levels(schedule);
+  assign_tiers(schedule);
   return schedule;
 }
 

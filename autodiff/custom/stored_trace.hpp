@@ -5,22 +5,22 @@
 
 namespace weft::detail {
 
-class Recipe {
+class StoredTrace {
  public:
   /// The traces were made from `arguments`, by nodes from number `first_node` on.
-  Recipe(const Tensors& arguments, const Tensors& traces, std::uint64_t first_node);
+  StoredTrace(const Tensors& arguments, const Tensors& traces, std::uint64_t first_node);
   Tensors operator()(Tensors arguments) const;
 
  private:
-  struct Step {
+  struct Entry {
     Primitive op;
     TensorType type;
     bool is_tracked;
     std::vector<int> inputs;
-    Tensor captured = {};  ///< If it holds a value, the step is that.
+    Tensor captured = {};  ///< If it holds a value, the entry is that.
   };
-  /// Values are numbered through the arguments, and then the steps.
-  std::vector<Step> steps_;
+  /// Values are numbered through the arguments, and then the entries.
+  std::vector<Entry> entries_;
   std::vector<int> results_;
 };
 

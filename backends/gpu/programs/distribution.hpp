@@ -14,7 +14,7 @@ namespace weft::gpu {
 /// The lanes of a reduction fold their totals within a group, which has `height` lanes of each of its loops. A sum over
 /// the rows of [1000, 64] has a height of 16, and so 4 groups of 16 loops. Where that is too few lanes, `parts` groups
 /// share a loop, and a second launch folds their results.
-struct Schedule {
+struct Distribution {
   plan::AxisSet looped = 0;
   std::int64_t loops = 1, loop_size = 1, lanes = 1;
   std::int64_t height = 1, parts = 1;
@@ -27,7 +27,7 @@ struct Schedule {
 };
 
 /// Unless it `may_have_parts`, one launch finishes every reduction.
-Schedule schedule(const plan::Program& program, bool may_have_parts);
+Distribution distribute(const plan::Program& program, bool may_have_parts);
 
 /// How many threads should share a loop of `size` steps, if there are `loops` such loops: enough to fill the device.
 std::int64_t lanes_for(std::int64_t loops, std::int64_t size);

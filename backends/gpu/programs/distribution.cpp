@@ -1,4 +1,4 @@
-#include "backends/gpu/programs/schedule.hpp"
+#include "backends/gpu/programs/distribution.hpp"
 
 #include <algorithm>
 #include <bit>
@@ -11,7 +11,7 @@ namespace {
 using detail::divide_up;
 using plan::AxisSet;
 
-/// Where another launch can follow, no thread adds more values in a row. A long sum is thus blocked at every level.
+/// Where another launch can follow, no thread adds more values in a row. So a long sum is added in blocks throughout.
 constexpr std::int64_t longest_sum = 128;
 /// Shorter runs would spend more on folding than on the values.
 constexpr std::int64_t shortest_sum = 16;
@@ -41,7 +41,7 @@ AxisSet axis_worth_looping(const plan::Program& program) {
   return best;
 }
 
-void share_reduction(Schedule& result, std::int64_t instructions, bool may_have_parts) {
+void share_reduction(Distribution& result, std::int64_t instructions, bool may_have_parts) {
   const std::int64_t size = result.loop_size, needed = divide_up(size, longest_sum);
   if (size <= shortest_sum) return;
   const std::int64_t merging = result.is_innermost ? std::min(warp, size / 4) : 1;
@@ -58,18 +58,18 @@ void share_reduction(Schedule& result, std::int64_t instructions, bool may_have_
 
 }  // namespace
 
-std::int64_t Schedule::loops_in_a_group() const { return group_size / height; }
+std::int64_t Distribution::loops_in_a_group() const { return group_size / height; }
 
-std::int64_t Schedule::threads() const {
+std::int64_t Distribution::threads() const {
   return folds_in_groups() ? divide_up(loops, loops_in_a_group()) * parts * group_size : loops * lanes;
 }
 
 std::int64_t lanes_for(std::int64_t loops, std::int64_t size) { return std::min(size, divide_up(busy_threads, loops)); }
 
-Schedule schedule(const plan::Program& program, bool may_have_parts) {
+Distribution distribute(const plan::Program& program, bool may_have_parts) {
   const bool reduces = std::ranges::any_of(
       program.code, [](const plan::Instruction& instruction) { return instruction.action == plan::Action::reduce; });
-  Schedule result;
+  Distribution result;
   result.looped = reduces ? program.reduced : axis_worth_looping(program);
   for (std::size_t axis = 0; axis < program.extents.size(); ++axis) {
     result.is_innermost = (result.looped >> axis & 1) != 0;

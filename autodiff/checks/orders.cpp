@@ -1,4 +1,4 @@
-#include "autodiff/checks/levels.hpp"
+#include "autodiff/checks/orders.hpp"
 
 #include <algorithm>
 #include <cmath>
@@ -39,19 +39,19 @@ Tensors gradients_of(const Tensor& total, const Tensors& inputs, const Tensor& s
   return gradients;
 }
 
-Tensors shaped_like(const Tensors& level, std::span<const double> values) {
-  Tensors tensors;
-  for (const Tensor& tensor : level) {
-    tensors.push_back(from_data(values.first(tensor.numel()), tensor.shape()));
+Tensors shaped_like(const Tensors& tensors, std::span<const double> values) {
+  Tensors shaped;
+  for (const Tensor& tensor : tensors) {
+    shaped.push_back(from_data(values.first(tensor.numel()), tensor.shape()));
     values = values.subspan(tensor.numel());
   }
-  return tensors;
+  return shaped;
 }
 
-Tensor weighted_sum(const Tensors& level, const Tensors& weights) {
+Tensor weighted_sum(const Tensors& tensors, const Tensors& weights) {
   Tensor total;
-  for (std::size_t i = 0; i < level.size(); ++i) {
-    const Tensor part = sum(where(equal(weights[i], 0), 0, level[i] * weights[i]));
+  for (std::size_t i = 0; i < tensors.size(); ++i) {
+    const Tensor part = sum(where(equal(weights[i], 0), 0, tensors[i] * weights[i]));
     total = i == 0 ? part : total + part;
   }
   return total;
@@ -67,7 +67,7 @@ void check_precision(const Tensor& output, const GradcheckOptions& options) {
 
 }  // namespace
 
-Levels::Levels(const Function& f, const Tensors& inputs, const GradcheckOptions& options)
+Orders::Orders(const Function& f, const Tensors& inputs, const GradcheckOptions& options)
     : f_(f), order_(options.order), first_with_holes_(options.order) {
   for (const Tensor& input : inputs) {
     const bool is_checked = is_floating(type_of("gradcheck", input).dtype);
@@ -75,49 +75,49 @@ Levels::Levels(const Function& f, const Tensors& inputs, const GradcheckOptions&
   }
   eval(inputs_);
 
-  Tensors level = {run_function("gradcheck", f_, inputs_)};
-  output_shape_ = level[0].shape();
-  check_precision(level[0], options);
-  const Values output = values_of(level);
+  Tensors tensors = {run_function("gradcheck", f_, inputs_)};
+  output_shape_ = tensors[0].shape();
+  check_precision(tensors[0], options);
+  const Values output = values_of(tensors);
   const Tensor scale = track(full({}, cotangent_scale, DType::f64));
   for (int k = 0; k < order_; ++k) {
-    add_weights(level, k == 0 ? output : analytic_.back());
-    const Tensor total = weighted_sum(tensors_.emplace_back(level), weight_tensors_[k]);
+    add_weights(tensors, k == 0 ? output : analytic_.back());
+    const Tensor total = weighted_sum(tensors_.emplace_back(tensors), weight_tensors_[k]);
     if (k == 1) {
       const Values slopes = values_of({grad(total, {scale})[0] * cotangent_scale, total});
       cotangent_slopes_ = {slopes[0], slopes[1]};
       for (const double term : analytic_[0]) cotangent_slopes_.scale += std::isfinite(term) ? std::abs(term) : 0;
     }
-    level = gradients_of(total, inputs_, k == 0 ? scale : Tensor());
-    analytic_.push_back(values_of(level));
+    tensors = gradients_of(total, inputs_, k == 0 ? scale : Tensor());
+    analytic_.push_back(values_of(tensors));
   }
   centre_ = values_at(inputs_);
   check_output(output, options);
 }
 
-double Levels::analytic_with(const Values& weights, int k, std::size_t input, std::int64_t element) const {
+double Orders::analytic_with(const Values& weights, int k, std::size_t input, std::int64_t element) const {
   const Tensor total = weighted_sum(tensors_[k], shaped_like(tensors_[k], weights));
   return grad(total, {inputs_[input]})[0].to_vector<double>()[element];
 }
 
-std::vector<Values> Levels::values_at(const Tensors& inputs) const {
-  std::vector<Tensors> levels = {{run_function("gradcheck", f_, inputs)}};
-  if (levels[0][0].shape() != output_shape_) {
+std::vector<Values> Orders::values_at(const Tensors& inputs) const {
+  std::vector<Tensors> orders = {{run_function("gradcheck", f_, inputs)}};
+  if (orders[0][0].shape() != output_shape_) {
     fail("gradcheck", "expected the same output shape at every call, got {} and {}", output_shape_,
-         levels[0][0].shape());
+         orders[0][0].shape());
   }
-  Tensors all = levels[0];
+  Tensors all = orders[0];
   for (int k = 0; k + 1 < order_; ++k) {
-    levels.push_back(gradients_of(weighted_sum(levels[k], weight_tensors_[k]), inputs, Tensor()));
-    all.insert(all.end(), levels.back().begin(), levels.back().end());
+    orders.push_back(gradients_of(weighted_sum(orders[k], weight_tensors_[k]), inputs, Tensor()));
+    all.insert(all.end(), orders.back().begin(), orders.back().end());
   }
   eval(all);
-  std::vector<Values> values(levels.size());
-  std::ranges::transform(levels, values.begin(), values_of);
+  std::vector<Values> values(orders.size());
+  std::ranges::transform(orders, values.begin(), values_of);
   return values;
 }
 
-void Levels::check_output(const Values& output, const GradcheckOptions& options) const {
+void Orders::check_output(const Values& output, const GradcheckOptions& options) const {
   if (!output.empty() && std::ranges::none_of(output, [](double value) { return std::isfinite(value); })) {
     fail("gradcheck", "expected f to have a finite value, got {}", output[0]);
   }
@@ -135,14 +135,14 @@ void Levels::check_output(const Values& output, const GradcheckOptions& options)
   }
 }
 
-void Levels::add_weights(const Tensors& level, const Values& values) {
+void Orders::add_weights(const Tensors& tensors, const Values& values) {
   Values weights = values.size() == 1 ? Values{1} : fixed_weights(std::ssize(values), weights_.size());
   for (std::size_t i = 0; i < values.size(); ++i) {
     if (std::isfinite(values[i])) continue;
     weights[i] = 0;
     first_with_holes_ = std::min(first_with_holes_, static_cast<int>(weights_.size()));
   }
-  weight_tensors_.push_back(shaped_like(level, weights));
+  weight_tensors_.push_back(shaped_like(tensors, weights));
   weights_.push_back(std::move(weights));
 }
 

@@ -4,7 +4,7 @@
 
 namespace weft::plan {
 
-Schedule schedule_unfused(const Graph& graph) {
+Schedule schedule_primitives(const Graph& graph) {
   Schedule schedule;
   for (int id = 0; id < graph.size(); ++id) {
     const Value& value = graph[id];

@@ -1,0 +1,5 @@
+cmake_minimum_required(VERSION 3.22)
+project(user CXX)
+find_package(weft REQUIRED ${COMPONENTS})
+add_executable(program ${PROGRAM})
+target_link_libraries(program ${LINKS})
