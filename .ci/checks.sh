@@ -26,7 +26,7 @@ check_conda() {
   local prefix=${WEFT_CONDA:-$PWD/build-tools/conda} client
   client=$(conda_client)
   [[ -d $prefix/conda-meta ]] || "$client" env create --yes --quiet --prefix "$prefix" --file environment.yml
-  "$client" run --prefix "$prefix" cmake --preset conda -DWEFT_WARNINGS_AS_ERRORS=ON --log-level=WARNING
+  "$client" run --prefix "$prefix" cmake --preset conda -DWEFT_REQUIRE_ALL=ON -DWEFT_WARNINGS_AS_ERRORS=ON --log-level=WARNING
   "$client" run --prefix "$prefix" cmake --build --preset conda --parallel "$jobs"
   "$client" run --prefix "$prefix" ctest --preset conda --parallel "$jobs"
 }

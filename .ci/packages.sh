@@ -22,6 +22,7 @@ fail() {
 # need PACKAGE... installs those that are missing. Where apt is not the source, CMake lists the missing libraries.
 need() {
   if [[ $conda_prefix ]] || ! command -v apt-get >/dev/null; then
+    echo "Installing nothing. On Debian, this step would need: $*"
     return
   fi
   local package missing=() as_root=()

@@ -5,7 +5,9 @@ set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/weft)
 get_target_property(weft_library_type weft TYPE)
 
 function(weft_install target export)
-  set_target_properties(${target} PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
+  # Sources stay compatible from one release to the next, but binaries do not.
+  set_target_properties(${target} PROPERTIES VERSION ${PROJECT_VERSION}
+                                             SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
   install(TARGETS ${target} EXPORT ${export} INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 endfunction()
 

@@ -1,4 +1,4 @@
-// The update rules. Each result is one Call, and the planner fuses a parameter's Calls into one pass over it.
+// The update rules. Each result is one Call, and the planner merges a parameter's Calls into one pass over it.
 #include <cmath>
 #include <utility>
 

@@ -108,7 +108,7 @@ Tensors coordinates_of(const SampleDefinition& sampler, const Tensor& positions,
   return coordinates;
 }
 
-Tensors origins_of(const SampleDefinition& sampler, DType dtype) {
+Tensors flow_starts(const SampleDefinition& sampler, DType dtype) {
   Tensors origins;
   for (int a = 0; sampler.source == PositionSource::flow && a < rank_of(sampler.size); ++a)
     origins.push_back(indices_along(sampler.size, a, dtype));
@@ -154,7 +154,7 @@ void SampleDefinition::add_options(Key& key) const {
 Tensor SampleDefinition::decompose(const Tensors& inputs) const {
   const Tensor &image = inputs[0], &positions = inputs[1];
   return sample_at(image, coordinates_of(*this, positions, image.rank() - 2), options,
-                   origins_of(*this, working_dtype(image.dtype(), positions.dtype())));
+                   flow_starts(*this, working_dtype(image.dtype(), positions.dtype())));
 }
 
 Tensor AffineGridDefinition::decompose(const Tensors& inputs) const {

@@ -85,7 +85,7 @@ Tensor indices_along(const Shape& size, int a, DType dtype);
 /// One [N, *size] tensor for each axis.
 Tensors coordinates_of(const SampleDefinition& sampler, const Tensor& positions, int rank);
 /// The pixels from which a flow's coordinates count. Empty for the other sources.
-Tensors origins_of(const SampleDefinition& sampler, DType dtype);
+Tensors flow_starts(const SampleDefinition& sampler, DType dtype);
 
 /// A normalized coordinate g is at pixel (g + 1) * scale + offset.
 struct PixelMapping {

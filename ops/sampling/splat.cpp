@@ -18,7 +18,8 @@ Tensor call_splat(std::string_view op, SampleDefinition sampler, const Tensor& v
   const std::int64_t sets = positions.size(0);
   if (shape.size() != sampler.size.size() + 2 || spatial_shape(shape, options.layout) != sampler.size ||
       (shape[0] != sets && shape[0] != 1 && sets != 1))
-    fail(op, "expected a value in each channel for each position of {}, got shape {}", positions.shape(), shape);
+    fail(op, "expected values of shape {} with any number of channels, for positions {}, got shape {}",
+         laid_out(sets, 1, sampler.size, options.layout), positions.shape(), shape);
   const TensorType image = {
       laid_out(shape[0] == 1 ? sets : shape[0], channel_count(shape, options.layout), size, options.layout),
       working_dtype(values.dtype(), positions.dtype())};
@@ -30,7 +31,7 @@ void check_splat_options(std::string_view op, const SampleOptions& options) {
   check_sample_options(op, options);
   check_option(op, options.layout);
   check_option(op, options.impl);
-  if (options.antialias) fail(op, "expected no antialias, which only the samplers have, got it");
+  if (options.antialias) fail(op, "expected antialias to be false, since only the samplers have it, got true");
 }
 
 }  // namespace
@@ -42,7 +43,7 @@ void SplatDefinition::add_options(Key& key) const {
 
 Tensor SplatDefinition::decompose(const Tensors& inputs) const {
   return splat_at(inputs[0], size, coordinates_of(*sampler, inputs[1], rank_of(size)), sampler->options,
-                  origins_of(*sampler, inputs[0].dtype()));
+                  flow_starts(*sampler, inputs[0].dtype()));
 }
 
 TensorType SplatDefinition::samples_type(const TensorType& image) const {

@@ -1,5 +1,6 @@
 /// @file
-/// All of weft but weft/xtensor.hpp and weft/catch2.hpp. The functions of weft/io.hpp need the target weft::io.
+/// All of weft but catch2.hpp, dlpack.hpp, mpi.hpp and xtensor.hpp, which need other libraries.
+/// The functions of weft/io.hpp need the target weft::io.
 #pragma once
 
 #include <weft/arrange.hpp>

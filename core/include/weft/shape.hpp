@@ -5,7 +5,7 @@
 #if __cplusplus < 202002L
 #error "weft needs C++20: compile with -std=c++20"
 // Unlike #error, a missing file stops the compiler.
-#include <stopping here>
+#include <weft needs C++20>
 #endif
 
 #include <concepts>
