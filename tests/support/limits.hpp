@@ -25,12 +25,17 @@ class ResourceLimit {
   rlimit old_ = {};
 };
 
-/// In bytes. 0 where it cannot be limited: a sanitizer reserves terabytes, and aborts when an allocation fails.
+/// In bytes. 0 where it cannot be limited: a sanitizer reserves terabytes, and aborts when an allocation fails,
+/// and QEMU ignores the limit.
 inline rlim_t address_space_in_use() {
   rlim_t pages = 0;
   std::ifstream("/proc/self/statm") >> pages;
   const rlim_t bytes = pages * static_cast<rlim_t>(sysconf(_SC_PAGESIZE));
-  return bytes > rlim_t{1} << 40 ? 0 : bytes;
+  constexpr rlim_t terabyte = rlim_t{1} << 40;
+  const ResourceLimit trial(RLIMIT_AS, terabyte);
+  rlimit taken = {};
+  getrlimit(RLIMIT_AS, &taken);
+  return bytes > terabyte || taken.rlim_cur > terabyte ? 0 : bytes;
 }
 
 }  // namespace weft::test
