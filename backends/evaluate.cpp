@@ -6,6 +6,7 @@
 #include "backends/reference/device.hpp"
 #include "core/error.hpp"
 #include "core/graph/evaluation.hpp"
+#include "core/graph/release.hpp"
 #include "core/setting.hpp"
 
 namespace weft {
@@ -49,6 +50,7 @@ auto with_snapshot(const char* op, const Tensors& outputs, const Action& action)
   const plan::Device& device = device_of(backend, tallies);
   // The ops of a decomposition are the planner's work, not the program's.
   const detail::OriginScope scope({.op = op});
+  const detail::Scoped evaluating(detail::is_evaluating, true), taping(detail::is_tape_off, false);
   const detail::Timer timer(detail::Phase::planning);
   try {
     return action(plan::Snapshot(outputs, backend, tallies), device);

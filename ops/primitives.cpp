@@ -17,6 +17,14 @@ Word to_word(double value, DType dtype) {
   });
 }
 
+Word exact_word(PlainNumber value, DType dtype) {
+  if (dtype != DType::i64 || value.error == 0 || value > std::numeric_limits<Word>::max())
+    return to_word(value.rounded, dtype);
+  // The largest integers round to 2^63, which only an unsigned type holds.
+  const auto magnitude = static_cast<std::uint64_t>(std::abs(value.rounded));
+  return static_cast<Word>((value.rounded < 0 ? -magnitude : magnitude) + value.error);
+}
+
 Tensor constant(double value, DType dtype, const Shape& shape) {
   return make_node(prim::Scalar{to_word(value, dtype), true}, {shape, dtype}, {}, false);
 }
@@ -27,7 +35,8 @@ Tensor tracked_alias(const Tensor& x) { return make_node(prim::Reshape{}, type_o
 
 Tensor distinct_from(const Tensor& input, Tensor result) {
   const Node& node = node_of(result);
-  return node.is_tracked && &node == &node_of(input) ? tracked_alias(result) : std::move(result);
+  return node.is_tracked && &node == &node_of(input) ? make_node(prim::Reshape{}, node.type, {result})
+                                                     : std::move(result);
 }
 
 Tensor as_dtype(const Tensor& x, DType dtype) {

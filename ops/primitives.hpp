@@ -15,6 +15,8 @@ Tensor constant(double value, DType dtype, const Shape& shape = {});
 Tensor scalar(Word value, const TensorType& type);
 /// `value` converted to `dtype`, as cast would.
 Word to_word(double value, DType dtype);
+/// The same, and an integer past 2^53 keeps its last bits.
+Word exact_word(PlainNumber value, DType dtype);
 
 /// The same value as a tracked node of its own that, unlike a leaf, lets gradients through to `x`.
 Tensor tracked_alias(const Tensor& x);
@@ -49,6 +51,9 @@ Tensor take(const Tensor& source, int axis, const Tensor& index, const IndexChec
 /// See prim::ScatterAdd.
 Tensor add_at(const Tensor& base, int axis, const Tensor& index, const Tensor& values,
               const IndexCheck* check = trusted);
+
+/// Set while vmap calls its function, so that each example can get its own draw.
+inline constinit thread_local bool traces_an_example = false;
 
 /// While set, the ops that this thread calls are composed, whatever their Impl.
 inline constinit thread_local bool composes_every_call = false;

@@ -81,7 +81,7 @@ Closeness closeness(const Tensor& actual, const Tensor& expected, const Toleranc
   return report;
 }
 
-bool allclose(const Tensor& a, const Tensor& b, double rtol, double atol, bool equal_nan) {
+bool allclose(const Tensor& a, const Tensor& b, double rtol, double atol, FlagArgument equal_nan) {
   constexpr auto op = "allclose";
   check_tolerance(op, {rtol, atol});
   const Shape shape = broadcast_shapes(op, type_of(op, a).shape, type_of(op, b).shape);

@@ -103,6 +103,7 @@ Comparison compare(const Function& first, const Function& second, const Tensors&
   for (const Tensor& input : inputs) node_of(compare_op, input);
   check_tolerance(compare_op, options.tolerance);
   const FindNanScope nan_is_compared_too(false);
+  const NoGradScope taping(!options.backward && is_tape_off);
   eval(inputs);
   Contender a(first, inputs, options.first_backend, options.backward);
   Contender b(second, inputs, options.second_backend, options.backward);

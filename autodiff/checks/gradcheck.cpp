@@ -64,6 +64,7 @@ void check_kernels_in_f32(const Function& f, const Tensors& given, Scrutiny& scr
 GradcheckReport gradcheck(const Function& f, const Tensors& inputs, const GradcheckOptions& options) {
   check_arguments(inputs, options);
   const FindNanScope probes_leave_the_domain(false);
+  const NoGradScope taping(false);
   Scrutiny scrutiny;
   const auto run = [&](Scrutiny::Skips skips) {
     scrutiny.skips = skips;

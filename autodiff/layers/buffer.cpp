@@ -1,18 +1,63 @@
+// No batch's statistic depends on the buffer's value, so threads lose no update and a bad batch spoils no other.
 #include "autodiff/layers/buffer.hpp"
 
+#include <cmath>
 #include <utility>
 
-#include "autodiff/training/parameter.hpp"
+#include <weft/creation.hpp>
+
+#include "autodiff/layers/cloning.hpp"
+#include "autodiff/layers/seats.hpp"
+#include "core/graph/walk.hpp"
 #include "ops/primitives.hpp"
 
 namespace weft {
 
 using namespace detail;
 
+namespace detail {
+
+/// Each statistic that waits holds on to a forward pass. A layer that is shared within one step makes a few.
+constexpr std::size_t most_waiting_statistics = 32;
+
+struct Contribution {
+  Tensor statistic;
+  double momentum;
+
+  bool is_known() const { return statistic.is_evaluated() || node_of(statistic).has_failed; }
+  Standing standing() const {
+    return statistic.is_evaluated() ? node_of(statistic).standing.load() : Standing::withdrawn;
+  }
+
+  /// On the host: a launch would take longer. One batch that overflows must not spoil the buffer for good.
+  Tensor added_to(const Tensor& value) const {
+    if (standing() == Standing::withdrawn) return value;
+    auto next = copy_of(*node_of(value).result);
+    if (is_floating(value.dtype())) {
+      visit_floating(value.dtype(), [&]<class T>(T) {
+        T* running = next->as<T>();
+        for (const T fresh : statistic.data<T>()) {
+          if (std::isfinite(fresh)) *running += (fresh - *running) * static_cast<T>(momentum);
+          ++running;
+        }
+      });
+    } else {
+      ++*next->as<std::int64_t>();
+    }
+    next->is_state = true;
+    return make_input(type_of(value), std::move(next));
+  }
+};
+
+}  // namespace detail
+
 namespace {
 
-/// Each update that waits holds on to a forward pass. A layer that is shared within one step makes a few.
-constexpr std::size_t most_waiting_updates = 32;
+void evaluate_unless_bad(const Contribution& contribution) try {
+  if (!contribution.is_known()) eval({contribution.statistic});
+} catch (const Error&) {
+  node_of(contribution.statistic).has_failed = true;
+}
 
 }  // namespace
 
@@ -20,29 +65,48 @@ struct nn::Buffer::Slot {
   explicit Slot(const Tensor& initial)
       : type(type_of("Buffer", initial)), settled(slot_leaf("Buffer", initial, false)) {}
 
+  /// Adds the oldest contributions for good, as far as they are known and decided. Returns the value, and the rest.
+  std::pair<Tensor, std::vector<Contribution>> settle() {
+    std::vector<Contribution> before;  // Destroyed after the lock is released, since that may run a user's deleter.
+    std::unique_lock lock(mutex_of(Lock::parameters));
+    while (!waiting.empty() && !settled.is_evaluated()) {
+      const Tensor start = settled;
+      lock.unlock();
+      eval({start});
+      lock.lock();
+    }
+    before.swap(waiting);
+    auto next = before.begin();
+    for (; next != before.end() && next->is_known() && next->standing() != Standing::undecided; ++next)
+      settled = next->added_to(settled);
+    waiting.assign(next, before.end());
+    return {settled, waiting};
+  }
+
   const TensorType type;
   // Guarded by Lock::parameters.
   Tensor settled;
-  Tensors updates;  ///< Each is made from the one before, and was not evaluated when last looked at.
+  std::vector<Contribution> waiting;
 };
 
 nn::Buffer::Buffer(const Tensor& initial) : slot_(std::make_shared<Slot>(initial)) {}
 
+nn::Buffer::Buffer(const Buffer& other)
+    : slot_(original_or_twin(other.slot_, [&] { return std::make_shared<Slot>(other.value()); })), seat_(other.seat_) {}
+
+nn::Buffer& nn::Buffer::operator=(Buffer other) {
+  assign_seat(seat_, other.seat_, other);
+  slot_ = other.slot_;
+  return *this;
+}
+
 nn::Buffer::operator Tensor() const {
-  Tensors known;  // Destroyed after the lock is released, since that may run a user's deleter.
-  const std::scoped_lock lock(mutex_of(Lock::parameters));
-  known.swap(slot_->updates);
-  for (Tensor& update : known) {
-    if (update.is_evaluated()) {
-      std::swap(slot_->settled, update);
-      slot_->updates.clear();
-    } else if (node_of(update).has_failed) {
-      break;
-    } else {
-      slot_->updates.push_back(update);
-    }
+  auto [value, waiting] = slot_->settle();
+  for (const Contribution& contribution : waiting) {
+    evaluate_unless_bad(contribution);
+    value = contribution.added_to(value);
   }
-  return slot_->updates.empty() ? slot_->settled : slot_->updates.back();
+  return value;
 }
 
 Tensor nn::Buffer::value() const { return *this; }
@@ -55,22 +119,31 @@ void nn::Buffer::assign(const Tensor& value) {
   if (parameter_stand_ins != nullptr) return;
   Tensor leaf = slot_leaf("assign", as_dtype(value, dtype()), false);
   // As a parameter's, a value stays lazy unless it would start a chain.
-  if (!this->value().is_evaluated()) eval({leaf});
-  Tensors dropped;
+  if (!slot_->settle().first.is_evaluated()) eval({leaf});
+  std::vector<Contribution> dropped;
   const std::scoped_lock lock(mutex_of(Lock::parameters));
   std::swap(slot_->settled, leaf);
-  dropped.swap(slot_->updates);
+  dropped.swap(slot_->waiting);
 }
 
-Tensor BufferAccess::update(const nn::Buffer& buffer, const Tensor& next) {
-  if (parameter_stand_ins != nullptr) return buffer;
-  Tensor leaf = slot_leaf("Buffer", next, false);
-  std::unique_lock lock(mutex_of(Lock::parameters));
-  buffer.slot_->updates.push_back(leaf);
-  const bool is_due = buffer.slot_->updates.size() > most_waiting_updates;
-  lock.unlock();
-  if (is_due) eval({leaf});
-  return leaf;
+void BufferAccess::follow(const nn::Buffer& buffer, const Tensor& statistic, double momentum) {
+  if (parameter_stand_ins != nullptr) return;
+  const std::vector<Contribution> waiting = buffer.slot_->settle().second;
+  if (waiting.size() >= most_waiting_statistics)
+    evaluate_unless_bad(waiting.end()[-std::ptrdiff_t{most_waiting_statistics}]);
+  const std::scoped_lock lock(mutex_of(Lock::parameters));
+  buffer.slot_->waiting.push_back({statistic, momentum});
+}
+
+Tensors detail::statistics_behind(const Tensors& results) {
+  Tensors statistics;
+  const std::lock_guard lock(graph_mutex());
+  walk(
+      results, [](const Node&) { return true; },
+      [&](const Tensor& tensor) {
+        if (is_kept_leaf(node_of(tensor)) && !tensor.is_tracked()) statistics.push_back(tensor);
+      });
+  return statistics;
 }
 
 Operand::Operand(const nn::Buffer& buffer) : tensor_(buffer) {}

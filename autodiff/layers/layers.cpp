@@ -4,7 +4,9 @@
 #include <weft/creation.hpp>
 #include <weft/losses.hpp>
 
+#include "autodiff/layers/cloning.hpp"
 #include "autodiff/layers/parts.hpp"
+#include "autodiff/layers/seats.hpp"
 #include "ops/arranging/indexing.hpp"
 
 namespace weft::nn {
@@ -74,7 +76,7 @@ Parameter drawn_table(std::int64_t count, std::int64_t features, const Embedding
 
 Linear::Linear(std::int64_t in, std::int64_t out, const LayerOptions& options)
     : weight(add("weight", drawn_weight("Linear", {out, in}, options.dtype))),
-      bias(options.bias ? add("bias", drawn_bias(out, weight)) : left_out()) {}
+      bias(add("bias", options.bias ? drawn_bias(out, weight) : left_out())) {}
 
 Tensor Linear::operator()(const Tensor& x) const {
   const LayerScope scope("Linear", *this);
@@ -84,7 +86,7 @@ Tensor Linear::operator()(const Tensor& x) const {
 Conv::Conv(std::int64_t in, std::int64_t out, const Shape& window, const ConvOptions& options,
            const LayerOptions& layer)
     : weight(add("weight", drawn_weight("Conv", conv_weight_shape(in, out, window, options.groups), layer.dtype))),
-      bias(layer.bias ? add("bias", drawn_bias(out, weight)) : left_out()),
+      bias(add("bias", layer.bias ? drawn_bias(out, weight) : left_out())),
       options_(options) {}
 
 Tensor Conv::operator()(const Tensor& x) const {
@@ -96,7 +98,7 @@ ConvTranspose::ConvTranspose(std::int64_t in, std::int64_t out, const Shape& win
                              const ConvTransposeOptions& options, const LayerOptions& layer)
     : weight(add("weight",
                  drawn_weight("ConvTranspose", transposed_weight_shape(in, out, window, options.groups), layer.dtype))),
-      bias(layer.bias ? add("bias", drawn_bias(out, weight)) : left_out()),
+      bias(add("bias", layer.bias ? drawn_bias(out, weight) : left_out())),
       options_(options) {}
 
 Tensor ConvTranspose::operator()(const Tensor& x) const {
@@ -129,16 +131,37 @@ Tensor Dropout::operator()(const Tensor& x) const {
   return dropout(x, is_training() ? probability_ : 0);
 }
 
-void Sequential::append_function(Function step) {
-  check_function("Sequential", step);
-  steps_->push_back(std::move(step));
+Sequential::Sequential(const Sequential& other)
+    : Module(other),
+      steps_(original_or_twin(other.steps_, [&] { return std::make_shared<std::vector<Entry>>(*other.steps_); })) {}
+
+Sequential& Sequential::operator=(Sequential other) {
+  auto steps = other.steps_;
+  Module::operator=(std::move(other));
+  steps_ = std::move(steps);
+  return *this;
+}
+
+void Sequential::append_step(Function function, const Module* layer) {
+  check_function("Sequential", function);
+  // In copies of one model it is one member, which grows in all of them.
+  const ModuleObjectPtr parent = module_of(seat_);
+  if (object_ && object_->is_copy && registry_->objects > 1 && !(parent && parent->registry->objects > 1)) {
+    part_from_copies();
+    steps_ = std::make_shared<std::vector<Entry>>(*steps_);
+  }
+  if (layer != nullptr) add_member(std::to_string(size()), *layer);
+  steps_->push_back({std::move(function), layer != nullptr});
 }
 
 Tensor Sequential::operator()(const Tensor& x) const {
   const LayerScope scope(nullptr, *this);
   node_of("Sequential", x);
   Tensor result = x;
-  for (const Function& step : *steps_) result = step(result);
+  for (const auto& [function, is_layer] : *steps_) {
+    const Scoped calling(caller_of_function, is_layer ? caller_of_function : registry_.get());
+    result = function(result);
+  }
   return distinct_from(x, result);
 }
 

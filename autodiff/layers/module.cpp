@@ -1,96 +1,83 @@
-// Registering a module's members, and listing them.
+// Copying modules, registering their members, and listing those.
 #include <ostream>
-#include <set>
 
+#include "autodiff/layers/cloning.hpp"
 #include "autodiff/layers/parts.hpp"
-#include "autodiff/layers/registry.hpp"
+#include "autodiff/layers/seats.hpp"
 #include "core/error.hpp"
 
 namespace weft::nn {
 
 using namespace detail;
 
-std::vector<NamedSlot> Module::Registry::slots(const std::string& prefix) const {
-  std::vector<NamedSlot> list;
-  for (const auto& [name, content] : members) {
-    if (const auto* parameter = std::get_if<Parameter>(&content)) {
-      list.push_back({prefix + name, *parameter});
-    } else if (const auto* buffer = std::get_if<Buffer>(&content)) {
-      list.push_back({prefix + name, *buffer});
-    } else {
-      const auto& layer = std::get<std::shared_ptr<Registry>>(content);
-      // Nothing but this list holds the layer any more, so training or saving it would miss the one in use.
-      if (layer->was_replaced && layer.use_count() == 1) {
-        fail("Module",
-             "expected the layer that was added as '{}{}', got another assigned over it; use its load_state, or add "
-             "the new layer to a new module",
-             prefix, name);
-      }
-      std::ranges::move(layer->slots(prefix + name + "."), std::back_inserter(list));
-    }
-  }
-  return list;
+namespace {
+
+std::size_t added_at(Registry& registry, Registry::Member member) {
+  registry.add(std::move(member));
+  return registry.members.size() - 1;
 }
 
-std::vector<NamedSlot> Module::Registry::distinct_slots() const {
-  std::vector<NamedSlot> distinct;
-  std::set<const void*> seen;
-  for (NamedSlot& slot : slots()) {
-    if (seen.insert(slot.identity()).second) distinct.push_back(std::move(slot));
-  }
-  return distinct;
+}  // namespace
+
+Module::Module() : registry_(std::make_shared<Registry>()), object_(std::make_shared<ModuleObject>(registry_)) {}
+
+Module::Module(const Module& other)
+    : registry_(original_or_twin(other.registry_, [] { return std::make_shared<Registry>(); })),
+      object_(copied_object(other.object_, registry_)),
+      seat_(other.seat_) {}
+
+Module::Module(Module&& other) noexcept
+    // NOLINTNEXTLINE(performance-move-constructor-init): no Module is ever empty.
+    : registry_(other.registry_), object_(std::move(other.object_)), seat_(std::move(other.seat_)) {
+  if (!object_) return;
+  object_->last_move = distance_moved(&other, this);
+  ++object_->moves;
 }
 
-bool Module::Registry::reaches(const Registry* other) const {
-  return this == other || std::ranges::any_of(members, [&](const Member& member) {
-           return member.layer() != nullptr && member.layer()->reaches(other);
-         });
-}
-
-void Module::Registry::add(Member added) {
-  if (added.name.empty()) fail("add", "expected a name, got an empty one");
-  for (const Member& member : members) {
-    // "a" beside "a.b" could give two parameters one key.
-    if ((added.name + ".").starts_with(member.name + ".") || member.name.starts_with(added.name + ".")) {
-      fail("add", "expected a new name, got '{}' after '{}'", added.name, member.name);
-    }
-  }
-  if (added.layer() != nullptr && added.layer()->reaches(this)) {
-    fail("add", "expected a layer that does not hold this module, got '{}'", added.name);
-  }
-  if (Registry* layer = added.layer()) {
-    const char* own = dotted_name;
-    layer->set_dotted_name(own != nullptr ? fmt::format("{}.{}", own, added.name) : added.name);
-  }
-  members.push_back(std::move(added));
-}
-
-void Module::Registry::set_dotted_name(const std::string& name) {
-  dotted_name = lasting(name);
-  for (const Member& member : members) {
-    if (member.layer() != nullptr) member.layer()->set_dotted_name(name + "." + member.name);
-  }
-}
-
-void Module::Registry::set_training(bool flag) {
-  is_training = flag;
-  for (const Member& member : members) {
-    if (member.layer() != nullptr) member.layer()->set_training(flag);
-  }
-}
-
-Module::Module() : registry_(std::make_shared<Registry>()) {}
-
-Module& Module::operator=(const Module& other) {
-  if (this == &other || registry_ == other.registry_) return *this;
-  registry_->was_replaced = true;
+Module& Module::operator=(Module other) {
+  const bool is_member = module_of(seat_) != nullptr;
+  assign_seat(seat_, other.seat_, other.registry_);
+  if (object_ && registry_ == other.registry_) return *this;
+  if (!is_member && object_ && registry_->objects == 1) registry_->give_way_to(*other.registry_);
+  registry_->lost_a_handle = true;
   registry_ = other.registry_;
+  object_ = std::move(other.object_);
+  if (object_) object_->last_move += distance_moved(&other, this);
   return *this;
 }
 
-void Module::add_member(const std::string& name, const Parameter& parameter) { registry_->add({name, parameter}); }
-void Module::add_member(const std::string& name, const Buffer& buffer) { registry_->add({name, buffer}); }
-void Module::add_member(const std::string& name, const Module& layer) { registry_->add({name, layer.registry_}); }
+std::size_t Module::add_member(const std::string& name, const Parameter& parameter) {
+  return added_at(*registry_, {name, parameter});
+}
+std::size_t Module::add_member(const std::string& name, const Buffer& buffer) {
+  return added_at(*registry_, {name, buffer});
+}
+std::size_t Module::add_member(const std::string& name, const Module& layer) {
+  const std::size_t place = added_at(*registry_, {name, layer.registry_});
+  if (!registry_->is_training) layer.registry_->set_training(false);
+  return place;
+}
+
+void Module::give_seat(Seat& seat, std::size_t member) { seat = claim_seat(object_, member); }
+
+void Module::offer_seat(Seat& seat, std::size_t member) {
+  check_is_not_reused(seat, object_);
+  if (!module_of(seat)) give_seat(seat, member);
+}
+
+void Module::part_from_copies() {
+  if (!object_ || registry_->objects == 1) return;
+  const auto own = std::make_shared<Registry>();
+  own->is_training = registry_->is_training.load();
+  own->dotted_name = registry_->dotted_name.load();
+  for (const Registry::Member& member : registry_->members) own->add(member);
+  if (const ModuleObjectPtr parent = module_of(seat_)) parent->registry->replace(seat_.claim->member, own);
+  registry_->lost_a_handle = true;
+  --registry_->objects;
+  ++own->objects;
+  object_->registry = registry_ = own;
+  object_->is_copy = false;
+}
 
 NamedParameters Module::named_parameters() const {
   NamedParameters named;
@@ -138,10 +125,14 @@ void Module::set_frozen(bool is_frozen) {
 }
 
 void Module::set_training(bool is_training) { registry_->set_training(is_training); }
-bool Module::is_training() const { return registry_->is_training; }
+bool Module::is_training() const {
+  if (caller_of_function != nullptr && registry_->is_training && !caller_of_function->is_training)
+    check_is_listed(registry_.get(), "a layer that set_training does not reach");
+  return registry_->is_training;
+}
 
 }  // namespace weft::nn
 
 weft::detail::LayerScope::LayerScope(const char* op, const nn::Module& layer) : outer_(current_origin.module), op_(op) {
-  if (const char* name = layer.registry_->dotted_name) current_origin.module = name;
+  if (const char* name = ModuleAccess::registry(layer).dotted_name) current_origin.module = name;
 }

@@ -5,6 +5,7 @@
 #include <weft/reduction.hpp>
 
 #include "autodiff/layers/registry.hpp"
+#include "autodiff/training/stored_state.hpp"
 #include "ops/primitives.hpp"
 
 namespace weft::nn {

@@ -52,7 +52,7 @@ Tensor joined_masks(const MultiheadMasks& masks, const Shape& scores, bool has_b
 
 MultiheadAttention::MultiheadAttention(std::int64_t features, std::int64_t heads, const MultiheadOptions& options)
     : in_proj_weight(add("in_proj_weight", drawn_projections(features, heads, options))),
-      in_proj_bias(options.bias ? add("in_proj_bias", Parameter(zeros(3 * features, options.dtype))) : left_out()),
+      in_proj_bias(add("in_proj_bias", options.bias ? Parameter(zeros(3 * features, options.dtype)) : left_out())),
       out_proj(add("out_proj", Linear(features, features, {.bias = options.bias, .dtype = options.dtype}))),
       heads_(heads),
       options_(options) {

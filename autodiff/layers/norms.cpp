@@ -53,7 +53,7 @@ Shape channel_shape(const Tensor& x) { return with_size(filled(x.rank(), 1), 1, 
 Tensor batch_mean(const Tensor& x) { return reduce(Reduction::mean, x, channel_shape(x)); }
 Tensor batch_variance(const Tensor& x) { return batch_mean(square(x - batch_mean(x))); }
 
-/// Inputs (x, epsilon, and the buffers' updates, which are there only to be evaluated with it).
+/// Inputs (x, epsilon, and the batch's statistics, which are there only to be evaluated with it).
 Tensor by_batch_statistics(const Tensors& in) {
   return (in[0] - batch_mean(in[0])) / sqrt(batch_variance(in[0]) + in[1]);
 }
@@ -67,18 +67,19 @@ Tensor unbiased_variance(const Tensor& x) {
   return batch_variance(x) * (count / (count - 1));
 }
 
-/// Inputs (x, the running statistic, momentum). One batch that overflows must not spoil it for good.
+/// A kept leaf, in the buffer's type.
 template <Tensor (*Statistic)(const Tensor&)>
-Tensor running(const Tensors& in) {
-  const Tensor fresh = as_dtype(reshape(Statistic(in[0]), in[1].shape()), in[1].dtype());
-  return where(is_finite(fresh), in[1] + (fresh - in[1]) * in[2], in[1]);
+Tensor statistic_for(const nn::Buffer& buffer, const Tensor& x) {
+  const Tensor value = make_node(prim::Call{formula<on_first<Statistic>>("BatchNorm"), Impl::automatic},
+                                 {channel_shape(x), x.dtype()}, {x}, false);
+  return make_node(prim::Leaf{true}, {channel_shape(x), buffer.dtype()}, {as_dtype(value, buffer.dtype())}, false);
 }
 
 }  // namespace
 
 LayerNorm::LayerNorm(std::int64_t features, const NormOptions& options)
-    : weight(options.affine ? add("weight", first_scale("LayerNorm", features, options.dtype)) : left_out()),
-      bias(options.affine && options.bias ? add("bias", first_shift(features, options.dtype)) : left_out()),
+    : weight(add("weight", options.affine ? first_scale("LayerNorm", features, options.dtype) : left_out())),
+      bias(add("bias", options.affine && options.bias ? first_shift(features, options.dtype) : left_out())),
       features_(features),
       epsilon_(checked_epsilon("LayerNorm", features, options.epsilon)) {}
 
@@ -89,8 +90,8 @@ Tensor LayerNorm::operator()(const Tensor& x) const {
 }
 
 GroupNorm::GroupNorm(std::int64_t groups, std::int64_t channels, const NormOptions& options)
-    : weight(options.affine ? add("weight", first_scale("GroupNorm", channels, options.dtype)) : left_out()),
-      bias(options.affine && options.bias ? add("bias", first_shift(channels, options.dtype)) : left_out()),
+    : weight(add("weight", options.affine ? first_scale("GroupNorm", channels, options.dtype) : left_out())),
+      bias(add("bias", options.affine && options.bias ? first_shift(channels, options.dtype) : left_out())),
       groups_(groups),
       channels_(channels),
       epsilon_(checked_epsilon("GroupNorm", channels, options.epsilon)) {
@@ -105,8 +106,8 @@ Tensor GroupNorm::operator()(const Tensor& x) const {
 }
 
 InstanceNorm::InstanceNorm(std::int64_t channels, const InstanceNormOptions& options)
-    : weight(options.affine ? add("weight", first_scale("InstanceNorm", channels, options.dtype)) : left_out()),
-      bias(options.affine ? add("bias", first_shift(channels, options.dtype)) : left_out()),
+    : weight(add("weight", options.affine ? first_scale("InstanceNorm", channels, options.dtype) : left_out())),
+      bias(add("bias", options.affine ? first_shift(channels, options.dtype) : left_out())),
       channels_(channels),
       epsilon_(checked_epsilon("InstanceNorm", channels, options.epsilon)) {}
 
@@ -119,7 +120,7 @@ Tensor InstanceNorm::operator()(const Tensor& x) const {
 }
 
 RMSNorm::RMSNorm(std::int64_t features, const RMSNormOptions& options)
-    : weight(options.affine ? add("weight", first_scale("RMSNorm", features, options.dtype)) : left_out()),
+    : weight(add("weight", options.affine ? first_scale("RMSNorm", features, options.dtype) : left_out())),
       features_(features),
       epsilon_(options.epsilon) {
   checked_epsilon("RMSNorm", features, epsilon_.value_or(0));
@@ -137,8 +138,8 @@ Tensor RMSNorm::operator()(const Tensor& x) const {
 }
 
 BatchNorm::BatchNorm(std::int64_t features, const BatchNormOptions& options)
-    : weight(options.affine ? add("weight", first_scale("BatchNorm", features, options.dtype)) : left_out()),
-      bias(options.affine ? add("bias", first_shift(features, options.dtype)) : left_out()),
+    : weight(add("weight", options.affine ? first_scale("BatchNorm", features, options.dtype) : left_out())),
+      bias(add("bias", options.affine ? first_shift(features, options.dtype) : left_out())),
       running_mean(add("running_mean", Buffer(filled_vector("BatchNorm", features, 0, options.dtype)))),
       running_var(add("running_var", Buffer(ones(features, options.dtype)))),
       num_batches_tracked(add("num_batches_tracked", Buffer(zeros({}, DType::i64)))),
@@ -151,6 +152,10 @@ Tensor BatchNorm::operator()(const Tensor& x) const {
   const LayerScope scope("BatchNorm", *this);
   constexpr auto op = "BatchNorm";
   const Shape& shape = channels_shape(op, x, numel(running_mean.shape()));
+  if (running_var.shape() != running_mean.shape() || !is_floating(running_mean.dtype()) ||
+      !is_floating(running_var.dtype()) ||
+      TensorType{num_batches_tracked.shape(), num_batches_tracked.dtype()} != TensorType{{}, DType::i64})
+    fail(op, "expected two floating buffers of one shape and an i64 count, got others that were assigned to it");
   const DType dtype = promote(x.dtype(), running_mean.dtype());
   const Tensor real = as_dtype(x, dtype), epsilon = argument(epsilon_, dtype);
   // An empty batch, such as one rank's share of the last, has nothing to teach.
@@ -163,17 +168,17 @@ Tensor BatchNorm::operator()(const Tensor& x) const {
   if (numel(removed(shape, 1)) < 2) {
     fail(op, "expected more than one value for each channel in training mode, got shape {}; see set_training", shape);
   }
-  const auto updated = [&](const Buffer& buffer, const DefinitionPtr& rule) {
-    const Tensor old = buffer;
-    return BufferAccess::update(buffer, call(rule, {real, old, argument(momentum_, old.dtype())}, type_of(old)));
-  };
-  Tensors inputs = {real, epsilon};
-  // Under vmap there is no one batch to learn from.
-  if (!node_of(real).is_abstract) {
-    inputs.push_back(updated(running_mean, formula<running<batch_mean>>(op)));
-    inputs.push_back(updated(running_var, formula<running<unbiased_variance>>(op)));
-    inputs.push_back(BufferAccess::update(num_batches_tracked, num_batches_tracked + 1));
+  if (node_of(real).is_abstract) {
+    fail(op,
+         "expected one batch to learn from in training mode, got one for each example of vmap; call "
+         "set_training(false), or use GroupNorm");
   }
+  const Tensor fresh_mean = statistic_for<batch_mean>(running_mean, real);
+  const Tensor fresh_variance = statistic_for<unbiased_variance>(running_var, real);
+  BufferAccess::follow(running_mean, fresh_mean, momentum_);
+  BufferAccess::follow(running_var, fresh_variance, momentum_);
+  BufferAccess::follow(num_batches_tracked, fresh_mean, 1);
+  const Tensors inputs = {real, epsilon, fresh_mean, fresh_variance};
   return scaled_and_shifted(call(formula<by_batch_statistics>(op), inputs, {shape, dtype}), weight, bias, true);
 }
 

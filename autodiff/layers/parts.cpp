@@ -5,6 +5,7 @@
 #include <weft/creation.hpp>
 #include <weft/reduction.hpp>
 
+#include "autodiff/training/parameter.hpp"
 #include "ops/formula.hpp"
 
 namespace weft::detail {
@@ -35,7 +36,11 @@ double default_bound(const Shape& weight) {
   return fan_in > 0 ? 1 / std::sqrt(fan_in) : 0;
 }
 
-Parameter left_out() { return Parameter(zeros(0)); }
+Parameter left_out() {
+  Parameter empty(zeros(0));
+  ParameterAccess::slot(empty).is_left_out = true;
+  return empty;
+}
 
 const TensorType& features_type(std::string_view op, const Tensor& x, std::int64_t features) {
   const TensorType& type = type_of(op, x);

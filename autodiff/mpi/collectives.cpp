@@ -7,6 +7,8 @@
 #include <weft/mpi.hpp>
 
 #include "autodiff/mpi/world.hpp"
+#include "autodiff/tape/rules.hpp"
+#include "autodiff/training/parameter.hpp"
 #include "ops/primitives.hpp"
 
 namespace weft::mpi {
@@ -93,7 +95,8 @@ NamedTensors broadcast_as(Call call, const NamedTensors& tensors, int root, Hash
   return unpacked(block);
 }
 
-/// A rank's part in a mean: its tensors, and a cleared block for those of each dtype.
+/// A rank's part in a mean: its tensors, then a 0 for each that is an absent gradient and a 1 for the others, and a
+/// cleared block for those of each dtype.
 struct Terms {
   Tensors tensors;
   std::vector<std::int64_t> offsets;
@@ -105,7 +108,11 @@ Terms terms_of(const char* op, const Tensors& tensors, double weight) {
   if (!std::isfinite(weight) || weight < 0) fail(op, "expected a finite weight of at least 0, got {}", weight);
   Terms terms;
   std::map<DType, std::int64_t> bytes;
-  for (const Tensor& tensor : tensors) {
+  std::vector<float> is_present;
+  for (const Tensor& tensor : tensors) is_present.push_back(holds_value(tensor) && is_absent(tensor) ? 0 : 1);
+  Tensors all = tensors;
+  all.push_back(from_data(is_present, is_present.size()));
+  for (const Tensor& tensor : all) {
     const TensorType& type = type_of(terms.tensors.emplace_back(as_dtype(tensor, floating(type_of(op, tensor).dtype))));
     terms.types.add(type);
     terms.offsets.push_back(bytes[type.dtype]);
@@ -138,6 +145,13 @@ void broadcast(nn::Module& module, int root) {
   }
   const NamedTensors state = broadcast_as(Call::broadcast_module, own, root, members, "root, names, shapes and dtypes");
   if (rank() != root) module.load_state(state);
+  const RankMean mean = [](const std::function<Tensors()>& own, double weight) {
+    return all_reduce_mean(before_meeting(own), weight);
+  };
+  for (const Parameter& parameter : module.parameters()) {
+    ParameterAccess::slot(parameter).rank_mean = size() > 1 ? mean : nullptr;
+    ParameterAccess::slot(parameter).is_broadcast = true;
+  }
 }
 
 Tensors all_reduce_mean(const Tensors& tensors, double weight) {
@@ -150,7 +164,7 @@ Tensors all_reduce_mean(const Tensors& tensors, double weight) {
     total += intent.amount;
   if (total == 0 || !std::isfinite(total)) fail(op, "expected weights with a finite sum above 0, got {}", total);
   Tensors means;
-  for (std::size_t i = 0; i < tensors.size(); ++i) {
+  for (std::size_t i = 0; i < terms.tensors.size(); ++i) {
     const TensorType& type = type_of(terms.tensors[i]);
     const BufferPtr& block = terms.blocks.at(type.dtype);
     means.push_back(tensor_in(block, terms.offsets[i], type));
@@ -162,6 +176,11 @@ Tensors all_reduce_mean(const Tensors& tensors, double weight) {
     });
   }
   for (const auto& [dtype, block] : terms.blocks) add_up(block->host(), block->bytes() / size_of(dtype), dtype);
+  const std::vector<float> presence = means.back().to_vector<float>();
+  means.pop_back();
+  for (std::size_t i = 0; i < means.size(); ++i) {
+    if (presence[i] == 0) means[i] = absent_gradient(type_of(means[i]));
+  }
   return means;
 }
 

@@ -68,6 +68,7 @@ std::vector<Intent> exchange(const Intent& intent) {
 }
 
 pid_t starting_process = 0;  // A child that it forks is no rank.
+bool has_joined = false;     // Not if the launcher was refused.
 
 // MPI_Finalize would wait in silence for ranks that are waiting for this one. So it first answers each of their calls,
 // which then throws. Nobody is killed before it has left main, so a checkpoint that is being written gets finished.
@@ -75,7 +76,7 @@ void leave() {
   if (getpid() != starting_process || has_ended()) return;
   std::fflush(nullptr);
   try {
-    while (std::ranges::count(exchange({Call::exit}), Call::exit, &Intent::call) < size()) {
+    while (has_joined && std::ranges::count(exchange({Call::exit}), Call::exit, &Intent::call) < size()) {
     }
   } catch (const Error&) {
     MPI_Abort(MPI_COMM_WORLD, EXIT_FAILURE);
@@ -85,7 +86,7 @@ void leave() {
 
 // Starting MPI in a lone process starts a daemon too, and aborts if that fails.
 bool has_launcher() {
-  return std::ranges::any_of(std::array{"PMIX_RANK", "PMI_RANK", "OMPI_COMM_WORLD_RANK"},
+  return std::ranges::any_of(std::array{"PMIX_RANK", "PMI_RANK", "PMI_PORT", "OMPI_COMM_WORLD_RANK"},
                              [](const char* name) { return !detail::setting(name).empty(); });
 }
 
@@ -93,13 +94,39 @@ struct Place {
   int rank, size;
 };
 
+// Under a launcher that this MPI does not understand, every process would be rank 0 of a job of its own.
+Place agreeing_with_launcher(Place found) {
+  const auto refuse = [&](const char* name) {
+    fail("mpi",
+         "expected MPI to see the job that the launcher started, got {} rank(s) where {}={}; use the mpirun of the MPI "
+         "that weft was built with, or srun --mpi=pmix",
+         found.size, name, detail::setting(name));
+  };
+  // The innermost launcher counts: mpirun may itself run inside a step of Slurm's.
+  for (const char* name : {"OMPI_COMM_WORLD_SIZE", "PMI_SIZE"}) {
+    if (detail::setting(name).empty()) continue;
+    if (detail::setting(name) != std::to_string(found.size)) refuse(name);
+    return found;
+  }
+  if (found.size > 1) return found;
+  const auto is_unlike = [](const char* name, std::string_view alone) {
+    return !detail::setting(name).empty() && detail::setting(name) != alone;
+  };
+  if (!detail::setting("PMI_PORT").empty()) {
+    if (detail::setting("MPI_LOCALNRANKS") != "1" || is_unlike("PMI_ID", "0")) refuse("PMI_PORT");
+  } else if (is_unlike("SLURM_STEP_NUM_TASKS", "1")) {
+    refuse("SLURM_STEP_NUM_TASKS");
+  }
+  return found;
+}
+
 Place place() {
   static const Place own = [] {
     if (has_ended()) fail("mpi", "expected MPI to be running, got a call after MPI_Finalize");
     int is_started = 0, threads = 0;
     MPI_Initialized(&is_started);
     if (is_started == 0) {
-      if (!has_launcher()) return Place{0, 1};
+      if (!has_launcher()) return agreeing_with_launcher({0, 1});
       check("mpi", MPI_Init_thread(nullptr, nullptr, MPI_THREAD_SERIALIZED, &threads));
       starting_process = getpid();
       std::atexit(leave);
@@ -107,6 +134,8 @@ Place place() {
     Place found = {};
     MPI_Comm_rank(MPI_COMM_WORLD, &found.rank);
     MPI_Comm_size(MPI_COMM_WORLD, &found.size);
+    found = agreeing_with_launcher(found);
+    has_joined = true;
     return found;
   }();
   return own;

@@ -9,6 +9,10 @@ namespace weft::detail {
 /// A tensor that holds nothing stands for "no gradient", in `running` and in the result.
 Tensor pull_back(const Tensor& output, int input, const Tensor& cotangent, const Tensor& running);
 
+/// The zeros that grad gives for an input which no gradient reaches.
+Tensor absent_gradient(const TensorType& type);
+bool is_absent(const Tensor& gradient);
+
 /// The sum of two gradients, either of which may be absent.
 Tensor add_gradients(const Tensor& a, const Tensor& b);
 

@@ -1,12 +1,14 @@
 // Walking the tape backwards. It only builds more graph.
 #include <map>
 #include <optional>
+#include <unordered_set>
 #include <utility>
 
 #include <weft/autodiff.hpp>
 #include <weft/reduction.hpp>
 
 #include "autodiff/tape/rules.hpp"
+#include "autodiff/transforms/checkpoint.hpp"
 #include "core/graph/custom_definition.hpp"
 #include "core/graph/walk.hpp"
 #include "ops/primitives.hpp"
@@ -17,8 +19,29 @@ using namespace detail;
 
 namespace {
 
+/// `end` is where the tape ends: at an earlier value of a parameter, or where an old tape was released.
+void check_loses_no_gradient(const char* op, const Node& end, const Tensors& inputs) {
+  for (std::size_t i = 0; i < inputs.size(); ++i) {
+    const Node& input = node_of(inputs[i]);
+    const auto& released = end.released_parameters;
+    if (input.lineage && (released ? std::ranges::binary_search(*released, input.lineage->id)
+                                   : end.lineage == input.lineage && end.sequence < input.sequence)) {
+      fail(op,
+           "expected a loss from the parameters' current values, got a part that was built before parameter {} ({}) "
+           "last changed; build that part anew after each step, or detach it if it is meant to be a constant",
+           i, input.type);
+    }
+    if (!input.lineage && released && input.sequence < end.sequence) {
+      fail(op,
+           "expected a tape to follow back to input {}, got a part that is two steps old, whose tape was released; "
+           "take the gradient sooner, build that part anew, or detach it",
+           i);
+    }
+  }
+}
+
 // The nodes between the inputs and the output, in an order in which each comes after those it reads.
-// Tracked nodes other than leaves never drop their inputs, so these may be followed without the lock.
+// Tracked nodes other than leaves keep their inputs while it lives, so these may be followed without the lock.
 struct Tape {
   struct Entry {
     const Tensor* tensor = nullptr;
@@ -36,10 +59,13 @@ struct Tape {
   };
   std::map<std::pair<const void*, std::vector<int>>, CustomCall> custom_calls;
   std::vector<int> wanted;  // An entry for each input, or -1 if the output does not reach it.
+  bool wants_intermediates = false;
+  std::vector<int> passed_by;  // Wanted entries inside a CustomOp.
 
-  Tape(const Tensor& output, const Tensors& inputs) {
+  Tape(const char* op, const Tensor& output, const Tensors& inputs) {
     std::uint64_t oldest = std::numeric_limits<std::uint64_t>::max();
-    for (const Tensor& input : inputs) oldest = std::min(oldest, node_of(input).sequence);
+    // What is older than a parameter's value may read an earlier one.
+    for (const Tensor& input : inputs) oldest = std::min(oldest, node_of(input).lineage ? 0 : node_of(input).sequence);
     const auto enter = [&](const Node& node) {
       return node.is_tracked && node.sequence > oldest && !is_any_of<prim::Input, prim::Leaf>(node.op);
     };
@@ -65,10 +91,50 @@ struct Tape {
                               });
       // One backward pass is no reason to keep the forward pass, which it would be the last to read.
       const Node& node = node_of(*entry.tensor);
-      if (entry.leads_to_wanted && !std::exchange(node.was_differentiated, true)) node.was_computed = false;
-      if (const CustomDefinition* op = with_backward(entry); op != nullptr && op->result_count() > 1)
-        call_of(entry, *op);
+      if (entry.leads_to_wanted && !node.was_differentiated.load(std::memory_order_relaxed)) {
+        node.was_differentiated.store(true, std::memory_order_relaxed);
+        node.was_computed = false;
+      }
+      if (!entry.is_wanted && (node.is_superseded.load(std::memory_order_relaxed) || node.released_parameters))
+        check_loses_no_gradient(op, node, inputs);
+      wants_intermediates |= entry.is_wanted && !is_any_of<prim::Input, prim::Leaf>(node.op);
+      if (const CustomDefinition* custom = with_backward(entry); custom != nullptr && custom->result_count() > 1)
+        call_of(entry, *custom);
     }
+    count_readers(1);
+  }
+  Tape(const Tape&) = delete;
+  Tape& operator=(const Tape&) = delete;
+  ~Tape() {
+    const std::lock_guard lock(graph_mutex());
+    count_readers(-1);
+  }
+
+  bool reads_successor_of(const Node& value) const {
+    return value.is_superseded && std::ranges::any_of(entries, [&](const Entry& entry) {
+             return node_of(*entry.tensor).lineage == value.lineage;
+           });
+  }
+
+  void count_readers(int change) const {
+    for (const Entry& entry : entries) TensorAccess::node(*entry.tensor)->tape_readers += change;
+  }
+
+  /// The wanted entries that a traced call's composition makes, and that its own backward would pass by.
+  std::vector<int> wanted_inside(const Entry& call, const CustomDefinition& op) const {
+    std::vector<int> found;
+    if (!wants_intermediates || op.trace_count() == 0) return found;
+    const std::span<const int> own = op.without_traces(inputs_of(call));
+    std::unordered_set<int> seen(own.begin(), own.end());
+    std::vector<int> unvisited(own.end(), inputs_of(call).end());
+    while (!unvisited.empty()) {
+      const int next = unvisited.back();
+      unvisited.pop_back();
+      if (!entries[next].leads_to_wanted || !seen.insert(next).second) continue;
+      if (entries[next].is_wanted) found.push_back(next);
+      unvisited.insert(unvisited.end(), inputs_of(entries[next]).begin(), inputs_of(entries[next]).end());
+    }
+    return found;
   }
 
   std::span<const int> inputs_of(const Entry& entry) const {
@@ -99,6 +165,14 @@ struct Tape {
       cotangents = std::move(shared.cotangents);
     }
     if (std::ranges::none_of(cotangents, holds_value)) return;
+    const std::vector<int> inside = wanted_inside(entry, op);
+    // A replay has copies of the intermediates, so the gradient goes through the first run instead.
+    if (!inside.empty() && is_replay(op)) {
+      Tensor& running = entries[inputs_of(entry).back()].gradient;
+      running = add_gradients(running, entry.gradient);
+      return;
+    }
+    passed_by.insert(passed_by.end(), inside.begin(), inside.end());
     std::vector<bool> is_wanted;
     for (const int input : inputs_of(entry)) is_wanted.push_back(entries[input].leads_to_wanted);
     const Tensors gradients = op.backward(call, node.inputs, cotangents, is_wanted);
@@ -161,14 +235,24 @@ Tensors differentiate(const char* op, const Tensor& output, const Tensors& input
   for (std::size_t i = 0; i < inputs.size(); ++i) {
     if (!node_of(op, inputs[i]).is_tracked)
       fail(op, "expected tracked inputs, got an untracked one at {}; see track, or set_frozen", i);
+    if (!output.is_tracked() && node_of(output).missed_tape_at > node_of(inputs[i]).sequence)
+      fail(op, "expected an output on the tape, got one that was computed in a NoGradScope");
   }
-  Tape tape(output, inputs);
+  const Scoped taping(is_tape_off, false);
+  Tape tape(op, output, inputs);
   tape.entries.back().gradient = cotangent;
   for (auto entry = tape.entries.rbegin(); entry != tape.entries.rend(); ++entry) tape.pull_back_entry(*entry);
   Tensors gradients(inputs.size());
   for (std::size_t i = 0; i < inputs.size(); ++i) {
     if (tape.wanted[i] >= 0) gradients[i] = tape.entries[tape.wanted[i]].gradient;
-    if (!holds_value(gradients[i])) gradients[i] = constant(0, inputs[i].dtype(), inputs[i].shape());
+    if (!holds_value(gradients[i])) {
+      if (std::ranges::count(tape.passed_by, tape.wanted[i]) > 0)
+        fail(op, "expected input {} outside any CustomOp with its own gradient, got one inside; use Impl::composed", i);
+      if (tape.reads_successor_of(node_of(inputs[i])))
+        fail(op, "expected input {} to be a parameter's current value, got an earlier one; pass the Parameter itself",
+             i);
+      gradients[i] = absent_gradient(type_of(inputs[i]));
+    }
     // A rule may have passed on the cotangent, or another input's gradient.
     gradients[i] = distinct_from(gradients[i], gradients[i]);
   }
@@ -178,6 +262,18 @@ Tensors differentiate(const char* op, const Tensor& output, const Tensors& input
 }
 
 }  // namespace
+
+Tensor detail::absent_gradient(const TensorType& type) {
+  return make_node(prim::Scalar{.value = 0, .is_constant = true, .is_absent_gradient = true}, type);
+}
+
+bool detail::is_absent(const Tensor& gradient) {
+  const auto* number = std::get_if<prim::Scalar>(&node_of(gradient).op);
+  return number != nullptr && number->is_absent_gradient;
+}
+
+NoGradScope::NoGradScope(bool is_on) : was_on_(std::exchange(is_tape_off, is_on)) {}
+NoGradScope::~NoGradScope() { is_tape_off = was_on_; }
 
 Tensor track(const Tensor& x) {
   const DType dtype = type_of("track", x).dtype;
@@ -204,6 +300,7 @@ Tensors vjp(const Tensor& output, const Tensors& inputs, const Tensor& cotangent
 // A vjp is linear in its cotangent, and the gradient of that linear map is the jvp.
 Tensor jvp(const Function& f, const Tensors& inputs, const Tensors& tangents) {
   check_function("jvp", f);
+  const NoGradScope taping(false);
   if (tangents.size() != inputs.size()) fail("jvp", "expected {} tangents, got {}", inputs.size(), tangents.size());
   Tensors arguments = inputs;
   Tensors variables;

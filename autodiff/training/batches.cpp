@@ -4,6 +4,7 @@
 #include <weft/creation.hpp>
 #include <weft/train.hpp>
 
+#include "autodiff/training/ranks.hpp"
 #include "core/error.hpp"
 #include "core/graph/node.hpp"
 
@@ -21,6 +22,7 @@ struct Batches::Epoch {
   std::int64_t batch_size;
   std::int64_t count;
   std::int64_t share = 0, shares = 1;
+  bool is_shared = false;  ///< It comes from mpi::batches, even if there is one rank.
 };
 
 Tensors Batches::Iterator::operator*() const {
@@ -34,6 +36,8 @@ Tensors Batches::Iterator::operator*() const {
   const auto rows_of = [&](const Tensor& x) {
     return slice(x, 0, start_of(epoch_->share), start_of(epoch_->share + 1));
   };
+  if (epoch_->is_shared) last_share() = {epoch_, start_of(epoch_->share + 1) - start_of(epoch_->share)};
+  if (last_share().epoch.expired()) last_share().rows.reset();
   const Tensor rows = holds_value(epoch_->order) ? rows_of(epoch_->order) : Tensor();
   Tensors batch = epoch_->data;
   for (Tensor& x : batch) x = holds_value(rows) ? index_select(x, 0, rows) : rows_of(x);
@@ -42,6 +46,7 @@ Tensors Batches::Iterator::operator*() const {
 
 Batches::Iterator& Batches::Iterator::operator++() {
   ++index_;
+  if (epoch_ && epoch_->is_shared && index_ == epoch_->count) last_share().epoch.reset();
   return *this;
 }
 
@@ -59,7 +64,7 @@ Batches::Iterator Batches::end() const {
 
 std::int64_t Batches::size() const { return epoch_ ? epoch_->count : 0; }
 
-Batches batches(const Tensors& data, std::int64_t size, bool shuffle) {
+Batches batches(const Tensors& data, std::int64_t size, FlagArgument shuffle) {
   if (size < 1) fail(op, "expected a batch size of at least 1, got {}", size);
   if (data.empty()) fail(op, "expected at least one tensor, got none");
   for (const Tensor& x : data) {
@@ -78,7 +83,8 @@ Batches batches(const Tensors& data, std::int64_t size, bool shuffle) {
 Batches detail::share_of(const Batches& whole, const Tensor& order, std::int64_t count, int share, int shares) {
   const Batches::Epoch& all = *whole.epoch_;
   Batches part;
-  part.epoch_ = std::make_shared<Batches::Epoch>(Batches::Epoch{all.data, order, all.batch_size, count, share, shares});
+  part.epoch_ =
+      std::make_shared<Batches::Epoch>(Batches::Epoch{all.data, order, all.batch_size, count, share, shares, true});
   return part;
 }
 

@@ -10,7 +10,9 @@
 
 #include "autodiff/training/line_search.hpp"
 #include "autodiff/training/parameter.hpp"
+#include "autodiff/training/replacement.hpp"
 #include "autodiff/training/secants.hpp"
+#include "autodiff/training/stored_state.hpp"
 #include "ops/primitives.hpp"
 
 namespace weft {
@@ -57,13 +59,13 @@ class Objective {
   }
 
   Sample sample() {
-    const Tensor loss = loss_();
-    Tensors outputs = gradients_of(lbfgs_op, loss, parameters_);
-    outputs.push_back(loss);
+    Tensors none;
+    Tensors outputs = gradients_of_all_ranks(lbfgs_op, loss_(), parameters_, none, {}, true);
     eval(outputs);
+    const Tensor loss = detach(outputs.back());
     outputs.pop_back();
     ++evaluations_;
-    return {detach(loss), end_to_end(outputs)};
+    return {loss, end_to_end(outputs)};
   }
 
   Sample finite_sample() {
@@ -127,6 +129,28 @@ void iterate(Objective& objective, Objective::Sample here, History& history, con
   }
 }
 
+void check_lbfgs_options(std::string_view op, const LBFGSOptions& options) {
+  check_amount(op, "learning rate", options.learning_rate);
+  check_amount(op, "tolerance_grad", options.tolerance_grad);
+  check_amount(op, "tolerance_change", options.tolerance_change);
+  constexpr double most = 1e15;
+  check_range(op, "a max_iter", static_cast<double>(options.max_iter), 1, most);
+  check_range(op, "a max_eval", static_cast<double>(options.max_eval.value_or(1)), 1, most);
+  check_range(op, "a history_size", static_cast<double>(options.history_size), 1, most);
+}
+
+/// A `max_eval` of 0 stands for none.
+StoredOptions stored_options(LBFGSOptions& options, std::int64_t& max_eval) {
+  max_eval = options.max_eval.value_or(0);
+  return {{"learning_rate", &options.learning_rate},
+          {"max_iter", &options.max_iter},
+          {"max_eval", &max_eval},
+          {"tolerance_grad", &options.tolerance_grad},
+          {"tolerance_change", &options.tolerance_change},
+          {"history_size", &options.history_size},
+          {"line_search", &options.line_search}};
+}
+
 std::string secant_key(std::size_t i, const char* part) { return fmt::format("{}.{}", i, part); }
 Tensor as_tensor(const Vector& vector) { return from_data(vector, vector.size()); }
 
@@ -136,25 +160,22 @@ struct detail::LBFGSState {
   Parameters parameters;
   LBFGSOptions options;
   lbfgs::History history;
+  std::uint64_t made_at;
 };
 
 LBFGS::LBFGS(Parameters parameters, const LBFGSOptions& options) {
   check_distinct(lbfgs_op, parameters);
-  check_amount(lbfgs_op, "learning rate", options.learning_rate);
-  check_amount(lbfgs_op, "tolerance_grad", options.tolerance_grad);
-  check_amount(lbfgs_op, "tolerance_change", options.tolerance_change);
-  constexpr double most = 1e15;
-  check_range(lbfgs_op, "a max_iter", static_cast<double>(options.max_iter), 1, most);
-  check_range(lbfgs_op, "a max_eval", static_cast<double>(options.max_eval.value_or(1)), 1, most);
-  check_range(lbfgs_op, "a history_size", static_cast<double>(options.history_size), 1, most);
+  const std::uint64_t made_at = next_sequence();
+  check_lbfgs_options(lbfgs_op, options);
   std::int64_t count = 0;
   for (const Parameter& parameter : parameters) count += numel(parameter.shape());
   const Vector zero = zeros(count).to_vector<double>();
-  state_ = std::make_shared<LBFGSState>(LBFGSState{std::move(parameters), options, {0, zero, zero}});
+  state_ = std::make_shared<LBFGSState>(LBFGSState{std::move(parameters), options, {0, zero, zero}, made_at});
 }
 
 Tensor LBFGS::step(const std::function<Tensor()>& loss) try {
   check_function(lbfgs_op, loss);
+  check_not_replaced(lbfgs_op, state_->parameters, state_->made_at);
   Objective objective(state_->parameters, loss);
   const Objective::Sample first = objective.finite_sample();
   const Tensors start = leaves_of(state_->parameters);
@@ -177,6 +198,8 @@ NamedTensors LBFGS::state() const {
   NamedTensors named = {{"iterations", from_data(std::vector{history.iterations}, {})},
                         {"last_move", as_tensor(history.last_move)},
                         {"last_gradient", as_tensor(history.last_gradient)}};
+  std::int64_t max_eval = 0;
+  stored_options(state_->options, max_eval).save(named);
   for (std::size_t i = 0; i < history.secants.size(); ++i) {
     named[secant_key(i, "move")] = as_tensor(history.secants[i]->move);
     named[secant_key(i, "change")] = as_tensor(history.secants[i]->change);
@@ -190,11 +213,20 @@ void LBFGS::load_state(const NamedTensors& state) {
   std::size_t count = 0;
   for (; state.contains(secant_key(count, "move")); ++count)
     expected[secant_key(count, "move")] = expected[secant_key(count, "change")] = blank;
+  LBFGSOptions options = state_->options;
+  std::int64_t max_eval = 0;
+  const StoredOptions stored = stored_options(options, max_eval);
+  stored.save(expected);
+  stored.allow_missing(state, expected);
   const NamedTensors loaded = matched_state(expected, state);
+  stored.load(loaded);
+  options.max_eval = max_eval != 0 ? std::optional(max_eval) : std::nullopt;
+  check_lbfgs_options("load_state", options);
   const auto vector_at = [&](const std::string& key) { return loaded.at(key).to_vector<double>(); };
   History history = {stored_count(state, "iterations"), vector_at("last_move"), vector_at("last_gradient")};
   for (std::size_t i = 0; i < count; ++i)
-    history.add({vector_at(secant_key(i, "move")), vector_at(secant_key(i, "change"))}, state_->options.history_size);
+    history.add({vector_at(secant_key(i, "move")), vector_at(secant_key(i, "change"))}, options.history_size);
+  state_->options = options;
   state_->history = std::move(history);
 }
 

@@ -6,7 +6,11 @@
 #include <weft/creation.hpp>
 #include <weft/reduction.hpp>
 
+#include "autodiff/layers/buffer.hpp"
+#include "autodiff/tape/rules.hpp"
 #include "autodiff/training/parameter.hpp"
+#include "autodiff/training/replacement.hpp"
+#include "core/graph/release.hpp"
 #include "ops/formula.hpp"
 
 namespace weft {
@@ -15,6 +19,11 @@ namespace {
 using namespace detail;
 
 double scheduled_factor(const OptimizerState& state) {
+  if (state.awaits_schedule) {
+    fail(state.name,
+         "expected the schedule that the loaded state was trained with, got none; call set_schedule, with {{}} to go "
+         "on without one");
+  }
   const double factor = state.schedule ? state.schedule(state.steps) : 1;
   check_amount("schedule", "factor", factor);
   return factor;
@@ -33,8 +42,13 @@ Tensors with_loss(std::string_view op, const Tensor& loss, Tensors also) {
 
 Tensors plus_accumulated(const OptimizerState& state, Tensors gradients) {
   for (std::size_t i = 0; i < gradients.size(); ++i) {
+    const bool has_total = !state.accumulated.empty() && !is_absent(state.accumulated[i]);
+    if (is_absent(gradients[i])) {
+      if (has_total) gradients[i] = state.accumulated[i];
+      continue;
+    }
     gradients[i] = as_dtype(gradients[i], state.parameters[i].dtype());
-    if (!state.accumulated.empty()) gradients[i] += state.accumulated[i];
+    if (has_total) gradients[i] += state.accumulated[i];
   }
   return gradients;
 }
@@ -45,86 +59,130 @@ Tensor zero_if_all_finite(const Tensors& gradients) {
   return total;
 }
 
+/// The parameters that a step moves, and their gradients.
+struct Moved {
+  std::vector<std::size_t> places;
+  Tensors gradients;
+
+  Moved(const OptimizerState& state, const Tensors& all) {
+    places.reserve(all.size());
+    gradients.reserve(all.size());
+    for (std::size_t i = 0; i < all.size(); ++i) {
+      if (is_absent(all[i]) || state.parameters[i].is_frozen()) continue;
+      places.push_back(i);
+      gradients.push_back(all[i]);
+    }
+  }
+};
+
 /// For each of the `moved` parameters, its next moments and its next value.
 Tensors next_values(const OptimizerState& state, const std::vector<std::size_t>& moved, const Tensors& gradients) {
   const double factor = scheduled_factor(state);
   std::map<std::tuple<int, std::int64_t, DType>, Tensors> shared;
   Tensors results;
   results.reserve(moved.size() * (state.moment_names.size() + 1) + 2);
+  auto gradient = gradients.begin();
   for (const std::size_t i : moved) {
     const auto& [group, moments, missed_steps] = state.records[i];
-    const Tensor value = state.parameters[i];
-    const StepSettings settings = {factor * state.groups[group].learning_rate.value_or(state.learning_rate),
-                                   state.groups[group].weight_decay.value_or(state.weight_decay),
+    const Tensor value = ParameterAccess::leaf(state.parameters[i]);
+    const StepSettings settings = {factor * state.groups[group].learning_rate.value_or(state.common.learning_rate),
+                                   state.groups[group].weight_decay.value_or(state.common.weight_decay),
                                    state.steps - missed_steps + 1};
     Tensors& coefficients = shared[{group, missed_steps, value.dtype()}];
     if (coefficients.empty()) {
       for (const double number : state.coefficients(settings)) coefficients.push_back(argument(number, value.dtype()));
     }
-    state.update({value, gradients[i], moments, coefficients, settings.weight_decay != 0}, results);
+    state.update({value, *gradient++, moments, coefficients, settings.weight_decay != 0}, results);
   }
   return results;
 }
 
-std::vector<std::size_t> unfrozen(const OptimizerState& state) {
-  std::vector<std::size_t> moved;
-  for (std::size_t i = 0; i < state.parameters.size(); ++i) {
-    if (!state.parameters[i].is_frozen()) moved.push_back(i);
-  }
-  return moved;
-}
-
 /// All that a step evaluates: next_values, `outputs`, and last, if it matters, whether the gradients are finite.
-Tensors step_graph(const OptimizerState& state, const std::vector<std::size_t>& moved, const Tensors& gradients,
-                   const Tensors& outputs) {
+Tensors step_graph(const OptimizerState& state, const Moved& moved, const Tensors& outputs) {
   const OpScope scope(state.name);
-  Tensors results = next_values(state, moved, gradients);
+  const Scoped short_lived(is_evaluating, true);
+  Tensors results = state.common.clip_norm == unclipped
+                        ? next_values(state, moved.places, moved.gradients)
+                        : next_values(state, moved.places, clip_by_norm(moved.gradients, state.common.clip_norm));
   results.insert(results.end(), outputs.begin(), outputs.end());
-  if (state.skips_non_finite) {
-    Tensors used;
-    for (const std::size_t i : moved) used.push_back(gradients[i]);
-    results.push_back(call(formula<zero_if_all_finite>("skip_non_finite"), std::move(used), {}));
-  }
+  if (state.common.skips_non_finite)
+    results.push_back(call(formula<zero_if_all_finite>("skip_non_finite"), moved.gradients, {}));
   return results;
 }
 
 Tensors graph_of_step(const char* op, const OptimizerState& state, const Tensor& loss, const Tensors& also) {
-  return step_graph(state, unfrozen(state), plus_accumulated(state, gradients_of(op, loss, state.parameters)),
+  return step_graph(state, {state, plus_accumulated(state, gradients_of(op, loss, state.parameters))},
                     with_loss(op, loss, also));
+}
+
+void hold_back_statistics(OptimizerState& state, const Tensors& results) {
+  for (Tensor& statistic : statistics_behind(results)) {
+    node_of(statistic).standing = Standing::undecided;
+    state.undecided_statistics.push_back(std::move(statistic));
+  }
+}
+
+void note_outputs(OptimizerState& state, const Tensors& outputs) {
+  std::erase_if(state.outputs, std::mem_fn(&std::weak_ptr<const Node>::expired));
+  for (const Tensor& output : outputs) state.outputs.push_back(TensorAccess::weak(output));
+}
+
+/// A loss that the user has kept would otherwise hold its step's weights and batch.
+void release_last_tapes(OptimizerState& state) {
+  for (const std::weak_ptr<const Node>& output : state.last_outputs) {
+    if (auto node = output.lock()) release_old_tape(TensorAccess::wrap(std::move(node)));
+  }
+  state.last_outputs.swap(state.outputs);
+  state.outputs.clear();
 }
 
 /// Evaluates the next values and moments together with `outputs`, and only then stores them.
 void advance(OptimizerState& state, const Tensors& gradients, const Tensors& outputs) {
-  const std::vector<std::size_t> moved = unfrozen(state);
-  Tensors results = step_graph(state, moved, gradients, outputs);
+  check_not_replaced(state.name, state.parameters, state.made_at, gradients, outputs);
+  const Moved moved(state, gradients);
+  Tensors results = step_graph(state, moved, outputs);
   eval(results);
-  const bool is_skipped = state.skips_non_finite && results.back().item() != 0;
+  const bool is_skipped = state.common.skips_non_finite && results.back().item() != 0;
+  if (is_skipped) hold_back_statistics(state, outputs.empty() ? gradients : outputs);
+  state.decide_statistics(is_skipped ? Standing::withdrawn : Standing::counts);
+  note_outputs(state, outputs);
 
   state.accumulated.clear();
   ++(is_skipped ? state.skipped_steps : state.steps);
   if (is_skipped) return;
   for (OptimizerState::Record& record : state.records) ++record.missed_steps;
   auto result = results.begin();
-  for (const std::size_t i : moved) {
-    for (Tensor& moment : state.records[i].moments) moment = std::move(*result++);
+  for (const std::size_t i : moved.places) {
+    for (Tensor& moment : state.records[i].moments) {
+      moment = std::move(*result++);
+      node_of(moment).result->is_state.store(true, std::memory_order_relaxed);
+    }
     state.parameters[i].assign(*result++);
     --state.records[i].missed_steps;
   }
+  release_last_tapes(state);
 }
 
 }  // namespace
 
-void OptimizerState::add_group(const char* op, Parameters added, const GroupOptions& options) {
-  check_amount(op, "learning rate", options.learning_rate.value_or(learning_rate));
-  check_amount(op, "weight decay", options.weight_decay.value_or(weight_decay));
+void CommonOptions::check(std::string_view op) const {
+  check_amount(op, "learning rate", learning_rate);
+  check_amount(op, "weight decay", weight_decay);
+  if (!(clip_norm > 0)) fail(op, "expected a clip_norm above 0, got {}", clip_norm);
+}
+
+void OptimizerState::add_group(const char* op, const Parameters& added, const GroupOptions& options) {
+  check_amount(op, "learning rate", options.learning_rate.value_or(0));
+  check_amount(op, "weight decay", options.weight_decay.value_or(0));
   check_distinct(op, added);
-  added.insert(added.begin(), parameters.begin(), parameters.end());
-  check_distinct(op, added);
-  parameters = std::move(added);
+  Parameters all = parameters;
+  std::ranges::copy(added, std::back_inserter(all));
+  check_distinct(op, all);
+  parameters = std::move(all);
   for (const Parameter& parameter : std::span(parameters).subspan(records.size())) {
     const Tensor zero = zeros(parameter.shape(), parameter.dtype());
     records.push_back({static_cast<int>(groups.size()), Tensors(moment_names.size(), zero), steps});
-    if (!accumulated.empty()) accumulated.push_back(zero);
+    if (!accumulated.empty()) accumulated.push_back(absent_gradient(type_of(zero)));
   }
   groups.push_back(options);
   first_rates.push_back(options.learning_rate);
@@ -133,9 +191,10 @@ void OptimizerState::add_group(const char* op, Parameters added, const GroupOpti
 Optimizer::Optimizer(std::shared_ptr<OptimizerState> state) : state_(std::move(state)) {}
 Optimizer::~Optimizer() = default;
 
-void Optimizer::step(const Tensor& loss, const Tensors& also) {
-  const Tensors gradients = gradients_of("step", loss, state_->parameters);
-  advance(*state_, plus_accumulated(*state_, gradients), with_loss("step", loss, also));
+void Optimizer::step(const Tensor& loss, const Tensors& also, std::optional<double> weight) {
+  Tensors outputs = with_loss("step", loss, also);
+  Tensors gradients = gradients_of_all_ranks("step", loss, state_->parameters, outputs, weight);
+  advance(*state_, plus_accumulated(*state_, std::move(gradients)), outputs);
 }
 
 std::string explain(const Optimizer& optimizer, const Tensor& loss, const Tensors& also) {
@@ -160,12 +219,18 @@ void Optimizer::apply(const Tensors& gradients) {
   advance(*state_, plus_accumulated(*state_, gradients), {});
 }
 
-void Optimizer::accumulate(const Tensor& loss, const Tensors& also) {
-  Tensors totals = plus_accumulated(*state_, gradients_of("accumulate", loss, state_->parameters));
-  Tensors outputs = with_loss("accumulate", loss, also);
-  for (std::size_t i = 0; i < totals.size(); ++i)
-    totals[i] = state_->parameters[i].is_frozen() ? zeros_like(totals[i]) : outputs.emplace_back(detach(totals[i]));
-  eval(outputs);
+void Optimizer::accumulate(const Tensor& loss, const Tensors& also, std::optional<double> weight) {
+  constexpr auto op = "accumulate";
+  Tensors outputs = with_loss(op, loss, also);
+  Tensors totals = plus_accumulated(*state_, gradients_of_all_ranks(op, loss, state_->parameters, outputs, weight));
+  Tensors results = outputs;
+  for (std::size_t i = 0; i < totals.size(); ++i) {
+    const bool has_none = is_absent(totals[i]) || state_->parameters[i].is_frozen();
+    totals[i] = has_none ? absent_gradient(type_of(totals[i])) : results.emplace_back(detach(totals[i]));
+  }
+  eval(results);
+  if (state_->common.skips_non_finite) hold_back_statistics(*state_, outputs);
+  note_outputs(*state_, outputs);
   state_->accumulated = std::move(totals);
 }
 
@@ -188,7 +253,7 @@ Parameters Optimizer::parameters() const { return state_->parameters; }
 
 void Optimizer::set_learning_rate(double rate) {
   check_amount("set_learning_rate", "learning rate", rate);
-  state_->learning_rate = rate;
+  state_->common.learning_rate = rate;
 }
 
 void Optimizer::set_group_learning_rate(int group, double rate) {
@@ -196,10 +261,13 @@ void Optimizer::set_group_learning_rate(int group, double rate) {
   checked_group("set_group_learning_rate", *state_, group).learning_rate = rate;
 }
 
-void Optimizer::set_schedule(RateSchedule schedule) { state_->schedule = std::move(schedule); }
+void Optimizer::set_schedule(RateSchedule schedule) {
+  state_->schedule = std::move(schedule);
+  state_->awaits_schedule = false;
+}
 
 double Optimizer::learning_rate(int group) const {
-  return checked_group("learning_rate", *state_, group).learning_rate.value_or(state_->learning_rate);
+  return checked_group("learning_rate", *state_, group).learning_rate.value_or(state_->common.learning_rate);
 }
 
 double Optimizer::scheduled_learning_rate(int group) const { return learning_rate(group) * scheduled_factor(*state_); }

@@ -1,11 +1,13 @@
 #include "autodiff/training/parameter.hpp"
 
-#include <cmath>
 #include <map>
 #include <utility>
 
 #include <weft/creation.hpp>
 
+#include "autodiff/layers/cloning.hpp"
+#include "autodiff/layers/seats.hpp"
+#include "autodiff/tape/rules.hpp"
 #include "ops/primitives.hpp"
 
 namespace weft {
@@ -14,16 +16,29 @@ using namespace detail;
 
 namespace {
 
-/// Whether this is the zero that grad gives for an input that the tape does not reach.
-bool is_absent(const Tensor& gradient) {
-  const auto* number = std::get_if<prim::Scalar>(&node_of(gradient).op);
-  return number != nullptr && number->is_constant && number->value == 0;
-}
-
 const Tensor* stand_in_of(const Parameter& parameter) {
   if (parameter_stand_ins == nullptr) return nullptr;
   const auto found = parameter_stand_ins->find(ParameterAccess::identity(parameter));
   return found != parameter_stand_ins->end() ? &found->second : nullptr;
+}
+
+Tensor current_value(const Parameter& parameter) {
+  if (const Tensor* stand_in = stand_in_of(parameter)) return *stand_in;
+  const ParameterSlot& slot = ParameterAccess::slot(parameter);
+  const std::scoped_lock lock(mutex_of(Lock::parameters));
+  return holds_value(slot.frozen) ? slot.frozen : slot.leaf;
+}
+
+std::uint64_t next_lineage_id() {
+  static constinit std::atomic<std::uint64_t> count = 0;
+  return ++count;
+}
+
+std::shared_ptr<ParameterSlot> twin_of(const Parameter& original) {
+  auto twin = std::make_shared<ParameterSlot>(original.value());
+  twin->is_left_out = ParameterAccess::slot(original).is_left_out;
+  if (original.is_frozen()) twin->frozen = detach(twin->leaf);
+  return twin;
 }
 
 }  // namespace
@@ -32,7 +47,11 @@ Tensor detail::slot_leaf(std::string_view op, const Tensor& value, bool is_track
   const Node& node = node_of(op, value);
   if (node.is_abstract)
     fail(op, "expected a value to keep, got one that vmap maps; return it from the function instead");
-  return node.is_evaluated ? make_leaf(value, is_tracked) : make_node(prim::Leaf{true}, node.type, {value}, is_tracked);
+  if (node.reads_borrowed) eval({value});
+  if (!node.is_evaluated) return make_node(prim::Leaf{true}, node.type, {value}, is_tracked);
+  const BufferPtr elements = node.result->is_borrowed() || node.result->is_lent ? copy_of(*node.result) : node.result;
+  elements->is_state = true;
+  return make_input(node.type, elements, is_tracked);
 }
 
 Tensor detail::from_doubles(std::span<const double> values, const Shape& shape, DType dtype) {
@@ -40,25 +59,30 @@ Tensor detail::from_doubles(std::span<const double> values, const Shape& shape, 
                         [&]<class T>(T) { return from_data(std::vector<T>(values.begin(), values.end()), shape); });
 }
 
-struct Parameter::Slot {
-  explicit Slot(const Tensor& initial) : type(type_of(initial)), leaf(slot_leaf("Parameter", initial, true)) {}
-
-  const TensorType type;
-  // Guarded by Lock::parameters.
-  Tensor leaf;
-  Tensor frozen;  ///< The leaf off the tape, or nothing.
-};
+ParameterSlot::ParameterSlot(const Tensor& initial)
+    : type(type_of(initial)), lineage(new Lineage{next_lineage_id()}), leaf(slot_leaf("Parameter", initial, true)) {
+  node_of(leaf).lineage = lineage;
+}
 
 Parameter::Parameter(const Tensor& initial) {
   const DType dtype = type_of("Parameter", initial).dtype;
   if (!is_floating(dtype)) fail("Parameter", "expected a floating tensor, got {}", dtype);
-  slot_ = std::make_shared<Slot>(initial);
+  slot_ = std::make_shared<ParameterSlot>(initial);
+}
+
+Parameter::Parameter(const Parameter& other)
+    : slot_(original_or_twin(other.slot_, [&] { return twin_of(other); })), seat_(other.seat_) {}
+
+Parameter& Parameter::operator=(Parameter other) {
+  assign_seat(seat_, other.seat_, other);
+  slot_ = other.slot_;
+  return *this;
 }
 
 Parameter::operator Tensor() const {
-  if (const Tensor* stand_in = stand_in_of(*this)) return *stand_in;
-  const std::scoped_lock lock(mutex_of(Lock::parameters));
-  return holds_value(slot_->frozen) ? slot_->frozen : slot_->leaf;
+  if (caller_of_function != nullptr && !slot_->is_left_out && !is_frozen())
+    check_is_listed(slot_.get(), "a parameter that would be neither trained nor saved");
+  return current_value(*this);
 }
 
 Tensor ParameterAccess::leaf(const Parameter& parameter) {
@@ -78,7 +102,7 @@ DType Parameter::dtype() const {
   const Tensor* stand_in = stand_in_of(*this);
   return stand_in != nullptr ? stand_in->dtype() : slot_->type.dtype;
 }
-Tensor Parameter::value() const { return detach(*this); }
+Tensor Parameter::value() const { return detach(current_value(*this)); }
 
 void Parameter::assign(const Tensor& value) {
   if (stand_in_of(*this) != nullptr)
@@ -90,6 +114,10 @@ void Parameter::assign(const Tensor& value) {
   if (!ParameterAccess::leaf(*this).is_evaluated() && !leaf.is_evaluated()) eval({leaf});
   const std::scoped_lock lock(mutex_of(Lock::parameters));
   if (holds_value(slot_->frozen)) slot_->frozen = detach(leaf);
+  const Node& old = node_of(slot_->leaf);
+  old.is_superseded = true;
+  node_of(leaf).lineage = slot_->lineage;
+  node_of(leaf).step = old.was_differentiated ? ++slot_->lineage->steps : old.step;
   std::swap(slot_->leaf, leaf);
 }
 
@@ -98,7 +126,7 @@ void Parameter::set_frozen(bool is_frozen) {
   slot_->frozen = is_frozen ? detach(slot_->leaf) : Tensor();
 }
 
-bool Parameter::is_frozen() const { return !Tensor(*this).is_tracked(); }
+bool Parameter::is_frozen() const { return !current_value(*this).is_tracked(); }
 
 void detail::check_distinct(std::string_view op, const Parameters& parameters) {
   if (parameters.empty()) fail(op, "expected at least one parameter, got none");
@@ -117,44 +145,9 @@ Tensors detail::gradients_of(std::string_view op, const Tensor& loss, const Para
   if (std::ranges::all_of(parameters, &Parameter::is_frozen))
     fail(op, "expected a parameter to train, got only frozen ones");
   fail(op, "expected a loss computed from the parameters' current values, got one that {}",
-       node.is_tracked ? "sends them no gradient; build it anew after each step" : "is not tracked");
-}
-
-std::int64_t detail::stored_count(const NamedTensors& state, const std::string& key) {
-  constexpr double most = 0x1p53;
-  const double count = state.at(key).item();
-  if (!(count >= 0 && count <= most) || count != std::floor(count)) {
-    fail("load_state", "expected '{}' to be a count, got {}", key, count);
-  }
-  return static_cast<std::int64_t>(count);
+       node.is_tracked ? "sends them no gradient; build it anew from them" : "is not tracked");
 }
 
 Operand::Operand(const Parameter& parameter) : tensor_(parameter) {}
-
-NamedTensors detail::matched_state(const NamedTensors& current, const NamedTensors& given) {
-  std::vector<std::string> faults;
-  for (const auto& [name, expected] : current) {
-    const auto found = given.find(name);
-    if (found == given.end() || !holds_value(found->second)) {
-      faults.push_back(fmt::format("missing '{}'", name));
-    } else if (found->second.shape() != expected.shape()) {
-      faults.push_back(fmt::format("'{}' of shape {} in place of {}", name, found->second.shape(), expected.shape()));
-    }
-  }
-  for (const auto& [name, tensor] : given) {
-    if (!current.contains(name)) faults.push_back(fmt::format("extra '{}'", name));
-  }
-  if (!faults.empty())
-    fail("load_state", "expected the names and shapes of state(), got {}", fmt::to_string(fmt::join(faults, "; ")));
-
-  NamedTensors matched;
-  Tensors all;
-  for (const auto& [name, tensor] : given) {
-    all.push_back(detach(cast(tensor, current.at(name).dtype())));
-    matched[name] = all.back();
-  }
-  eval(all);
-  return matched;
-}
 
 }  // namespace weft

@@ -6,9 +6,33 @@
 
 #include <weft/train.hpp>
 
+#include "autodiff/training/ranks.hpp"
+#include "core/graph/node.hpp"
+
 namespace weft::detail {
 
+struct ParameterSlot {
+  explicit ParameterSlot(const Tensor& initial);
+
+  const TensorType type;
+  const std::shared_ptr<Lineage> lineage;
+  /// It stands for a weight that an option turned off, and modules do not list it.
+  bool is_left_out = false;
+  /// mpi::broadcast sets both, but a lone rank needs no mean.
+  std::atomic<bool> is_broadcast = false;
+  std::atomic<RankMean> rank_mean = nullptr;
+  /// next_sequence() when its module last put other parameters in its place, or 0.
+  std::atomic<std::uint64_t> replaced_at = 0;
+
+  // Guarded by Lock::parameters.
+  Tensor leaf;
+  Tensor frozen;  ///< The leaf off the tape, or nothing.
+  std::vector<std::shared_ptr<const ParameterSlot>> successors;
+};
+
 struct ParameterAccess {
+  static ParameterSlot& slot(const Parameter& parameter) { return *parameter.slot_; }
+  static std::shared_ptr<const ParameterSlot> shared(const Parameter& parameter) { return parameter.slot_; }
   /// The same for every copy.
   static const void* identity(const Parameter& parameter) { return parameter.slot_.get(); }
   /// Tracked, even if the parameter is frozen.
@@ -19,7 +43,7 @@ struct ParameterAccess {
 using StandIns = std::map<const void*, Tensor>;
 inline constinit thread_local const StandIns* parameter_stand_ins = nullptr;
 
-/// `value`, as a Parameter or a Buffer holds it: a kept leaf.
+/// `value`, as a Parameter or a Buffer holds it: a kept leaf, in memory that nothing else can change.
 Tensor slot_leaf(std::string_view op, const Tensor& value, bool is_tracked);
 
 /// In a floating dtype. It converts on the host, since not every device has f64.
@@ -29,11 +53,5 @@ Tensor from_doubles(std::span<const double> values, const Shape& shape, DType dt
 void check_distinct(std::string_view op, const Parameters& parameters);
 /// grad, which throws if no gradient reaches any of them.
 Tensors gradients_of(std::string_view op, const Tensor& loss, const Parameters& parameters);
-
-/// `given`, evaluated, off the tape and in the dtypes of `current`, whose names and shapes it must have.
-/// One Error lists everything that does not fit.
-NamedTensors matched_state(const NamedTensors& current, const NamedTensors& given);
-/// The whole number of at least 0 that `state` has under `key`.
-std::int64_t stored_count(const NamedTensors& state, const std::string& key);
 
 }  // namespace weft::detail

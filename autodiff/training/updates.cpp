@@ -5,6 +5,7 @@
 #include <weft/creation.hpp>
 #include <weft/reduction.hpp>
 
+#include "autodiff/tape/rules.hpp"
 #include "autodiff/training/optimizer.hpp"
 #include "ops/formula.hpp"
 
@@ -45,12 +46,17 @@ Tensor centred_square(const Tensors& in) { return maximum(in[0] - square(in[1]),
 
 class SgdState final : public OptimizerState {
  public:
-  SgdState(Parameters parameters, const SgdOptions& options)
-      : OptimizerState("Sgd", std::move(parameters), options,
+  SgdState(const Parameters& parameters, const SgdOptions& options)
+      : OptimizerState("Sgd", parameters, options,
                        std::vector<std::string>(options.momentum == 0 ? 0 : 1, "momentum_buffer")),
         options_(options) {
-    check_amount("Sgd", "momentum", options.momentum);
-    if (options.nesterov && options.momentum == 0) fail("Sgd", "expected momentum for nesterov, got 0");
+    check_own_options(name);
+  }
+
+  StoredOptions own_options() override { return {{"momentum", &options_.momentum}, {"nesterov", &options_.nesterov}}; }
+  void check_own_options(std::string_view op) const override {
+    check_amount(op, "momentum", options_.momentum);
+    if (options_.nesterov && options_.momentum == 0) fail(op, "expected momentum for nesterov, got 0");
   }
 
   std::vector<double> coefficients(const StepSettings& step) const override {
@@ -61,7 +67,7 @@ class SgdState final : public OptimizerState {
     const auto& [value, gradient, moments, numbers, decays] = update;
     Tensor direction = gradient;
     if (decays) direction = off_tape<add_scaled>("sgd", direction, value, numbers[weight_decay]);
-    if (options_.momentum != 0) {
+    if (!moments.empty()) {
       const Tensor& velocity =
           results.emplace_back(off_tape<add_scaled>("sgd", direction, moments[0], numbers[momentum]));
       direction = options_.nesterov ? off_tape<add_scaled>("sgd", direction, velocity, numbers[momentum]) : velocity;
@@ -76,12 +82,19 @@ class SgdState final : public OptimizerState {
 
 class AdamState final : public OptimizerState {
  public:
-  AdamState(Parameters parameters, const AdamOptions& options)
-      : OptimizerState("Adam", std::move(parameters), options, {"exp_avg", "exp_avg_sq"}), options_(options) {
-    for (const double beta : {options.beta1, options.beta2}) {
-      if (!(beta >= 0 && beta < 1)) fail("Adam", "expected beta1 and beta2 of at least 0 and below 1, got {}", beta);
+  AdamState(const Parameters& parameters, const AdamOptions& options)
+      : OptimizerState("Adam", parameters, options, {"exp_avg", "exp_avg_sq"}), options_(options) {
+    check_own_options(name);
+  }
+
+  StoredOptions own_options() override {
+    return {{"beta1", &options_.beta1}, {"beta2", &options_.beta2}, {"epsilon", &options_.epsilon}};
+  }
+  void check_own_options(std::string_view op) const override {
+    for (const double beta : {options_.beta1, options_.beta2}) {
+      if (!(beta >= 0 && beta < 1)) fail(op, "expected beta1 and beta2 of at least 0 and below 1, got {}", beta);
     }
-    check_amount("Adam", "epsilon", options.epsilon);
+    check_amount(op, "epsilon", options_.epsilon);
   }
 
   // Differences from 1 are taken here, in double: in f32, 1 - 0.999 is wrong in its fifth digit.
@@ -121,11 +134,18 @@ std::vector<std::string> rmsprop_moments(const RMSpropOptions& options) {
 
 class RMSpropState final : public OptimizerState {
  public:
-  RMSpropState(Parameters parameters, const RMSpropOptions& options)
-      : OptimizerState("RMSprop", std::move(parameters), options, rmsprop_moments(options)), options_(options) {
-    check_range("RMSprop", "an alpha", options.alpha, 0, 1);
-    check_amount("RMSprop", "epsilon", options.epsilon);
-    check_amount("RMSprop", "momentum", options.momentum);
+  RMSpropState(const Parameters& parameters, const RMSpropOptions& options)
+      : OptimizerState("RMSprop", parameters, options, rmsprop_moments(options)), options_(options) {
+    check_own_options(name);
+  }
+
+  StoredOptions own_options() override {
+    return {{"alpha", &options_.alpha}, {"epsilon", &options_.epsilon}, {"momentum", &options_.momentum}};
+  }
+  void check_own_options(std::string_view op) const override {
+    check_range(op, "an alpha", options_.alpha, 0, 1);
+    check_amount(op, "epsilon", options_.epsilon);
+    check_amount(op, "momentum", options_.momentum);
   }
 
   std::vector<double> coefficients(const StepSettings& step) const override {
@@ -144,7 +164,7 @@ class RMSpropState final : public OptimizerState {
       spread = off_tape<centred_square>(op, spread, results.back());
     }
     direction = off_tape<over_root>(op, direction, spread, numbers[epsilon]);
-    if (options_.momentum != 0)
+    if (moments.size() > (options_.centered ? 2 : 1))
       direction = results.emplace_back(off_tape<add_scaled>(op, direction, moments.back(), numbers[momentum]));
     results.push_back(off_tape<add_scaled>(op, value, direction, numbers[minus_rate]));
   }
@@ -163,14 +183,14 @@ Tensor clipping_factor(const Tensors& inputs) {
 
 }  // namespace
 
-Sgd::Sgd(Parameters parameters, const SgdOptions& options)
-    : Optimizer(std::make_shared<SgdState>(std::move(parameters), options)) {}
+Sgd::Sgd(const Parameters& parameters, const SgdOptions& options)
+    : Optimizer(std::make_shared<SgdState>(parameters, options)) {}
 
-Adam::Adam(Parameters parameters, const AdamOptions& options)
-    : Optimizer(std::make_shared<AdamState>(std::move(parameters), options)) {}
+Adam::Adam(const Parameters& parameters, const AdamOptions& options)
+    : Optimizer(std::make_shared<AdamState>(parameters, options)) {}
 
-RMSprop::RMSprop(Parameters parameters, const RMSpropOptions& options)
-    : Optimizer(std::make_shared<RMSpropState>(std::move(parameters), options)) {}
+RMSprop::RMSprop(const Parameters& parameters, const RMSpropOptions& options)
+    : Optimizer(std::make_shared<RMSpropState>(parameters, options)) {}
 
 Tensors clip_by_norm(const Tensors& gradients, double max_norm) {
   constexpr auto op = "clip_by_norm";
@@ -179,11 +199,13 @@ Tensors clip_by_norm(const Tensors& gradients, double max_norm) {
   Tensors inputs = {argument(max_norm, DType::f64)};
   for (const Tensor& gradient : gradients) {
     if (!is_floating(type_of(op, gradient).dtype)) fail(op, "expected floating gradients, got {}", gradient.dtype());
-    inputs.push_back(gradient);
+    if (!is_absent(gradient)) inputs.push_back(gradient);
   }
   const Tensor factor = call(formula<clipping_factor>(op), std::move(inputs), {{}, DType::f64});
   Tensors clipped = gradients;
-  for (Tensor& gradient : clipped) gradient *= cast(factor, gradient.dtype());
+  for (Tensor& gradient : clipped) {
+    if (!is_absent(gradient)) gradient *= cast(factor, gradient.dtype());
+  }
   return clipped;
 }
 

@@ -79,11 +79,13 @@ Tensors as_variables(std::string_view op, const Function& f, Tensors inputs) {
 }  // namespace
 
 Tensors jacobian(const Function& f, const Tensors& inputs) {
+  const NoGradScope taping(false);
   const Tensors arguments = as_variables("jacobian", f, inputs);
   return jacobians_of("jacobian", f(arguments), arguments);
 }
 
 std::vector<Tensors> hessian(const Function& f, const Tensors& inputs) {
+  const NoGradScope taping(false);
   const Tensors arguments = as_variables("hessian", f, inputs);
   std::vector<Tensors> blocks;
   for (const Tensor& first : jacobians_of("hessian", f(arguments), arguments))

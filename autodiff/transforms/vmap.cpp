@@ -8,7 +8,8 @@
 
 #include "autodiff/transforms/batching.hpp"
 #include "autodiff/transforms/trace.hpp"
-#include "ops/formula.hpp"
+#include "core/graph/custom_definition.hpp"
+#include "ops/primitives.hpp"
 
 namespace weft {
 
@@ -16,16 +17,32 @@ using namespace detail;
 
 namespace {
 
-Tensor unreadable(const Tensors&) {
-  fail("vmap", "expected the function only to build a graph from what is mapped, got an evaluation of such a value");
-}
+/// One example of a mapped input. Its only input is the whole batch, if that is tracked.
+struct Example final : CustomDefinition {
+  Example() : CustomDefinition(1, false) {}
+
+  std::string name() const override { return "vmap"; }
+  void add_options(Key&) const override {}
+  Tensors compose(const Tensors&) const override {
+    fail("vmap", "expected the function only to build a graph from what is mapped, got an evaluation of such a value");
+  }
+  bool has_backward() const override { return true; }
+  Tensors backward(const prim::Call&, const Tensors&, const Tensors&,
+                   const std::vector<bool>& is_wanted) const override {
+    if (!is_wanted[0]) return {};
+    fail("vmap",
+         "expected a gradient that ends at the function's inputs, got one for a tensor that a mapped input was "
+         "computed from; compute that input inside the function, or detach it");
+  }
+};
 
 /// Tracked if it can be, so that the function may take gradients for it.
 Tensor stand_in_for(const Batched& input) {
   const DType dtype = input.tensor.dtype();
   if (!input.has_batch_axis) return is_floating(dtype) ? tracked_alias(input.tensor) : input.tensor;
-  Tensor stand_in = make_node(prim::Call{formula<unreadable>("vmap"), Impl::automatic}, {input.example_shape(), dtype},
-                              {}, is_floating(dtype));
+  static const DefinitionPtr example = std::make_shared<Example>();
+  Tensor stand_in = make_node(prim::Call{example, Impl::automatic}, {input.example_shape(), dtype},
+                              input.tensor.is_tracked() ? Tensors{input.tensor} : Tensors(), is_floating(dtype));
   node_of(stand_in).is_abstract = true;
   return stand_in;
 }
@@ -124,7 +141,10 @@ Tensor mapped(const Function& f, const Tensors& inputs, const std::vector<std::o
     size = own;
   }
   if (!size) fail(op, "expected an input to map over, got none");
-  const Tensor result = map_over_batch(*size, batched, [&](const Tensors& example) { return Tensors{f(example)}; })[0];
+  const Tensor result = map_over_batch(*size, batched, [&](const Tensors& example) {
+    const Scoped tracing(traces_an_example, true);
+    return Tensors{f(example)};
+  })[0];
   node_of(op, result);
   return result;
 }

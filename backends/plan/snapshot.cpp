@@ -192,11 +192,9 @@ void Snapshot::publish(std::vector<detail::BufferPtr> results) const {
   for (std::size_t i = 0; i < stored_.size(); ++i) {
     const Node& node = node_of(entries_[stored_[i]].tensor);
     if (!is_pending(node)) continue;
-    node.result = std::move(results[i]);
-    node.is_evaluated.store(true, std::memory_order_release);
+    detail::set_result(node, std::move(results[i]));
     if (node.is_tracked && !is_any_of<prim::Leaf>(node.op)) continue;
     dropped.push_back(std::exchange(node.inputs, {}));
-    node.depth.store(0, std::memory_order_relaxed);
   }
   for (const Entry& entry : entries_) node_of(entry.tensor).was_computed = true;
 }

@@ -3,14 +3,13 @@
 #include <utility>
 
 #include "core/error.hpp"
+#include "core/graph/node_allocator.hpp"
+#include "core/graph/release.hpp"
 #include "core/graph/walk.hpp"
-#include "core/log.hpp"
 #include "core/memory/headroom.hpp"
 
 namespace weft::detail {
 namespace {
-
-constexpr std::int32_t suspicious_depth = 50'000;
 
 constinit std::atomic<std::uint64_t> sequence_counter = 1;
 constinit std::uint64_t walk_counter = 0;
@@ -45,15 +44,6 @@ class Orphans {
 constinit thread_local Orphans* orphans = nullptr;
 constinit thread_local int destructor_depth = 0;
 
-void warn_of_depth() {
-  static constinit std::atomic<bool> has_warned = false;
-  if (has_warned.exchange(true)) return;
-  log_warning(
-      fmt::format("a tensor stands on a chain of {} ops that are all kept in memory; in a loop, eval a running total "
-                  "now and then, and detach what needs no gradient",
-                  suspicious_depth));
-}
-
 // A graph grows by countless small allocations. Stopping it early leaves the memory to say why.
 void check_room_to_grow(std::uint64_t sequence) {
   constexpr std::uint64_t nodes_between_checks = 512;
@@ -70,13 +60,12 @@ Node::Node(Primitive op, const TensorType& type, Tensors inputs, bool is_tracked
       sequence(sequence_counter.fetch_add(1, std::memory_order_relaxed)),
       inputs(std::move(inputs)) {
   check_room_to_grow(sequence);
-  std::int32_t deepest = 0;
   for (const Tensor& input : this->inputs) {
-    deepest = std::max(deepest, node_of(input).depth.load(std::memory_order_relaxed));
-    is_abstract |= node_of(input).is_abstract;
+    const Node& source = node_of(input);
+    is_abstract |= source.is_abstract;
+    missed_tape_at = std::max(missed_tape_at, source.missed_tape_at);
+    if (source.reads_borrowed.load(std::memory_order_relaxed)) reads_borrowed.store(true, std::memory_order_relaxed);
   }
-  depth.store(std::min(deepest + 1, suspicious_depth), std::memory_order_relaxed);
-  if (deepest + 1 == suspicious_depth) warn_of_depth();
 }
 
 Node::~Node() {
@@ -104,27 +93,40 @@ void throw_holds_nothing(std::string_view op) {
 }
 
 Tensor make_node(Primitive op, const TensorType& type, Tensors inputs, bool is_tracked) {
-  return TensorAccess::wrap(std::make_shared<const Node>(std::move(op), type, std::move(inputs), is_tracked));
+  auto node =
+      std::allocate_shared<const Node>(NodeAllocator<Node>(), std::move(op), type, std::move(inputs), is_tracked);
+  if (!node->inputs.empty()) watch_if_small(node);
+  return TensorAccess::wrap(std::move(node));
 }
 
 Tensor make_node(Primitive op, const TensorType& type, Tensors inputs) {
   const bool is_tracked = is_floating(type.dtype) &&
                           std::ranges::any_of(inputs, [](const Tensor& input) { return node_of(input).is_tracked; });
-  return make_node(std::move(op), type, std::move(inputs), is_tracked);
+  Tensor tensor = make_node(std::move(op), type, std::move(inputs), is_tracked && !is_tape_off);
+  if (is_tracked && is_tape_off) node_of(tensor).missed_tape_at = node_of(tensor).sequence;
+  return tensor;
+}
+
+void set_result(const Node& node, BufferPtr elements) {
+  if (is_kept_leaf(node)) elements->is_state = true;
+  node.held_bytes.store(static_cast<float>(elements->bytes()), std::memory_order_relaxed);
+  node.reads_borrowed.store(elements->is_borrowed(), std::memory_order_relaxed);
+  node.result = std::move(elements);
+  node.is_evaluated.store(true, std::memory_order_release);
 }
 
 Tensor make_input(const TensorType& type, BufferPtr elements, bool is_tracked) {
   Tensor tensor = make_node(prim::Input{}, type, {}, is_tracked);
-  const Node& node = node_of(tensor);
-  node.result = std::move(elements);
-  node.is_evaluated.store(true, std::memory_order_release);
+  set_result(node_of(tensor), std::move(elements));
   return tensor;
 }
 
 Tensor make_leaf(const Tensor& source, bool is_tracked) {
   const Node& node = node_of(source);
   if (node.is_evaluated.load(std::memory_order_acquire)) return make_input(node.type, node.result, is_tracked);
-  return make_node(prim::Leaf{}, node.type, {source}, is_tracked);
+  Tensor leaf = make_node(prim::Leaf{}, node.type, {source}, is_tracked);
+  node_of(leaf).missed_tape_at = 0;
+  return leaf;
 }
 
 std::uint64_t next_sequence() { return sequence_counter.load(std::memory_order_relaxed); }

@@ -14,6 +14,16 @@
 
 namespace weft::detail {
 
+/// What the values of one Parameter have in common.
+struct Lineage {
+  const std::uint64_t id;
+  /// How often a value that had been differentiated was replaced.
+  std::atomic<std::int64_t> steps = 0;
+};
+
+/// Whether a batch's statistic counts. An optimiser that may yet skip its step holds it back.
+enum class Standing : std::uint8_t { counts, undecided, withdrawn };
+
 struct Node {
   Node(Primitive op, const TensorType& type, Tensors inputs, bool is_tracked);
   Node(const Node&) = delete;
@@ -28,26 +38,43 @@ struct Node {
   const std::uint64_t sequence;
   /// Set once `result` is, after which `result` never changes.
   mutable std::atomic<bool> is_evaluated = false;
-  /// For a kept leaf: an evaluation of it has thrown. Its owner can then go back to the value before.
+  /// An evaluation that was to store it has thrown.
   mutable std::atomic<bool> has_failed = false;
-  /// The longest chain of pending nodes that ends here.
-  mutable std::atomic<std::int32_t> depth = 0;
+  mutable std::atomic<Standing> standing = Standing::counts;
+  /// Whether its value is, or will be computed from, memory that the user may change.
+  mutable std::atomic<bool> reads_borrowed = false;
+  mutable std::atomic<bool> was_differentiated = false;
+  /// For a parameter's value: the parameter has another one now.
+  mutable std::atomic<bool> is_superseded = false;
+  /// An estimate of what a reader of it keeps alive: see release.hpp.
+  mutable std::atomic<float> held_bytes = 0;
 
+  // Set before any other thread can see the node.
   /// Whether it is, or is made from, one of vmap's stand-ins for an example. It can never be evaluated then.
   mutable bool is_abstract = false;
+  /// The sequence of the newest node in its graph that only a NoGradScope kept off the tape, or 0.
+  mutable std::uint64_t missed_tape_at = 0;
+  /// For a parameter's value: whose it is, and the lineage's steps when it was assigned.
+  mutable std::shared_ptr<Lineage> lineage;
+  mutable std::int64_t step = 0;
 
   // Guarded by graph_mutex().
   mutable Tensors inputs;
   mutable BufferPtr result;
   /// Whether an evaluation has computed it on the way to something else: see backends/plan/keeping.hpp.
   mutable bool was_computed = false;
-  mutable bool was_differentiated = false;
+  /// How many backward passes are following its inputs without the lock.
+  mutable int tape_readers = 0;
+  /// Once its tape has been released: the ids of the lineages that it led to, in order.
+  mutable std::shared_ptr<const std::vector<std::uint64_t>> released_parameters;
   mutable std::uint64_t walk_stamp = 0;
   mutable int walk_position = 0;
 };
 
 struct TensorAccess {
   static const Node* node(const Tensor& tensor) { return tensor.node_.get(); }
+  static long handles(const Tensor& tensor) { return tensor.node_.use_count(); }
+  static std::weak_ptr<const Node> weak(const Tensor& tensor) { return tensor.node_; }
   static Tensor wrap(std::shared_ptr<const Node> node) {
     Tensor tensor;
     tensor.node_ = std::move(node);
@@ -77,11 +104,16 @@ inline bool is_stored_leaf(const Node& node) {
   return is_kept_leaf(node) || (node.is_tracked && is_any_of<prim::Leaf>(node.op));
 }
 
-/// A node that is tracked if it is floating and an input is tracked. Checks nothing.
+/// Set by a NoGradScope.
+inline constinit thread_local bool is_tape_off = false;
+
+/// A node that is tracked if it is floating, an input is tracked, and the tape is not off. Checks nothing.
 Tensor make_node(Primitive op, const TensorType& type, Tensors inputs = {});
 Tensor make_node(Primitive op, const TensorType& type, Tensors inputs, bool is_tracked);
 /// An evaluated tensor over elements that exist already.
 Tensor make_input(const TensorType& type, BufferPtr elements, bool is_tracked = false);
+/// What `eval` has made of a pending node. The caller holds graph_mutex(), or alone knows the node.
+void set_result(const Node& node, BufferPtr elements);
 /// Ends the tape at `source`, sharing its buffer if it is evaluated.
 Tensor make_leaf(const Tensor& source, bool is_tracked);
 

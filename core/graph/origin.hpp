@@ -30,11 +30,16 @@ struct OriginScope : Scoped<Origin> {
   explicit OriginScope(const Origin& origin) : Scoped(current_origin, origin) {}
 };
 
+/// An op's start is a safe moment to evaluate what holds too much: see release.hpp.
+inline constinit thread_local bool is_release_due = false;
+void release_held_memory();
+
 /// Opens every public op. The ops that it calls in turn leave the name alone.
 class OpScope {
  public:
   explicit OpScope(const char* op) : is_outermost_(current_origin.op == nullptr && op != nullptr) {
     if (!is_outermost_) return;
+    if (is_release_due) release_held_memory();
     timer_.start(Phase::building);
     current_origin.op = op;
   }

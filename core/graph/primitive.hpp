@@ -33,6 +33,8 @@ struct Input {};
 struct Scalar {
   Word value;
   bool is_constant;
+  /// The zeros that grad gives for an input which no gradient reaches. Optimisers skip such a parameter.
+  bool is_absent_gradient = false;
 };
 /// 0, 1, 2, ... along its one axis.
 struct Iota {};

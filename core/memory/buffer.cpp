@@ -1,5 +1,6 @@
 #include "core/memory/buffer.hpp"
 
+#include <algorithm>
 namespace weft {
 namespace detail {
 namespace {
@@ -33,6 +34,12 @@ Buffer::~Buffer() {
   if (is_borrowed_) return;
   if (void* block = host_.load(std::memory_order_relaxed)) return_block(block, bytes_);
   live.fetch_sub(bytes_, std::memory_order_relaxed);
+}
+
+BufferPtr copy_of(Buffer& source) {
+  auto copy = std::make_shared<Buffer>(source.bytes());
+  std::copy_n(source.as<std::byte>(), source.bytes(), copy->as<std::byte>());
+  return copy;
 }
 
 void* Buffer::download() {

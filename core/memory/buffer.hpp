@@ -34,6 +34,11 @@ class Buffer {
   ~Buffer();
 
   std::int64_t bytes() const { return bytes_; }
+  bool is_borrowed() const { return is_borrowed_; }
+
+  /// Whether a parameter, a buffer or an optimiser holds it, and whether another library can write to it. Whichever of
+  /// the two comes second takes a copy.
+  std::atomic<bool> is_state = false, is_lent = false;
 
   /// Downloads on first use if the elements are only on a device.
   void* host() {
@@ -59,6 +64,9 @@ class Buffer {
   std::array<std::unique_ptr<DeviceMemory>, 2> mirrors_;
 };
 using BufferPtr = std::shared_ptr<Buffer>;
+
+/// On the host.
+BufferPtr copy_of(Buffer& source);
 
 /// One task's working memory: uninitialised, and aligned to 64 bytes. Throws an Error if there is none.
 class Scratch {

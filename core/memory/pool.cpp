@@ -12,24 +12,11 @@
 #include <weft/tensor.hpp>
 
 #include "core/locks.hpp"
-
-// Reusing blocks, or rounding their sizes, would hide faults from AddressSanitizer.
-#if defined(__SANITIZE_ADDRESS__)
-#define WEFT_ADDRESS_SANITIZER
-#elif defined(__has_feature)
-#if __has_feature(address_sanitizer)
-#define WEFT_ADDRESS_SANITIZER
-#endif
-#endif
+#include "core/memory/pooling.hpp"
 
 namespace weft::detail {
 namespace {
 
-#ifdef WEFT_ADDRESS_SANITIZER
-constexpr bool is_pooling = false;
-#else
-constexpr bool is_pooling = true;
-#endif
 constexpr std::size_t most_cached_bytes = std::size_t{512} << 20;
 constexpr std::size_t huge_page = std::size_t{2} << 20;
 

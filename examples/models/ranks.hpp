@@ -15,6 +15,7 @@ namespace example::ranks {
 using weft::batches;
 inline int rank() { return 0; }
 inline int size() { return 1; }
+inline void broadcast(weft::nn::Module&) {}
 inline weft::NamedTensors broadcast(const weft::NamedTensors& tensors) { return tensors; }
 inline weft::Tensors all_reduce_mean(const weft::Tensors& tensors, double) { return tensors; }
 

@@ -115,21 +115,15 @@ class Trainer {
     };
     network_.load_state(under("model."));
     adam_.load_state(under("optimizer."));
+    ranks::broadcast(network_);  // From now on, a step averages the ranks' gradients.
     epochs_done_ = static_cast<int>(cast(all.at("epoch"), DType::i32).item());
   }
 
  private:
   /// Takes the mean loss of this rank's `rows`, and returns that of the whole batch.
   double step(const Tensor& loss, std::int64_t rows) {
-    if (ranks::size() == 1) {
-      adam_.step(loss);  // One plan, with no gradient stored.
-      return loss.item();
-    }
-    Tensors terms = grad(loss, network_.parameters());
-    terms.push_back(loss);
-    const Tensors means = ranks::all_reduce_mean(terms, static_cast<double>(rows));
-    adam_.apply({means.begin(), means.end() - 1});
-    return means.back().item();
+    adam_.step(loss);
+    return (ranks::size() == 1 ? loss : ranks::all_reduce_mean({loss}, static_cast<double>(rows))[0]).item();
   }
   Tensor logits(const Tensor& images) const {
     return settings_.no_transformer ? network_.classify(images) : network_(images);

@@ -9,39 +9,30 @@ using namespace detail;
 
 namespace {
 
-bool holds(Opcode opcode, Number a, Number b) {
+bool holds(Opcode opcode, PlainNumber a, PlainNumber b) {
   if (opcode == Opcode::less) return a < b;
   if (opcode == Opcode::less_equal) return a <= b;
   return (a == b) == (opcode == Opcode::equal);
 }
 
-// The nearest value of `dtype` on one side of `number`; for integers it may lie out of range.
-Number nearest_value(Number number, DType dtype, bool upwards) {
-  return visit_dtype(dtype, [&]<class T>(T) -> Number {
-    if constexpr (std::is_floating_point_v<T>) {
-      constexpr T infinity = std::numeric_limits<T>::infinity();
-      const auto value = static_cast<T>(number.rounded);
-      const bool is_on_wrong_side = upwards ? Number(value) < number : Number(value) > number;
-      return is_on_wrong_side ? std::nextafter(value, upwards ? infinity : -infinity) : value;
-    } else {
-      if (number.error != 0) return number;
-      return upwards ? std::ceil(number.rounded) : std::floor(number.rounded);
-    }
-  });
-}
-
-// Rounding the number to the right side keeps the answer exact without widening the tensor.
-Tensor compare_with_number(std::string_view op, Opcode opcode, const Tensor& x, Number number, bool number_is_first) {
+Tensor compare_with_number(std::string_view op, Opcode opcode, const Tensor& x, PlainNumber number,
+                           bool number_is_first) {
   const TensorType& type = type_of(op, x);
-  const Number bound = nearest_value(number, type.dtype, (opcode == Opcode::less) != number_is_first);
-  const bool is_ordering = opcode == Opcode::less || opcode == Opcode::less_equal;
-  if (!is_ordering && bound != number) return constant(opcode == Opcode::not_equal ? 1 : 0, DType::boolean, type.shape);
-  if (!is_floating(type.dtype) && !fits(bound, type.dtype)) {
-    const bool answer = number_is_first ? holds(opcode, number, 0) : holds(opcode, 0, number);
-    return constant(answer ? 1 : 0, DType::boolean, type.shape);
+  // A floating tensor meets the number in its own dtype. Integers compare exactly, with the whole number on the right
+  // side.
+  PlainNumber bound = number;
+  if (!is_floating(type.dtype)) {
+    const bool rounds_up = (opcode == Opcode::less) != number_is_first;
+    if (number.error == 0) bound = rounds_up ? std::ceil(number.rounded) : std::floor(number.rounded);
+    const bool is_ordering = opcode == Opcode::less || opcode == Opcode::less_equal;
+    if (!is_ordering && bound != number)
+      return constant(opcode == Opcode::not_equal ? 1 : 0, DType::boolean, type.shape);
+    if (!fits(bound, type.dtype)) {
+      const bool answer = number_is_first ? holds(opcode, number, 0) : holds(opcode, 0, number);
+      return constant(answer ? 1 : 0, DType::boolean, type.shape);
+    }
   }
-  const Word word = is_floating(type.dtype) ? to_word(bound.rounded, type.dtype) : bound.as_integer();
-  const Tensor other = scalar(word, type);
+  const Tensor other = scalar(exact_word(bound, type.dtype), type);
   return number_is_first ? map(op, opcode, {other, x}) : map(op, opcode, {x, other});
 }
 

@@ -4,15 +4,15 @@ namespace weft::detail {
 namespace {
 
 Word word_of(std::string_view op, const Operand& operand, DType dtype) {
-  const Number number = OperandAccess::number(operand);
-  if (is_floating(dtype)) return to_word(number.rounded, dtype);
-  if (!fits(number, dtype)) fail(op, "expected a number that fits {}, got {}", dtype, number.rounded);
-  return number.as_integer();
+  const PlainNumber number = OperandAccess::number(operand);
+  if (!is_floating(dtype) && !fits(number, dtype))
+    fail(op, "expected a number that fits {}, got {}", dtype, number.rounded);
+  return exact_word(number, dtype);
 }
 
 }  // namespace
 
-bool fits(Number number, DType dtype) {
+bool fits(PlainNumber number, DType dtype) {
   return visit_dtype(dtype, [&]<class T>(T) {
     return number >= std::numeric_limits<T>::lowest() && number <= std::numeric_limits<T>::max();
   });

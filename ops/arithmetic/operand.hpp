@@ -3,7 +3,6 @@
 
 #include <initializer_list>
 
-#include "ops/arithmetic/number.hpp"
 #include "ops/primitives.hpp"
 
 namespace weft::detail {
@@ -12,7 +11,7 @@ struct OperandAccess {
   static bool is_tensor(const Operand& operand) { return operand.kind_ == Operand::Kind::tensor; }
   static bool is_real(const Operand& operand) { return operand.kind_ == Operand::Kind::real; }
   static const Tensor& tensor(const Operand& operand) { return operand.tensor_; }
-  static Number number(const Operand& operand) {
+  static PlainNumber number(const Operand& operand) {
     if (is_real(operand)) return operand.real_;
     if (operand.kind_ == Operand::Kind::integer) return operand.integer_;
     return static_cast<std::uint64_t>(operand.integer_);
@@ -26,6 +25,6 @@ DType common_dtype(std::string_view op, Operands operands);
 /// The operands as tensors of `dtype`; numbers take the tensors' shape. Throws for an integer that does not fit.
 Tensors converted(std::string_view op, Operands operands, DType dtype);
 /// Whether an integer dtype holds this whole number.
-bool fits(Number number, DType dtype);
+bool fits(PlainNumber number, DType dtype);
 
 }  // namespace weft::detail

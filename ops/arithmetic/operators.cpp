@@ -88,13 +88,13 @@ Tensor detail::power(const Operand& base, const Operand& exponent) {
   if (OperandAccess::is_tensor(exponent)) {
     return is_floating(dtype) ? map("pow", Opcode::pow, operands) : integer_power(operands[0], operands[1], 63);
   }
-  const Number number = OperandAccess::number(exponent);
+  const PlainNumber number = OperandAccess::number(exponent);
   // The commonest power, and many times faster as a product.
   if (number == 2) return square(operands[0]);
   if (is_floating(dtype)) return map("pow", Opcode::pow, operands);
   if (number < 0) fail("pow", "expected no negative integer power of integers, got {}", number.rounded);
   return integer_power(operands[0], operands[1],
-                       static_cast<int>(std::bit_width(static_cast<std::uint64_t>(number.as_integer()))));
+                       static_cast<int>(std::bit_width(static_cast<std::uint64_t>(exact_word(number, DType::i64)))));
 }
 
 Tensor clamp(const Tensor& x, const Operand& low, const Operand& high) {
@@ -113,11 +113,11 @@ Tensor where(const Tensor& condition, const Operand& if_true, const Operand& if_
   return map("where", Opcode::select, {condition, std::move(branches[0]), std::move(branches[1])});
 }
 
-Tensor mask_fill(const Tensor& x, const Tensor& mask, double value) {
+Tensor mask_fill(const Tensor& x, const Tensor& mask, PlainNumber value) {
   const OpScope scope("mask_fill");
   check_boolean("mask_fill", "mask", mask);
   const TensorType& type = type_of("mask_fill", x);
-  return map("mask_fill", Opcode::select, {mask, scalar(to_word(value, type.dtype), type), x});
+  return map("mask_fill", Opcode::select, {mask, scalar(exact_word(value, type.dtype), type), x});
 }
 
 }  // namespace weft

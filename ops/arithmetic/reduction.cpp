@@ -76,13 +76,13 @@ Tensor mean(const Tensor& x) { return mean(x, all_axes("mean", x)); }
 Tensor min(const Tensor& x) { return min(x, all_axes("min", x)); }
 Tensor max(const Tensor& x) { return max(x, all_axes("max", x)); }
 
-Tensor sum(const Tensor& x, const Axes& axes, bool keep_axes) {
+Tensor sum(const Tensor& x, const Axes& axes, FlagArgument keep_axes) {
   const OpScope scope("sum");
   const Reduced reduced("sum", x, axes, keep_axes);
   return distinct_from(x, reshaped(sum_to(as_dtype(x, promote(x.dtype(), DType::i64)), reduced.kept), reduced.result));
 }
 
-Tensor mean(const Tensor& x, const Axes& axes, bool keep_axes) {
+Tensor mean(const Tensor& x, const Axes& axes, FlagArgument keep_axes) {
   const OpScope scope("mean");
   const Reduced reduced("mean", x, axes, keep_axes);
   const Tensor real = as_dtype(x, floating(x.dtype()));
@@ -90,40 +90,40 @@ Tensor mean(const Tensor& x, const Axes& axes, bool keep_axes) {
   return distinct_from(x, reshaped(reduce(Reduction::mean, real, reduced.kept), reduced.result));
 }
 
-Tensor min(const Tensor& x, const Axes& axes, bool keep_axes) {
+Tensor min(const Tensor& x, const Axes& axes, FlagArgument keep_axes) {
   const OpScope scope("min");
   return extreme("min", Reduction::min, x, axes, keep_axes);
 }
-Tensor max(const Tensor& x, const Axes& axes, bool keep_axes) {
+Tensor max(const Tensor& x, const Axes& axes, FlagArgument keep_axes) {
   const OpScope scope("max");
   return extreme("max", Reduction::max, x, axes, keep_axes);
 }
 
-Tensor argmax(const Tensor& x, int axis) {
+Tensor argmax(const Tensor& x, AxisArgument axis) {
   const OpScope scope("argmax");
   return position_of("argmax", first_extreme<Reduction::max>, x, axis);
 }
-Tensor argmin(const Tensor& x, int axis) {
+Tensor argmin(const Tensor& x, AxisArgument axis) {
   const OpScope scope("argmin");
   return position_of("argmin", first_extreme<Reduction::min>, x, axis);
 }
 
 Tensor any(const Tensor& x) { return any(x, all_axes("any", x)); }
 Tensor all(const Tensor& x) { return all(x, all_axes("all", x)); }
-Tensor any(const Tensor& x, const Axes& axes, bool keep_axes) {
+Tensor any(const Tensor& x, const Axes& axes, FlagArgument keep_axes) {
   const OpScope scope("any");
   return truth("any", Reduction::max, x, axes, keep_axes);
 }
-Tensor all(const Tensor& x, const Axes& axes, bool keep_axes) {
+Tensor all(const Tensor& x, const Axes& axes, FlagArgument keep_axes) {
   const OpScope scope("all");
   return truth("all", Reduction::min, x, axes, keep_axes);
 }
 
-Tensor softmax(const Tensor& x, int axis) {
+Tensor softmax(const Tensor& x, AxisArgument axis) {
   const OpScope scope("softmax");
   return over_classes("softmax", probabilities, x, axis);
 }
-Tensor log_softmax(const Tensor& x, int axis) {
+Tensor log_softmax(const Tensor& x, AxisArgument axis) {
   const OpScope scope("log_softmax");
   return over_classes("log_softmax", log_probabilities, x, axis);
 }

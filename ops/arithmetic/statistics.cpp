@@ -47,11 +47,11 @@ Tensor logsumexp(const Tensor& x) { return logsumexp(x, all_axes("logsumexp", x)
 Tensor var(const Tensor& x) { return var(x, all_axes("var", x)); }
 Tensor norm(const Tensor& x) { return norm(x, all_axes("norm", x)); }
 
-Tensor logsumexp(const Tensor& x, const Axes& axes, bool keep_axes) {
+Tensor logsumexp(const Tensor& x, const Axes& axes, FlagArgument keep_axes) {
   return statistic("logsumexp", log_of_exponentials, x, Reduced("logsumexp", x, axes, keep_axes), -HUGE_VAL);
 }
 
-Tensor var(const Tensor& x, const Axes& axes, bool keep_axes, double correction) {
+Tensor var(const Tensor& x, const Axes& axes, FlagArgument keep_axes, double correction) {
   const OpScope scope("var");
   const Reduced reduced("var", x, axes, keep_axes);
   check_amount("var", "correction", correction);
@@ -60,7 +60,7 @@ Tensor var(const Tensor& x, const Axes& axes, bool keep_axes, double correction)
          (count > correction ? count / (count - correction) : HUGE_VAL);
 }
 
-Tensor norm(const Tensor& x, const Axes& axes, bool keep_axes) {
+Tensor norm(const Tensor& x, const Axes& axes, FlagArgument keep_axes) {
   return statistic("norm", euclidean_length, x, Reduced("norm", x, axes, keep_axes), 0);
 }
 

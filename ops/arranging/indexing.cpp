@@ -68,14 +68,14 @@ Tensor one_hot(const Tensor& labels, std::int64_t classes) {
   return as_dtype(equal(reshaped(checked, appended(shape, 1)), arange(classes)), DType::i64);
 }
 
-Tensor gather(const Tensor& x, int axis, const Tensor& index) {
+Tensor gather(const Tensor& x, AxisArgument axis, const Tensor& index) {
   const OpScope scope("gather");
   axis = checked_axis("gather", axis, rank_of(type_of("gather", x).shape));
   const Tensor positions = checked_index("gather", index, x.size(axis));
   return take(covered("gather", x, axis, index.shape()), axis, positions, &gather_check);
 }
 
-Tensor scatter_add(const Tensor& base, int axis, const Tensor& index, const Tensor& values) {
+Tensor scatter_add(const Tensor& base, AxisArgument axis, const Tensor& index, const Tensor& values) {
   const OpScope scope("scatter_add");
   constexpr std::string_view op = "scatter_add";
   const int rank = rank_of(type_of(op, base).shape);
@@ -90,7 +90,7 @@ Tensor scatter_add(const Tensor& base, int axis, const Tensor& index, const Tens
                   dtype);
 }
 
-Tensor index_select(const Tensor& x, int axis, const Tensor& index) {
+Tensor index_select(const Tensor& x, AxisArgument axis, const Tensor& index) {
   const OpScope scope("index_select");
   constexpr std::string_view op = "index_select";
   axis = checked_axis(op, axis, rank_of(type_of(op, x).shape));

@@ -49,12 +49,12 @@ Tensor source_positions(std::int64_t size, std::int64_t before, std::int64_t aft
 
 }  // namespace
 
-Tensor concat(const Tensors& parts, int axis) {
+Tensor concat(const Tensors& parts, AxisArgument axis) {
   const OpScope scope("concat");
   return join("concat", parts, checked_axis("concat", axis, rank_of(first_shape("concat", parts))));
 }
 
-Tensor stack(const Tensors& parts, int axis) {
+Tensor stack(const Tensors& parts, AxisArgument axis) {
   const OpScope scope("stack");
   const Shape& first = first_shape("stack", parts);
   check_room_for_axis("stack", first);
@@ -68,7 +68,7 @@ Tensor stack(const Tensors& parts, int axis) {
   return join("stack", std::move(layers), axis);
 }
 
-Tensor pad(const Tensor& x, const Shape& before, const Shape& after, Padding padding, double fill) {
+Tensor pad(const Tensor& x, const Shape& before, const Shape& after, Padding padding, PlainNumber fill) {
   const OpScope scope("pad");
   const auto& [shape, dtype] = type_of("pad", x);
   const int rank = rank_of(shape);

@@ -40,21 +40,21 @@ Tensor reshape(const Tensor& x, const Shape& shape) {
   return distinct_from(x, reshaped(x, to));
 }
 
-Tensor flatten(const Tensor& x, int from_axis) {
+Tensor flatten(const Tensor& x, AxisArgument from_axis) {
   const OpScope scope("flatten");
   const Shape& shape = type_of("flatten", x).shape;
   const int axis = checked_axis("flatten", from_axis, std::max(rank_of(shape), 1));
   return distinct_from(x, reshaped(x, appended(part(shape, 0, axis), numel(part(shape, axis)))));
 }
 
-Tensor squeeze(const Tensor& x, int axis) {
+Tensor squeeze(const Tensor& x, AxisArgument axis) {
   const OpScope scope("squeeze");
   const Shape& shape = type_of("squeeze", x).shape;
   axis = checked_axis("squeeze", axis, std::max(rank_of(shape), 1));
   return !shape.empty() && shape[axis] == 1 ? reshaped(x, removed(shape, axis)) : distinct_from(x, x);
 }
 
-Tensor unsqueeze(const Tensor& x, int axis) {
+Tensor unsqueeze(const Tensor& x, AxisArgument axis) {
   const OpScope scope("unsqueeze");
   const Shape& shape = type_of("unsqueeze", x).shape;
   check_room_for_axis("unsqueeze", shape);
@@ -81,7 +81,7 @@ Tensor permute(const Tensor& x, const Axes& axes) {
                                        : make_node(prim::Permute{order}, {shape, type.dtype}, {x});
 }
 
-Tensor transpose(const Tensor& x, int a, int b) {
+Tensor transpose(const Tensor& x, AxisArgument a, AxisArgument b) {
   const OpScope scope("transpose");
   const int rank = rank_of(type_of("transpose", x).shape);
   Axes order = filled(rank, 0);
@@ -106,7 +106,7 @@ Tensor expand(const Tensor& x, const Shape& shape) {
   return distinct_from(x, broadcast_to(x, to));
 }
 
-Tensor slice(const Tensor& x, int axis, std::int64_t start, std::int64_t stop, std::int64_t step) {
+Tensor slice(const Tensor& x, AxisArgument axis, std::int64_t start, std::int64_t stop, std::int64_t step) {
   const OpScope scope("slice");
   const Shape& shape = type_of("slice", x).shape;
   axis = checked_axis("slice", axis, rank_of(shape));
@@ -118,7 +118,7 @@ Tensor slice(const Tensor& x, int axis, std::int64_t start, std::int64_t stop, s
   return distinct_from(x, along(x, axis, bounded(start), step, span > 0 ? (span - 1) / step + 1 : 0));
 }
 
-Tensor select(const Tensor& x, int axis, std::int64_t index) {
+Tensor select(const Tensor& x, AxisArgument axis, std::int64_t index) {
   const OpScope scope("select");
   const Shape& shape = type_of("select", x).shape;
   axis = checked_axis("select", axis, rank_of(shape));
@@ -129,7 +129,7 @@ Tensor select(const Tensor& x, int axis, std::int64_t index) {
   return reshaped(along(x, axis, index < 0 ? index + size : index, 1, 1), removed(shape, axis));
 }
 
-Tensor diff(const Tensor& x, int axis) {
+Tensor diff(const Tensor& x, AxisArgument axis) {
   const OpScope scope("diff");
   axis = checked_axis("diff", axis, rank_of(type_of("diff", x).shape));
   const Tensor later = slice(x, axis, 1);
@@ -137,7 +137,7 @@ Tensor diff(const Tensor& x, int axis) {
   return x.dtype() == DType::boolean ? not_equal(later, earlier) : later - earlier;
 }
 
-Tensors split(const Tensor& x, std::int64_t size, int axis) {
+Tensors split(const Tensor& x, std::int64_t size, AxisArgument axis) {
   const OpScope scope("split");
   axis = checked_axis("split", axis, rank_of(type_of("split", x).shape));
   if (size < 1) fail("split", "expected a positive size, got {}", size);
@@ -148,7 +148,7 @@ Tensors split(const Tensor& x, std::int64_t size, int axis) {
   return pieces;
 }
 
-Tensors split(const Tensor& x, const std::vector<std::int64_t>& sizes, int axis) {
+Tensors split(const Tensor& x, const std::vector<std::int64_t>& sizes, AxisArgument axis) {
   const OpScope scope("split");
   axis = checked_axis("split", axis, rank_of(type_of("split", x).shape));
   Tensors pieces;
@@ -164,7 +164,7 @@ Tensors split(const Tensor& x, const std::vector<std::int64_t>& sizes, int axis)
   return pieces;
 }
 
-Tensors chunk(const Tensor& x, std::int64_t count, int axis) {
+Tensors chunk(const Tensor& x, std::int64_t count, AxisArgument axis) {
   const OpScope scope("chunk");
   axis = checked_axis("chunk", axis, rank_of(type_of("chunk", x).shape));
   if (count < 1) fail("chunk", "expected a positive count, got {}", count);

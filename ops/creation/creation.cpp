@@ -45,10 +45,15 @@ Tensor detail::borrow_elements(const void* values, std::size_t count, DType dtyp
   return make_input(type, std::make_shared<Buffer>(values, bytes_of(type), std::move(owner)));
 }
 
-Tensor tensor(std::initializer_list<double> values, const Shape& shape, DType dtype) {
+Tensor detail::from_numbers(std::span<const PlainNumber> values, const Shape& shape, DType dtype) {
   const OpScope scope("tensor");
-  return tabulate(type_of_values("tensor", values.size(), shape, dtype),
-                  [&](std::int64_t i) { return values.begin()[i]; });
+  const TensorType type = type_of_values("tensor", values.size(), shape, dtype);
+  if (dtype == DType::i64) return tabulate(type, [&](std::int64_t i) { return exact_word(values[i], dtype); });
+  return tabulate(type, [&](std::int64_t i) { return values[i].rounded; });
+}
+
+Tensor tensor(std::initializer_list<PlainNumber> values, const Shape& shape, DType dtype) {
+  return from_numbers(values, shape, dtype);
 }
 
 Tensor zeros(const Shape& shape, DType dtype) {
@@ -60,10 +65,10 @@ Tensor ones(const Shape& shape, DType dtype) {
   return constant(1, dtype, checked_type("ones", shape, dtype).shape);
 }
 
-Tensor full(const Shape& shape, double value, DType dtype) {
+Tensor full(const Shape& shape, PlainNumber value, DType dtype) {
   const OpScope scope("full");
   const TensorType type = checked_type("full", shape, dtype);
-  return scalar(to_word(value, dtype), type);
+  return scalar(exact_word(value, dtype), type);
 }
 
 Tensor zeros_like(const Tensor& x) {
@@ -78,7 +83,7 @@ Tensor ones_like(const Tensor& x) {
   return constant(1, dtype, shape);
 }
 
-Tensor full_like(const Tensor& x, double value) {
+Tensor full_like(const Tensor& x, PlainNumber value) {
   const OpScope scope("full_like");
   const auto& [shape, dtype] = type_of("full_like", x);
   return full(shape, value, dtype);

@@ -37,7 +37,10 @@ HostElements host_elements(const char* op, const Tensor& tensor) {
   const Node& node = node_of(op, tensor);
   eval({tensor});
   // The buffer alone, since the tensor may hold a tape.
-  HostElements elements = {node.result, tensor.numel() > 0 ? node.result->host() : nullptr, {}, {}};
+  BufferPtr buffer = node.result;
+  if (buffer->is_state) buffer = copy_of(*buffer);
+  buffer->is_lent = true;
+  HostElements elements = {buffer, tensor.numel() > 0 ? buffer->host() : nullptr, {}, {}};
   const Shape strides = strides_of(node.type.shape);
   std::ranges::copy(node.type.shape, elements.sizes);
   std::ranges::copy(strides, elements.strides);

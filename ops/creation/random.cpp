@@ -1,8 +1,10 @@
 #include "core/graph/random.hpp"
 
 #include <numbers>
+#include <optional>
 
 #include <weft/creation.hpp>
+#include <weft/reduction.hpp>
 
 #include "ops/arithmetic/operand.hpp"
 
@@ -12,16 +14,37 @@ using namespace detail;
 
 namespace {
 
-constinit std::atomic<std::uint64_t> threads_seen = 0;
-
 struct Generator {
-  // Unseeded threads differ from each other, and the first to draw is the same in every run.
-  std::uint64_t seed = random_bits(0x77656674, threads_seen++);
-  std::uint64_t draws = 0;
+  std::uint64_t seed, draws;
 };
-thread_local Generator generator;
+constinit thread_local std::optional<Generator> own_generator;
 
-std::uint64_t next_key() { return random_bits(generator.seed, generator.draws++); }
+/// What the threads that do not seed themselves draw from. Guarded by Lock::names.
+struct Inheritance {
+  std::uint64_t seed = 0x77656674;
+  std::uint64_t heirs = 0;
+  const void* owner = nullptr;  ///< The generator of the thread that left it.
+};
+constinit Inheritance inheritance;
+
+Generator& generator() {
+  if (own_generator) return *own_generator;
+  const std::lock_guard lock(mutex_of(Lock::names));
+  return own_generator.emplace(Generator{random_bits(inheritance.seed, inheritance.heirs++), 0});
+}
+
+/// A worker that takes a stream of its own leaves the others' seed alone.
+void set_generator(const Generator& state, bool is_for_all) {
+  own_generator = state;
+  const std::lock_guard lock(mutex_of(Lock::names));
+  if (is_for_all || inheritance.owner == nullptr || inheritance.owner == &own_generator)
+    inheritance = {random_bits(~state.seed, state.draws), 0, &own_generator};
+}
+
+std::uint64_t next_key() {
+  Generator& own = generator();
+  return random_bits(own.seed, own.draws++);
+}
 
 Tensor uniform(std::string_view op, const Shape& shape, DType dtype) {
   const TensorType type = checked_type(op, shape, dtype);
@@ -37,12 +60,12 @@ Tensor normal(std::string_view op, const Shape& shape, DType dtype) {
 
 }  // namespace
 
-void manual_seed(std::uint64_t seed) { manual_seed(seed, 0); }
-void manual_seed(std::uint64_t seed, std::uint64_t stream) { generator = {random_bits(seed, stream), 0}; }
+void manual_seed(std::uint64_t seed) { set_generator({random_bits(seed, 0), 0}, true); }
+void manual_seed(std::uint64_t seed, std::uint64_t stream) { set_generator({random_bits(seed, stream), 0}, false); }
 
 Tensor random_state() {
-  return from_data(std::vector{static_cast<std::int64_t>(generator.seed), static_cast<std::int64_t>(generator.draws)},
-                   2);
+  return from_data(
+      std::vector{static_cast<std::int64_t>(generator().seed), static_cast<std::int64_t>(generator().draws)}, 2);
 }
 
 void set_random_state(const Tensor& state) {
@@ -50,7 +73,7 @@ void set_random_state(const Tensor& state) {
   const TensorType& type = type_of(op, state);
   if (type != TensorType{2, DType::i64}) fail(op, "expected the i64[2] of random_state, got {}", type);
   const std::span words = state.data<std::int64_t>();
-  generator = {static_cast<std::uint64_t>(words[0]), static_cast<std::uint64_t>(words[1])};
+  set_generator({static_cast<std::uint64_t>(words[0]), static_cast<std::uint64_t>(words[1])}, false);
 }
 
 Tensor rand(const Shape& shape, DType dtype) {
@@ -96,6 +119,7 @@ Tensor randint(std::int64_t low, std::int64_t high, const Shape& shape, DType dt
 Tensor randperm(std::int64_t count) {
   const OpScope scope("randperm");
   check_shape("randperm", count);
+  if (traces_an_example) return argsort(uniform("randperm", count, DType::f64));
   const TensorType type = {count, DType::i64};
   auto buffer = std::make_shared<Buffer>(bytes_of(type));
   auto* order = buffer->as<std::int64_t>();

@@ -38,18 +38,18 @@ Tensor scanned(std::string_view op, bool multiplies, const Tensor& x, int axis) 
 
 }  // namespace
 
-Tensor cumsum(const Tensor& x, int axis) {
+Tensor cumsum(const Tensor& x, AxisArgument axis) {
   const OpScope scope("cumsum");
   return scanned("cumsum", false, x, axis);
 }
-Tensor cumprod(const Tensor& x, int axis) {
+Tensor cumprod(const Tensor& x, AxisArgument axis) {
   const OpScope scope("cumprod");
   return scanned("cumprod", true, x, axis);
 }
 
 Tensor prod(const Tensor& x) { return prod(x, all_axes("prod", x)); }
 
-Tensor prod(const Tensor& x, const Axes& axes, bool keep_axes) {
+Tensor prod(const Tensor& x, const Axes& axes, FlagArgument keep_axes) {
   const OpScope scope("prod");
   const Reduced reduced("prod", x, axes, keep_axes);
   if (reduced.count == 0) return constant(1, promote(x.dtype(), DType::i64), reduced.result);

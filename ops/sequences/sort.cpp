@@ -56,19 +56,19 @@ Tensor Ordering::decompose(const Tensors& inputs) const {
   return as_dtype(slice(order, 1, 0, count), DType::i64);
 }
 
-Tensor argsort(const Tensor& x, int axis, bool descending) {
+Tensor argsort(const Tensor& x, AxisArgument axis, FlagArgument descending) {
   const OpScope scope("argsort");
   axis = checked_axis("argsort", axis, rank_of(type_of("argsort", x).shape));
   return first_positions("argsort", x, axis, x.size(axis), descending);
 }
 
-Tensor sort(const Tensor& x, int axis, bool descending) {
+Tensor sort(const Tensor& x, AxisArgument axis, FlagArgument descending) {
   const OpScope scope("sort");
   axis = checked_axis("sort", axis, rank_of(type_of("sort", x).shape));
   return take(x, axis, first_positions("sort", x, axis, x.size(axis), descending));
 }
 
-TopK topk(const Tensor& x, std::int64_t k, int axis, bool largest) {
+TopK topk(const Tensor& x, std::int64_t k, AxisArgument axis, FlagArgument largest) {
   const OpScope scope("topk");
   axis = checked_axis("topk", axis, rank_of(type_of("topk", x).shape));
   if (k < 0 || k > x.size(axis)) fail("topk", "expected k from 0 to the axis's size {}, got {}", x.size(axis), k);

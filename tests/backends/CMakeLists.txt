@@ -12,8 +12,3 @@ weft_setting_test(WEFT_VERIFY=maybe "WEFT_VERIFY: expected on or off")
 weft_setting_test(WEFT_BACKEND=tpu "WEFT_BACKEND: expected reference")
 weft_setting_test(WEFT_NUM_THREADS=0 "WEFT_NUM_THREADS: expected a whole")
 weft_setting_test(WEFT_ISA=mmx "WEFT_ISA: expected one that")
-
-add_test(NAME "backends:a total that is never read warns once" COMMAND weft_test_backends "[warns]")
-set_tests_properties("backends:a total that is never read warns once" PROPERTIES
-                     PASS_REGULAR_EXPRESSION "weft warning.*All tests passed"
-                     FAIL_REGULAR_EXPRESSION "weft warning.*weft warning")

@@ -15,7 +15,7 @@ TEST_CASE("a chain of a million additions is evaluated, differentiated, explaine
   check_values(grad(sum(total), {x})[0], {length + 1, length + 1});
 }
 
-TEST_CASE("a total that is never read stays right", "[.][warns]") {
+TEST_CASE("a total that is never read stays right") {
   const Tensor loss = track(tensor({0.5}, {}));
   Tensor total = zeros({});
   for (int step = 0; step < 100'000; ++step) total += detach(loss);

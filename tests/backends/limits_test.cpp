@@ -44,7 +44,7 @@ TEST_CASE("the first convolution survives any memory limit") {
 }
 
 TEST_CASE("a graph that outgrows the memory limit throws, and can be dropped") {
-  const Tensor start = ones(1);
+  const Tensor start = track(ones(1));  // Off the tape, the chain would be evaluated as it grows.
   for (const rlim_t room : {2, 3, 10, 30}) {
     const rlim_t in_use = address_space_in_use();
     if (in_use == 0) break;

@@ -6,16 +6,22 @@
 namespace weft::test {
 namespace {
 
+/// A later release may save more.
+void check_holds(const NamedTensors& state, const NamedTensors& stored, double tolerance = 0) {
+  REQUIRE(!stored.empty());
+  for (const auto& [name, value] : stored) check_close(state.at(name), value, tolerance);
+}
+
 /// One run's part of a file.
 struct Stored {
   NamedTensors tensors;
 
   void load(const std::string& name, auto& holder) const {
     holder.load_state(under("saved." + name + ".", tensors));
-    check_same(holder.state(), under("saved." + name + ".", tensors));
+    check_holds(holder.state(), under("saved." + name + ".", tensors));
   }
   void check_next(const std::string& name, const auto& holder) const {
-    check_same(holder.state(), under("next." + name + ".", tensors), 1e-5);
+    check_holds(holder.state(), under("next." + name + ".", tensors), 1e-5);
   }
 };
 

@@ -21,6 +21,16 @@ struct Foreign {
   Foreign() { std::iota(values.begin(), values.end(), 0.0F); }
 };
 
+TEST_CASE("to_dlpack gives a copy of a parameter's elements") {
+  const Parameter weight(tensor({1, 2}, 2));
+  for (const Tensor& view : {Tensor(weight), weight.value(), reshape(weight.value(), {2, 1})}) {
+    DLManagedTensor* lent = to_dlpack(view);
+    *static_cast<float*>(lent->dl_tensor.data) = 9;
+    lent->deleter(lent);
+    check_values(weight.value(), {1, 2});
+  }
+}
+
 TEST_CASE("to_dlpack lends a tensor's own elements, and they outlive it") {
   const std::int64_t before = stats().live_bytes;
   DLManagedTensor* lent = nullptr;

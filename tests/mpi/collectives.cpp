@@ -90,6 +90,7 @@ TEST_CASE("ranks with a share of each batch match one process, and each other to
   // The last batch has one row, so that all but one rank have nothing.
   manual_seed(1);
   const Tensors data = {evaluated(randn({65, 5})), evaluated(randn({65, 1}))};
+  const int idiom = GENERATE(0, 1, 2);
   const auto trained = [&](bool is_shared) {
     manual_seed(is_shared ? 2 + mpi::rank() : 2);
     Network network;
@@ -97,8 +98,15 @@ TEST_CASE("ranks with a share of each batch match one process, and each other to
     Sgd sgd(network.parameters(), {.learning_rate = 0.05, .momentum = 0.9});
     for (int epoch = 0; epoch < 4; ++epoch) {
       for (const Tensors& batch : is_shared ? mpi::batches(data, 16) : batches(data, 16)) {
-        const Tensors gradients = grad(network.loss(batch), network.parameters());
-        sgd.apply(is_shared ? mpi::all_reduce_mean(gradients, static_cast<double>(batch[0].size(0))) : gradients);
+        if (!is_shared || idiom == 0) {
+          sgd.step(network.loss(batch));
+        } else if (idiom == 1) {
+          sgd.accumulate(network.loss(batch));
+          sgd.step();
+        } else {
+          const Tensors gradients = grad(network.loss(batch), network.parameters());
+          sgd.apply(mpi::all_reduce_mean(gradients, static_cast<double>(batch[0].size(0))));
+        }
       }
     }
     return network.state();
@@ -109,6 +117,27 @@ TEST_CASE("ranks with a share of each batch match one process, and each other to
     check_close(shared.at(name), value, 1e-5);
   }
   check_all_ranks_have(shared);
+}
+
+TEST_CASE("a step weighs each rank as the caller says, and skips what no rank uses") {
+  const Parameter used(zeros(1)), idle(ones(1));
+  mpi::broadcast(Parameters{used, idle});
+  Sgd({used, idle}, {.learning_rate = 1, .weight_decay = 1})
+      .step(sum(used * (3 + mpi::rank())), {}, mpi::rank() == 0 ? 2 : 0);
+  check_values(concat({used.value(), idle.value()}), {-3, 1});
+}
+
+TEST_CASE("among mpi::batches, a step on parameters that were never broadcast throws") {
+  const Parameter own(ones(1));
+  Sgd sgd({own});
+  for (const Tensors& share : mpi::batches({ones(4)}, 4))
+    check_error([&] { sgd.step(sum(own * share[0])); }, {"step", "mpi::broadcast"});
+  sgd.step(sum(own));
+  CHECK(sgd.steps() == 1);
+}
+
+TEST_CASE("a launcher that MPI does not understand is refused", "[.][foreign]") {
+  check_error([] { mpi::rank(); }, {"mpi", "launcher"});
 }
 
 TEST_CASE("an empty share passes through BatchNorm, and leaves its statistics alone") {

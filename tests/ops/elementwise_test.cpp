@@ -32,7 +32,7 @@ TEST_CASE("dtypes promote, and a number takes the tensor's") {
   check_error([] { return ones({2, 3}) + ones(2); }, {"operator+", "[2, 3]", "[2]"});
 }
 
-TEST_CASE("comparisons use a number's exact value") {
+TEST_CASE("comparisons round a number to a floating dtype, and otherwise use its exact value") {
   const BackendScope use(GENERATE(Backend::reference, Backend::cpu));
   const Tensor bytes = tensor({0, 2, 255}, 3, DType::u8);
   check_values(bytes < 300, {1, 1, 1});
@@ -42,13 +42,29 @@ TEST_CASE("comparisons use a number's exact value") {
   check_values(equal(bytes, 2.5), {0, 0, 0});
   check_values(not_equal(bytes, 258), {1, 1, 1});
   check_values(bytes >= nan, {0, 0, 0});
-  check_values(tensor({0.1}, 1) > 0.1, {1});
+  check_values(tensor({0.1}, 1) > 0.1, {0});
+  check_values(equal(full(1, 0.1), 0.1), {1});
   check_values(tensor({3e38, infinity}, 2) < 1e300, {1, 0});
   const std::int64_t odd = (std::int64_t{1} << 60) + 1;
   const Tensor large = from_data(std::vector{odd - 1, odd}, 2);
   check_values(equal(large, odd), {0, 1});
   check_values(large < std::numeric_limits<std::uint64_t>::max(), {1, 1});
 }
+
+TEST_CASE("a 64-bit integer keeps every bit as a fill") {
+  const BackendScope use(GENERATE(Backend::reference, Backend::cpu));
+  const std::int64_t time = 1'700'000'000'123'456'789;
+  const Tensor none = zeros(1, DType::i64);
+  for (const Tensor& filled : {full(1, time, DType::i64), full_like(none, time), mask_fill(none, equal(none, 0), time),
+                               tensor({time}, 1, DType::i64)})
+    CHECK(filled.to_vector<std::int64_t>() == std::vector{time});
+}
+
+template <class T>
+concept TakesAxisForFlag = requires(T x) { mean(x, 2, 3); } || requires(T x) { argmax(x, 0, 1); };
+template <class T>
+concept TakesFlagForAxis = requires(T x) { sort(x, true); } || requires(T x) { sum(x, true); };
+static_assert(!TakesAxisForFlag<Tensor> && !TakesFlagForAxis<Tensor>);
 
 TEST_CASE("a 64-bit integer keeps every bit as an operand") {
   const BackendScope use(GENERATE(Backend::reference, Backend::cpu));
@@ -66,7 +82,7 @@ TEST_CASE("a 64-bit integer keeps every bit as an operand") {
   const Tensor largest = from_data(std::vector{Limits::max()}, 1);
   check_values(largest < 0x1p63, {1});
   check_values(equal(largest, std::uint64_t{1} << 63), {0});
-  check_values(tensor({0x1p63}, 1, DType::f64) > Limits::max(), {1});
+  check_values(equal(tensor({0x1p63}, 1, DType::f64), Limits::max()), {1});
   check_error([&] { return largest + (std::uint64_t{1} << 63); }, {"operator+", "fits i64"});
 }
 

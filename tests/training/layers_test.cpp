@@ -139,20 +139,7 @@ TEST_CASE("losses refuse bad input, under their own name") {
   check_error([&] { integrate_velocity(image, -1); }, {"integrate_velocity", "-1"});
   check_error([&] { jacobian_determinant(ones({1, 3, 4, 4})); }, {"jacobian_determinant", "[1, 3, 4, 4]"});
   check_error([&] { layer_norm(logits, -1); }, {"layer_norm", "epsilon"});
-}
-
-TEST_CASE("a module whose layer was assigned over says so, while a whole module may be assigned") {
-  Network network;
-  const Network kept = network;
-  network = Network();
-  nn::Linear copy = network.block.linear;
-  copy = nn::Linear(1, 1);
-  CHECK(network.parameters().size() == 3);
-  CHECK(kept.parameters().size() == 3);
-
-  network.block.linear = copy;
-  check_error([&] { return network.parameters(); }, {"Module", "'block.linear'"});
-  check_error([&] { return network.state(); }, {"Module", "'block.linear'"});
+  check_error([&] { layer_norm(ones({2, 8}), 8); }, {"layer_norm", "last axis"});
 }
 
 TEST_CASE("local_ncc stays within 0 to 1, and finds a shift, on an image from 0 to 255") {

@@ -114,7 +114,7 @@ TEST_CASE("ten steps of each optimiser end where PyTorch's do") {
     check_close(bias.value(), expected.at("bias"), tolerance_of(dtype));
 
     const NamedTensors state = optimizer.state(), moments = expected_under(name + ".state.", dtype);
-    CHECK(state.size() == moments.size() + 2);
+    CHECK(under("0.", state).size() + under("1.", state).size() == moments.size());
     check_close(state.at("step"), full({}, 10, DType::i64));
     check_close(state.at("learning_rate"), full({}, 0.05, DType::f64));
     for (const auto& [key, moment] : moments) check_close(state.at(key), moment, tolerance_of(dtype));

@@ -70,6 +70,19 @@ TEST_CASE("BatchNorm in a checkpoint updates once") {
   check_values(layer.num_batches_tracked, {1});
 }
 
+TEST_CASE("an intermediate inside a checkpoint has its gradient") {
+  Tensor inner;
+  const Tensor x = track(ones(1));
+  const Tensor y = checkpoint([&](const Tensors& in) { return square(inner = 2 * in[0]); })({x});
+  check_values(concat(grad(sum(y), {inner, x})), {4, 8});
+}
+
+struct Residual : nn::Module {
+  explicit Residual(const nn::Sequential& steps) : branch(add("branch", steps)) {}
+  Tensor operator()(const Tensor& x) const { return x + 0.1 * branch(x); }
+  nn::Sequential branch;
+};
+
 TEST_CASE("64 convolution blocks in 8 checkpoints take at most a third of the memory") {
   const bool normalises = GENERATE(false, true), is_residual = GENERATE(false, true);
   std::vector<nn::Sequential> segments(8);
@@ -81,7 +94,7 @@ TEST_CASE("64 convolution blocks in 8 checkpoints take at most a third of the me
       nn::Sequential branch(layer);
       if (normalises) branch.append(nn::BatchNorm(8));
       branch.append(relu);
-      segment.append([=](const Tensor& x) { return is_residual ? x + 0.1 * branch(x) : branch(x); });
+      is_residual ? segment.append(Residual(branch)) : segment.append(branch);
       for (const Parameter& parameter : branch.parameters()) parameters.push_back(parameter);
     }
   }

@@ -138,11 +138,25 @@ TEST_CASE("vmap keeps a custom op's kernel and gradient") {
   check_values(gradients[1], {10});
 }
 
-TEST_CASE("under vmap, BatchNorm normalises each example and keeps its running statistics") {
-  const nn::BatchNorm layer(1);
-  check_values(vmap([&](const Tensors& x) { return layer(x[0]); })({tensor({1, 3, 20, 10}, {2, 2, 1})}), {-1, 1, 1, -1},
-               1e-4);
-  check_values(layer.running_mean, {0});
+TEST_CASE("under vmap, BatchNorm cannot learn, and says so") {
+  nn::BatchNorm layer(1);
+  const Function each = vmap([&](const Tensors& x) { return layer(x[0]); });
+  check_error([&] { each({ones({2, 2, 1})}); }, {"BatchNorm", "vmap", "set_training"});
+  layer.set_training(false);
+  check_values(each({tensor({1, 3, 20, 10}, {2, 2, 1})}), {1, 3, 20, 10}, 1e-4);
+}
+
+TEST_CASE("under vmap, each example has a permutation of its own") {
+  const Tensor orders = vmap([](const Tensors& in) { return in[0] + randperm(20); })({zeros({2, 20})});
+  check_close(sort(orders, 1), expand(arange(20, DType::f32), {2, 20}));
+  CHECK(relative_error(select(orders, 0, 0), select(orders, 0, 1)) > 0);
+}
+
+TEST_CASE("a gradient inside vmap does not stop silently at a mapped input") {
+  const Tensor w = track(ones(1)), rows = tensor({1, 2}, 2);
+  const Function each = vmap([&](const Tensors& in) { return grad(sum(in[0] * w), {w})[0]; });
+  check_error([&] { each({rows * w}); }, {"vmap", "mapped input"});
+  check_values(each({detach(rows * w)}), {1, 2});
 }
 
 TEST_CASE("the transforms refuse what they cannot do") {
@@ -189,11 +203,7 @@ TEST_CASE("vmap leaves nothing that it maps in a buffer or a parameter") {
   nn::BatchNorm layer(1);
   const Tensor batch = tensor({1, 3}, {2, 1}), plain = layer(batch);
   const auto map = [&](const Function& f) { return vmap(f)({stack({batch, batch})}); };
-  eval({plain, map([&](const Tensors& x) {
-          for (int i = 0; i < 40; ++i) layer(x[0]);
-          return x[0];
-        })});
-  check_error([&] { map([&](const Tensors& x) { return layer(x[0]) + ones({3, 3}); }); }, {"operator+"});
+  eval({plain});
   const Function assigns = [&](const Tensors& x) {
     layer.running_mean.assign(mean(x[0], 0));
     return x[0];

@@ -211,6 +211,7 @@ OpReport check_op(const CustomOp& op, const Tensors& example, const CheckOpOptio
   check_tolerance(check_op_name, options.tolerance);
   const BackendScope use(Backend::cpu);
   const FindNanScope tries_nan_itself(false);
+  const NoGradScope taping(false);
   OpReport report = {true, OpFault::none, CustomOpAccess::op(op).name, {}, {}, 0};
   const std::vector<Tensors> examples = examples_for(CustomOpAccess::op(op), example);
   if (std::ranges::count(example, 0, &Tensor::numel) > 0)

@@ -22,8 +22,23 @@ Tensor track(const Tensor& x);
 /// The same value, off the tape.
 Tensor detach(const Tensor& x);
 
+/// Until the scope ends, the ops that this thread calls stay off the tape. Use it for inference.
+class NoGradScope {
+ public:
+  /// With `false`, they go on the tape again.
+  [[nodiscard]] explicit NoGradScope(bool is_on = true);
+  /// Restores the choice from before.
+  ~NoGradScope();
+  NoGradScope(const NoGradScope&) = delete;
+  NoGradScope& operator=(const NoGradScope&) = delete;
+
+ private:
+  bool was_on_;
+};
+
 /// Gradients of one number, as lazy tensors on the tape, so they can be differentiated again.
 /// `inputs` are tracked leaves or intermediates; one that the number does not depend on gets zeros.
+/// Throws if the number depends on an earlier value of a Parameter that is among the inputs.
 Tensors grad(const Tensor& scalar, const Tensors& inputs);
 /// The gradients of sum(output * cotangent), the cotangent held fixed.
 Tensors vjp(const Tensor& output, const Tensors& inputs, const Tensor& cotangent);

@@ -12,7 +12,7 @@
 namespace weft {
 
 /// As NumPy's and PyTorch's: whether |a - b| <= atol + rtol |b| everywhere. The shapes broadcast.
-bool allclose(const Tensor& a, const Tensor& b, double rtol = 1e-5, double atol = 1e-8, bool equal_nan = false);
+bool allclose(const Tensor& a, const Tensor& b, double rtol = 1e-5, double atol = 1e-8, FlagArgument equal_nan = false);
 
 /// An element may be off by absolute + relative * |expected|.
 struct Tolerance {

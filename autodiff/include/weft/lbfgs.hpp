@@ -39,7 +39,7 @@ class LBFGS {
   /// Makes up to max_iter iterations, and returns the loss from before them. `loss` is called many times, and must
   /// build the same function of the parameters' values each time.
   Tensor step(const std::function<Tensor()>& loss);
-  /// The count of iterations, and the history.
+  /// The count of iterations, the options and the history.
   NamedTensors state() const;
   /// All or nothing; names what is missing, extra or misshapen.
   void load_state(const NamedTensors& state);

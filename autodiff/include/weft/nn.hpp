@@ -1,5 +1,5 @@
 /// @file
-/// Layers. A weight or bias that an option turns off is an empty Parameter, of shape [0], and is not registered.
+/// Layers. A weight or bias that an option turns off is an empty Parameter, of shape [0], and is not listed.
 #pragma once
 
 #include <concepts>
@@ -96,16 +96,23 @@ class Sequential : public Module {
   explicit Sequential(const Steps&... steps) {
     (append(steps), ...);
   }
-  /// Shares the steps, those appended later too. To nest one Sequential alone, append it to an empty one.
-  Sequential(const Sequential&) = default;
+  /// Shares the steps, those that the original appends later too.
+  Sequential(const Sequential& other);
+  /// Shares them too.
+  // NOLINTNEXTLINE(performance-move-constructor-init, bugprone-use-after-move)
+  Sequential(Sequential&& other) noexcept : Module(std::move(other)), steps_(other.steps_) {}
   /// Shares the other's steps from now on.
-  Sequential& operator=(const Sequential&) = default;
+  Sequential& operator=(Sequential other);
 
-  /// Adds a step at the end. A layer is registered; one that a lambda has captured is not.
+  /// Adds a step at the end, and registers it if it is a layer. Appending to a copy leaves the original as it is.
+  /// A function that uses a layer which the model does not list throws when it is called.
   template <std::invocable<const Tensor&> Callable>
   void append(const Callable& step) {
-    if constexpr (std::convertible_to<const Callable&, const Module&>) add<Module>(std::to_string(size()), step);
-    append_function(step);
+    if constexpr (std::convertible_to<const Callable&, const Module&>) {
+      append_step(step, &static_cast<const Module&>(step));
+    } else {
+      append_step(step, nullptr);
+    }
   }
   /// The number of steps.
   std::size_t size() const { return steps_->size(); }
@@ -114,9 +121,13 @@ class Sequential : public Module {
 
  private:
   using Function = std::function<Tensor(const Tensor&)>;
-  void append_function(Function step);
+  struct Entry {
+    Function function;
+    bool is_layer;
+  };
+  void append_step(Function function, const Module* layer);
 
-  std::shared_ptr<std::vector<Function>> steps_ = std::make_shared<std::vector<Function>>();
+  std::shared_ptr<std::vector<Entry>> steps_ = std::make_shared<std::vector<Entry>>();
 };
 
 /// Options of LayerNorm and GroupNorm.
@@ -205,8 +216,8 @@ struct BatchNormOptions {
 struct BatchNorm : Module {
   /// For any number of spatial axes, or none.
   explicit BatchNorm(std::int64_t features, const BatchNormOptions& options = {});
-  /// [N, features, ...] -> the same shape. In training mode each call updates the running statistics, which the plan
-  /// that evaluates its result then computes too.
+  /// [N, features, ...] -> the same shape. In training mode each call updates the running statistics, and throws
+  /// under vmap.
   Tensor operator()(const Tensor& x) const;
   Parameter weight;            ///< The scale, [features].
   Parameter bias;              ///< The shift, [features].

@@ -8,20 +8,26 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include <weft/autodiff.hpp>
 #include <weft/elementwise.hpp>
+#include <weft/seat.hpp>
 #include <weft/tensor.hpp>
 
 namespace weft {
 
 struct Batches;
+namespace nn {
+class Module;
+}
 
 namespace detail {
 /// One of `shares` parts of each of the first `count` batches, with the rows taken in `order` if that holds a tensor.
 Batches share_of(const Batches& whole, const Tensor& order, std::int64_t count, int share, int shares);
 struct ParameterAccess;
+struct ParameterSlot;
 struct OptimizerState;
 struct MovingAverageState;
 }  // namespace detail
@@ -29,12 +35,16 @@ struct MovingAverageState;
 /// A tensor to train. Copies share one slot; an expression takes the value of that moment.
 class Parameter {
  public:
-  /// A new slot. The floating tensor fixes its shape and dtype.
+  /// A new slot. The floating tensor fixes its shape and dtype. Borrowed memory is copied, here and in assign.
   explicit Parameter(const Tensor& initial);
-  /// Shares the slot. Moving does the same, so no Parameter is ever empty.
-  Parameter(const Parameter&) = default;
-  /// Points this handle at another slot. To change the value, use assign.
-  Parameter& operator=(const Parameter&) = default;
+  /// Shares the slot.
+  Parameter(const Parameter& other);
+  /// Shares it too, so no Parameter is ever empty.
+  // NOLINTNEXTLINE(performance-move-constructor-init)
+  Parameter(Parameter&& other) noexcept : slot_(other.slot_), seat_(std::move(other.seat_)) {}
+  /// Points this handle at another slot. If it is a module's member, the module lists that slot from now on.
+  /// To change the value, use assign.
+  Parameter& operator=(Parameter other);
 
   /// Tracked, unless it is frozen; the same leaf until the next assign.
   operator Tensor() const;
@@ -53,8 +63,9 @@ class Parameter {
 
  private:
   friend struct detail::ParameterAccess;
-  struct Slot;
-  std::shared_ptr<Slot> slot_;
+  friend class nn::Module;
+  std::shared_ptr<detail::ParameterSlot> slot_;
+  detail::Seat seat_;
 };
 /// A list of parameters.
 using Parameters = std::vector<Parameter>;
@@ -95,16 +106,18 @@ class Optimizer {
   /// The parameters keep their values.
   virtual ~Optimizer();
 
-  /// Differentiates, updates and evaluates in one pass, `loss` and `also` included.
-  void step(const Tensor& loss, const Tensors& also = {});
-  /// For gradients that the caller clipped or smoothed: one for each parameter, in order.
+  /// Differentiates, updates and evaluates in one pass, `loss` and `also` included. A parameter that the loss does not
+  /// use is left alone. After mpi::broadcast, it averages the gradients over the ranks, of which this one counts by
+  /// `weight`: by default the rows of the share that mpi::batches last gave, or else 1.
+  void step(const Tensor& loss, const Tensors& also = {}, std::optional<double> weight = {});
+  /// For gradients that the caller has changed: one for each parameter, in order. It never averages over ranks.
   void apply(const Tensors& gradients);
   /// Adds the loss's gradients to a stored total, and lets go of its graph. Evaluates `loss` and `also` too.
-  /// The next step or apply adds the total to its own gradients, and clears it.
-  void accumulate(const Tensor& loss, const Tensors& also = {});
+  /// The next step or apply adds the total to its own gradients, and clears it. It averages over ranks as step does.
+  void accumulate(const Tensor& loss, const Tensors& also = {}, std::optional<double> weight = {});
   /// A step on the accumulated gradients alone.
   void step();
-  /// Hands over the accumulated gradients, one for each parameter, and clears them: to clip and then apply them.
+  /// Hands over the accumulated gradients, one for each parameter, and clears them: to change and then apply them.
   Tensors take_gradients();
 
   /// Trains more parameters, and returns their group's number. Those of the constructor are group 0.
@@ -126,9 +139,10 @@ class Optimizer {
   /// How many more were not, since this optimiser was made, because of skip_non_finite.
   std::int64_t skipped_steps() const;
 
-  /// The count of steps, the learning rates and each parameter's moments.
+  /// The count of steps, the options, and each parameter's moments, accumulated gradient and frozen flag.
   NamedTensors state() const;
-  /// All or nothing; names what is missing, extra or misshapen.
+  /// All or nothing; names what is missing, extra or misshapen. If the saved optimiser had a schedule, the next step
+  /// throws unless set_schedule has been called.
   void load_state(const NamedTensors& state);
 
  private:
@@ -149,45 +163,48 @@ std::string to_dot(const Optimizer& optimizer, const Tensor& loss, const Tensors
 
 /// Options of Sgd.
 struct SgdOptions {
-  double learning_rate = 0.01;   ///< What the gradient is scaled by.
-  double momentum = 0;           ///< The share of the last update that carries over.
-  double weight_decay = 0;       ///< Times the parameter, it is added to the gradient.
-  bool nesterov = false;         ///< Steps from where the momentum leads. Needs momentum.
-  bool skip_non_finite = false;  ///< A step whose gradients hold NaN or infinity changes nothing.
+  double learning_rate = 0.01;           ///< What the gradient is scaled by.
+  double momentum = 0;                   ///< The share of the last update that carries over.
+  double weight_decay = 0;               ///< Times the parameter, it is added to the gradient.
+  bool nesterov = false;                 ///< Steps from where the momentum leads. Needs momentum.
+  bool skip_non_finite = false;          ///< A step whose gradients hold NaN or infinity changes nothing.
+  std::optional<double> clip_norm = {};  ///< Each step first scales its gradients as clip_by_norm does.
 };
 /// Options of Adam.
 struct AdamOptions {
-  double learning_rate = 1e-3;   ///< About the length of a step.
-  double beta1 = 0.9;            ///< The decay of the gradient's running mean.
-  double beta2 = 0.999;          ///< The decay of its running mean square.
-  double epsilon = 1e-8;         ///< Added to the root of that.
-  double weight_decay = 0;       ///< Decoupled, as in AdamW.
-  bool skip_non_finite = false;  ///< A step whose gradients hold NaN or infinity changes nothing.
+  double learning_rate = 1e-3;           ///< About the length of a step.
+  double beta1 = 0.9;                    ///< The decay of the gradient's running mean.
+  double beta2 = 0.999;                  ///< The decay of its running mean square.
+  double epsilon = 1e-8;                 ///< Added to the root of that.
+  double weight_decay = 0;               ///< Decoupled, as in AdamW.
+  bool skip_non_finite = false;          ///< A step whose gradients hold NaN or infinity changes nothing.
+  std::optional<double> clip_norm = {};  ///< Each step first scales its gradients as clip_by_norm does.
 };
 /// Options of RMSprop.
 struct RMSpropOptions {
-  double learning_rate = 0.01;   ///< About the length of a step.
-  double alpha = 0.99;           ///< The decay of the gradient's running mean square.
-  double epsilon = 1e-8;         ///< Added to the root of that.
-  double weight_decay = 0;       ///< Times the parameter, it is added to the gradient.
-  double momentum = 0;           ///< The share of the last update that carries over.
-  bool centered = false;         ///< Divides by the gradient's running deviation instead.
-  bool skip_non_finite = false;  ///< A step whose gradients hold NaN or infinity changes nothing.
+  double learning_rate = 0.01;           ///< About the length of a step.
+  double alpha = 0.99;                   ///< The decay of the gradient's running mean square.
+  double epsilon = 1e-8;                 ///< Added to the root of that.
+  double weight_decay = 0;               ///< Times the parameter, it is added to the gradient.
+  double momentum = 0;                   ///< The share of the last update that carries over.
+  bool centered = false;                 ///< Divides by the gradient's running deviation instead.
+  bool skip_non_finite = false;          ///< A step whose gradients hold NaN or infinity changes nothing.
+  std::optional<double> clip_norm = {};  ///< Each step first scales its gradients as clip_by_norm does.
 };
 /// Stochastic gradient descent, with momentum if asked for.
 struct Sgd : Optimizer {
   /// Takes at least one parameter, and none twice.
-  explicit Sgd(Parameters parameters, const SgdOptions& options = {});
+  explicit Sgd(const Parameters& parameters, const SgdOptions& options = {});
 };
 /// Adam, or AdamW if there is weight decay.
 struct Adam : Optimizer {
   /// Takes at least one parameter, and none twice.
-  explicit Adam(Parameters parameters, const AdamOptions& options = {});
+  explicit Adam(const Parameters& parameters, const AdamOptions& options = {});
 };
 /// Divides each gradient by the root of its running mean square.
 struct RMSprop : Optimizer {
   /// Takes at least one parameter, and none twice.
-  explicit RMSprop(Parameters parameters, const RMSpropOptions& options = {});
+  explicit RMSprop(const Parameters& parameters, const RMSpropOptions& options = {});
 };
 
 /// An exponential moving average of some parameters' values. Copies share their state.
@@ -195,6 +212,8 @@ class MovingAverage {
  public:
   /// `decay` is the share of the average that each update keeps, from 0 to 1.
   explicit MovingAverage(Parameters parameters, double decay = 0.999);
+  /// Of a module's parameters and then its buffers. Buffers that are not floating are copied.
+  explicit MovingAverage(const nn::Module& module, double decay = 0.999);
   /// Shares the state. Moving does the same.
   MovingAverage(const MovingAverage&) = default;
   /// Shares the other's state from now on.
@@ -202,12 +221,12 @@ class MovingAverage {
 
   /// Takes in the current values; call it after each step. The first update copies them.
   void update();
-  /// The averages, one for each parameter.
+  /// The averages, one for each parameter and buffer.
   Tensors values() const;
   /// Gives the parameters their averages, to evaluate or save the model.
   /// The next call gives them their own values back, and so undoes any step in between.
   void swap();
-  /// The count of updates, and the averages.
+  /// The count of updates, the decay and the averages.
   NamedTensors state() const;
   /// All or nothing; names what is missing, extra or misshapen.
   void load_state(const NamedTensors& state);
@@ -248,11 +267,11 @@ struct Batches {
   std::int64_t size() const;
 
  private:
-  friend Batches batches(const Tensors& data, std::int64_t size, bool shuffle);
+  friend Batches batches(const Tensors& data, std::int64_t size, FlagArgument shuffle);
   friend Batches detail::share_of(const Batches& whole, const Tensor& order, std::int64_t count, int share, int shares);
   std::shared_ptr<const Epoch> epoch_;
 };
 /// Cuts tensors of equal length into batches of `size` rows. Shuffling draws from this thread's generator.
-Batches batches(const Tensors& data, std::int64_t size, bool shuffle = true);
+Batches batches(const Tensors& data, std::int64_t size, FlagArgument shuffle = true);
 
 }  // namespace weft

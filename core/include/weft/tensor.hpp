@@ -12,6 +12,7 @@
 #include <type_traits>
 #include <vector>
 
+#include <weft/arguments.hpp>
 #include <weft/error.hpp>
 #include <weft/shape.hpp>
 

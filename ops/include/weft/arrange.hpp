@@ -24,51 +24,52 @@ enum class Padding {
 /// The same elements in another shape. One size may be -1.
 Tensor reshape(const Tensor& x, const Shape& shape);
 /// Merges the axes from `from_axis` on into one.
-Tensor flatten(const Tensor& x, int from_axis = 0);
+Tensor flatten(const Tensor& x, AxisArgument from_axis = 0);
 /// Drops an axis if its size is 1.
-Tensor squeeze(const Tensor& x, int axis);
+Tensor squeeze(const Tensor& x, AxisArgument axis);
 /// Inserts an axis of size 1.
-Tensor unsqueeze(const Tensor& x, int axis);
+Tensor unsqueeze(const Tensor& x, AxisArgument axis);
 /// Axis i of the result is axis axes[i] of x.
 Tensor permute(const Tensor& x, const Axes& axes);
 /// Swaps two axes.
-Tensor transpose(const Tensor& x, int a = -2, int b = -1);
+Tensor transpose(const Tensor& x, AxisArgument a = -2, AxisArgument b = -1);
 /// Broadcasts to a shape, in which -1 keeps an axis's size.
 Tensor expand(const Tensor& x, const Shape& shape);
 /// Reverses the axes listed.
 Tensor flip(const Tensor& x, const Axes& axes);
 /// Python's rules for negative and overlong bounds. The step is positive.
-Tensor slice(const Tensor& x, int axis, std::int64_t start, std::int64_t stop = to_end, std::int64_t step = 1);
+Tensor slice(const Tensor& x, AxisArgument axis, std::int64_t start, std::int64_t stop = to_end, std::int64_t step = 1);
 /// One position of an axis, which is dropped.
-Tensor select(const Tensor& x, int axis, std::int64_t index);
+Tensor select(const Tensor& x, AxisArgument axis, std::int64_t index);
 /// Joins along an existing axis.
-Tensor concat(const Tensors& parts, int axis = 0);
+Tensor concat(const Tensors& parts, AxisArgument axis = 0);
 /// Joins along a new axis.
-Tensor stack(const Tensors& parts, int axis = 0);
+Tensor stack(const Tensors& parts, AxisArgument axis = 0);
 /// Pads the last before.size() axes; a negative amount crops. Reflection does not repeat the edge.
 /// Circular padding wraps first and crops after, unlike PyTorch's.
-Tensor pad(const Tensor& x, const Shape& before, const Shape& after, Padding padding = Padding::zeros, double fill = 0);
+Tensor pad(const Tensor& x, const Shape& before, const Shape& after, Padding padding = Padding::zeros,
+           PlainNumber fill = 0);
 /// Each element minus the one before it.
-Tensor diff(const Tensor& x, int axis = -1);
+Tensor diff(const Tensor& x, AxisArgument axis = -1);
 
 /// result[i][j] = x[index[i][j]][j] for axis 0, and so on. A negative index counts from the end; one
 /// out of range throws when evaluated.
-Tensor gather(const Tensor& x, int axis, const Tensor& index);
+Tensor gather(const Tensor& x, AxisArgument axis, const Tensor& index);
 /// base, with values[i][j] added at [index[i][j]][j] for axis 0, and so on.
-Tensor scatter_add(const Tensor& base, int axis, const Tensor& index, const Tensor& values);
+Tensor scatter_add(const Tensor& base, AxisArgument axis, const Tensor& index, const Tensor& values);
 /// The positions of one axis that a list of indices names. Negative indices count from the end.
-Tensor index_select(const Tensor& x, int axis, const Tensor& index);
+Tensor index_select(const Tensor& x, AxisArgument axis, const Tensor& index);
 
 /// Pieces of `size` positions along an axis; the last may be shorter.
-Tensors split(const Tensor& x, std::int64_t size, int axis = 0);
+Tensors split(const Tensor& x, std::int64_t size, AxisArgument axis = 0);
 /// Pieces of these sizes, which must add up to the axis's.
-Tensors split(const Tensor& x, const std::vector<std::int64_t>& sizes, int axis = 0);
+Tensors split(const Tensor& x, const std::vector<std::int64_t>& sizes, AxisArgument axis = 0);
 /// The same, so that {n} is a list of one size.
-inline Tensors split(const Tensor& x, std::initializer_list<std::int64_t> sizes, int axis = 0) {
+inline Tensors split(const Tensor& x, std::initializer_list<std::int64_t> sizes, AxisArgument axis = 0) {
   return split(x, std::vector(sizes), axis);
 }
 /// At most `count` pieces of equal size; the last may be shorter.
-Tensors chunk(const Tensor& x, std::int64_t count, int axis = 0);
+Tensors chunk(const Tensor& x, std::int64_t count, AxisArgument axis = 0);
 /// Moves the elements by a shift for each of the axes; what leaves at one end enters at the other.
 /// Without axes, one shift moves them in row-major order.
 Tensor roll(const Tensor& x, const Shape& shifts, const Axes& axes = {});

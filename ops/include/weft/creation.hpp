@@ -17,6 +17,7 @@ Tensor borrow_elements(const void* values, std::size_t count, DType dtype, const
 /// As borrow_elements if they are dense and aligned, and else a copy. `strides` are in elements, or null if dense.
 Tensor take_strided(const char* op, const void* first, DType dtype, int rank, const std::int64_t* sizes,
                     const std::int64_t* strides, std::shared_ptr<const void> owner);
+Tensor from_numbers(std::span<const PlainNumber> values, const Shape& shape, DType dtype);
 struct HostElements {
   std::shared_ptr<const void> owner;
   const void* data;
@@ -42,19 +43,24 @@ Tensor borrow(std::span<T, N> values, const Shape& shape, std::shared_ptr<const 
 }
 
 /// From values written out in row-major order.
-Tensor tensor(std::initializer_list<double> values, const Shape& shape, DType dtype = DType::f32);
+Tensor tensor(std::initializer_list<PlainNumber> values, const Shape& shape, DType dtype = DType::f32);
+/// The same, for a list of doubles that is held in a variable.
+template <std::same_as<double> T>
+Tensor tensor(std::initializer_list<T> values, const Shape& shape, DType dtype = DType::f32) {
+  return detail::from_numbers(std::vector<PlainNumber>(values.begin(), values.end()), shape, dtype);
+}
 /// All zeros.
 Tensor zeros(const Shape& shape, DType dtype = DType::f32);
 /// All ones.
 Tensor ones(const Shape& shape, DType dtype = DType::f32);
 /// One value everywhere.
-Tensor full(const Shape& shape, double value, DType dtype = DType::f32);
+Tensor full(const Shape& shape, PlainNumber value, DType dtype = DType::f32);
 /// Zeros of x's shape and dtype.
 Tensor zeros_like(const Tensor& x);
 /// Ones of x's shape and dtype.
 Tensor ones_like(const Tensor& x);
 /// One value everywhere, in x's shape and dtype.
-Tensor full_like(const Tensor& x, double value);
+Tensor full_like(const Tensor& x, PlainNumber value);
 /// Ones on the diagonal, zeros elsewhere.
 Tensor eye(std::int64_t rows, std::int64_t columns, DType dtype = DType::f32);
 /// 0, 1, ..., count - 1.
@@ -66,7 +72,8 @@ Tensor one_hot(const Tensor& labels, std::int64_t classes);
 /// Grid i holds vector i along its axis i, and has every vector's length as an axis: PyTorch's "ij" indexing.
 Tensors meshgrid(const Tensors& vectors);
 
-/// Seeds this thread's generator. A draw's values are fixed when it is made, however often it is computed.
+/// Seeds this thread's generator, and those of threads that have not drawn yet.
+/// A draw's values are fixed when it is made, however often it is computed.
 void manual_seed(std::uint64_t seed);
 /// Seeds it with one of a seed's independent streams: give each worker thread its number. Stream 0 is the seed's own.
 void manual_seed(std::uint64_t seed, std::uint64_t stream);

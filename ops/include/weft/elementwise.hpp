@@ -71,7 +71,7 @@ Tensor& operator*=(Tensor& x, const Operand& y);
 /// x = x / y. Rebinds this handle alone.
 Tensor& operator/=(Tensor& x, const Operand& y);
 
-/// Comparisons give booleans, and use a number's exact value.
+/// Comparisons give booleans. A floating tensor rounds a number to its own dtype, and integers compare exactly.
 Tensor operator<(const Operand& a, const Operand& b);
 /// Less or equal.
 Tensor operator<=(const Operand& a, const Operand& b);
@@ -181,7 +181,7 @@ Tensor clamp(const Tensor& x, const Operand& low, const Operand& high);
 /// Selects by a boolean condition, in values and in gradients.
 Tensor where(const Tensor& condition, const Operand& if_true, const Operand& if_false);
 /// x, with `value` where the boolean mask is true.
-Tensor mask_fill(const Tensor& x, const Tensor& mask, double value);
+Tensor mask_fill(const Tensor& x, const Tensor& mask, PlainNumber value);
 /// Converts. Float to integer truncates and saturates, and NaN gives 0.
 Tensor cast(const Tensor& x, DType dtype);
 

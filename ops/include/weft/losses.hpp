@@ -8,6 +8,15 @@ namespace weft {
 
 /// Mean 0 and variance 1 over the last axis.
 Tensor layer_norm(const Tensor& x, double epsilon = 1e-5);
+/// The same. It throws for a whole epsilon above 1 that equals the size of the last axis, which PyTorch takes there.
+template <std::integral T>
+Tensor layer_norm(const Tensor& x, T epsilon) {
+  if (x.rank() > 0 && epsilon > 1 && static_cast<std::int64_t>(epsilon) == x.size(-1))
+    throw Error("layer_norm: expected epsilon as the second argument, got the size of the last axis; leave it out");
+  return layer_norm(x, static_cast<double>(epsilon));
+}
+/// PyTorch's list of sizes must not pass for epsilon either.
+Tensor layer_norm(const Tensor& x, std::initializer_list<std::int64_t> shape) = delete;
 /// Zeroes each element with that probability, and scales the rest by 1 / (1 - probability).
 Tensor dropout(const Tensor& x, double probability);
 
