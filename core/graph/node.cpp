@@ -48,7 +48,9 @@ constinit thread_local int destructor_depth = 0;
 void check_room_to_grow(std::uint64_t sequence) {
   constexpr std::uint64_t nodes_between_checks = 512;
   constexpr std::size_t room = std::size_t{1} << 20;
-  if (sequence % nodes_between_checks == 0 && !can_allocate(room)) throw_out_of_memory("graph", room);
+  if (sequence % nodes_between_checks != 0 || can_allocate(room)) return;
+  SpareNodes::free_all();
+  if (!can_allocate(room)) throw_out_of_memory("graph", room);
 }
 
 }  // namespace

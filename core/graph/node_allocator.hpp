@@ -9,32 +9,29 @@
 
 namespace weft::detail {
 
-/// For std::allocate_shared. Each thread keeps some freed blocks, wherever they were allocated.
-template <class T>
-class NodeAllocator {
+/// Freed blocks, all of a node's size, that this thread keeps wherever they were allocated.
+class SpareNodes {
  public:
-  using value_type = T;
-  NodeAllocator() = default;
-  template <class Other>
-  NodeAllocator(const NodeAllocator<Other>& /*other*/) {}
-  bool operator==(const NodeAllocator&) const = default;
-
-  T* allocate(std::size_t /*one*/) {
-    if (first_ == nullptr) return static_cast<T*>(::operator new(sizeof(T)));
-    ++room_;
-    return reinterpret_cast<T*>(std::exchange(first_, first_->next));
+  static void* take(std::size_t bytes) {
+    if (first == nullptr) return ::operator new(bytes);
+    ++room;
+    return std::exchange(first, first->next);
   }
 
-  void deallocate(T* block, std::size_t /*one*/) noexcept {
-    if (room_ <= 0) {
+  static void give(void* block) noexcept {
+    if (room == 0) {
       ::operator delete(block);
       return;
     }
-    if (first_ == nullptr) {
-      thread_local const AtThreadExit release;
+    if (first == nullptr) {
+      thread_local const AtThreadExit guard;
     }
-    --room_;
-    first_ = ::new (static_cast<void*>(block)) Spare{first_};
+    --room;
+    first = ::new (block) Spare{first};
+  }
+
+  static void free_all() noexcept {
+    for (; first != nullptr; ++room) ::operator delete(std::exchange(first, first->next));
   }
 
  private:
@@ -43,12 +40,25 @@ class NodeAllocator {
   };
   struct AtThreadExit {
     ~AtThreadExit() {
-      while (first_ != nullptr) ::operator delete(std::exchange(first_, first_->next));
-      room_ = 0;
+      free_all();
+      room = 0;
     }
   };
-  static inline constinit thread_local Spare* first_ = nullptr;
-  static inline constinit thread_local int room_ = is_pooling ? 4096 : 0;
+  static inline constinit thread_local Spare* first = nullptr;
+  static inline constinit thread_local int room = is_pooling ? 4096 : 0;
+};
+
+/// Only for std::allocate_shared of a Node, which asks for one block of one size.
+template <class T>
+struct NodeAllocator {
+  using value_type = T;
+  NodeAllocator() = default;
+  template <class Other>
+  NodeAllocator(const NodeAllocator<Other>& /*other*/) {}
+  bool operator==(const NodeAllocator&) const = default;
+
+  T* allocate(std::size_t /*one*/) { return static_cast<T*>(SpareNodes::take(sizeof(T))); }
+  void deallocate(T* block, std::size_t /*one*/) noexcept { SpareNodes::give(block); }
 };
 
 }  // namespace weft::detail
