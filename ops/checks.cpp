@@ -27,10 +27,12 @@ void check_option(std::string_view op, Mode mode) {
     case Mode::linear:
     case Mode::cubic:
     case Mode::bspline:
+    case Mode::spline:
     case Mode::lanczos:
     case Mode::area: return;
   }
-  fail(op, "expected a mode of nearest, linear, cubic, bspline, lanczos or area, got {}", static_cast<int>(mode));
+  fail(op, "expected a mode of nearest, linear, cubic, spline, bspline, lanczos or area, got {}",
+       static_cast<int>(mode));
 }
 
 void check_option(std::string_view op, Padding padding) {

@@ -37,7 +37,8 @@ struct Contribution {
       visit_floating(value.dtype(), [&]<class T>(T) {
         T* running = next->as<T>();
         for (const T fresh : statistic.data<T>()) {
-          if (std::isfinite(fresh)) *running += (fresh - *running) * static_cast<T>(momentum);
+          if (std::isfinite(fresh))
+            *running = static_cast<T>(momentum == 1 ? fresh : std::lerp(*running, fresh, momentum));
           ++running;
         }
       });

@@ -2,8 +2,10 @@
 
 #include <weft/attention.hpp>
 #include <weft/creation.hpp>
+#include <weft/reduction.hpp>
 
 #include "autodiff/layers/parts.hpp"
+#include "ops/linalg/visibility.hpp"
 
 namespace weft::nn {
 namespace {
@@ -77,6 +79,30 @@ Tensor MultiheadAttention::operator()(const Tensor& query, const Tensor& key, co
          options_.batch_first ? "[N, length, features]" : "[length, N, features]", query.shape(), key.shape(),
          value.shape());
   }
+  const int length_axis = has_batch ? 1 - batch_axis : 0;
+  const Shape scores = {has_batch ? query.size(batch_axis) : 1, heads_, query.size(length_axis), key.size(length_axis)};
+  const AttentionOptions options = {.causal = masks.causal,
+                                    .mask = joined_masks(masks, scores, has_batch),
+                                    .dropout = is_training() ? options_.dropout : 0};
+
+  // What is hidden must not reach the projections' gradients either.
+  const auto by_token = [&](const Tensor& by_head) {
+    if (!holds_value(by_head)) return by_head;
+    const Tensor tokens = any(reshape(by_head, joined(filled(4 - by_head.rank(), 1), by_head.shape())), 1);
+    return has_batch ? permute(tokens, {batch_axis, 1 - batch_axis, 2}) : squeeze(tokens, 0);
+  };
+  const Visibility visible(options, scores[2], scores[3]);
+  const Tensor is_seen = by_token(visible.seen_keys);
+  Tensor asking = only_rows(by_token(visible.seeing_queries), query);
+  if (&node_of(query) == &node_of(key) && holds_value(masks.key_padding_mask)) {
+    // Padding is then a query too. Nobody reads its result, but a NaN in that would reach every gradient.
+    const Tensor penalty = as_penalty("key_padding_mask", masks.key_padding_mask);
+    const Tensor is_token = by_token(reshape(penalty > -HUGE_VAL, {scores[0], 1, scores[3], 1}));
+    asking = where(is_token | is_finite(asking), asking, 0);
+  }
+  const Tensor keys = only_rows(is_seen, key);
+  const Tensor values = &node_of(value) == &node_of(key) ? keys : only_rows(is_seen, value);
+
   const Tensors weights = chunk(in_proj_weight, 3);
   const Tensors biases = is_left_out(in_proj_bias) ? Tensors(3, in_proj_bias) : chunk(in_proj_bias, 3);
   const auto in_heads = [&](const Tensor& x, int i) {
@@ -84,11 +110,7 @@ Tensor MultiheadAttention::operator()(const Tensor& query, const Tensor& key, co
     return permute(reshape(projected, {projected.size(0), projected.size(1), heads_, features / heads_}),
                    {batch_axis, 2, 1 - batch_axis, 3});
   };
-  const Tensor q = in_heads(query, 0), k = in_heads(key, 1);
-  const Tensor attended = attention(q, k, in_heads(value, 2),
-                                    {.causal = masks.causal,
-                                     .mask = joined_masks(masks, with_size(q.shape(), 3, k.size(2)), has_batch),
-                                     .dropout = is_training() ? options_.dropout : 0});
+  const Tensor attended = attention(in_heads(asking, 0), in_heads(keys, 1), in_heads(values, 2), options);
   return out_proj(reshape(permute(attended, is_batch_first ? Axes{0, 2, 1, 3} : Axes{2, 0, 1, 3}), query.shape()));
 }
 

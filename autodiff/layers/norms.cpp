@@ -6,6 +6,7 @@
 
 #include "autodiff/layers/buffer.hpp"
 #include "autodiff/layers/parts.hpp"
+#include "ops/arithmetic/centring.hpp"
 #include "ops/formula.hpp"
 
 namespace weft::nn {
@@ -46,32 +47,37 @@ Tensor normalized_in_groups(const Tensor& x, std::int64_t groups, double epsilon
   return reshape(layer_norm(reshape(x, {shape[0], groups, each}), epsilon), shape);
 }
 
-Tensor over_root_mean_square(const Tensors& in) { return in[0] / sqrt(mean(square(in[0]), -1, true) + in[1]); }
+Tensor over_root_mean_square(const Tensors& in) { return over_root_of(in[0], mean(square(in[0]), -1, true), in[1]); }
 
 // BatchNorm's formulas each find the batch's statistics, and the planner computes those once.
 Shape channel_shape(const Tensor& x) { return with_size(filled(x.rank(), 1), 1, x.size(1)); }
-Tensor batch_mean(const Tensor& x) { return reduce(Reduction::mean, x, channel_shape(x)); }
-Tensor batch_variance(const Tensor& x) { return batch_mean(square(x - batch_mean(x))); }
 
 /// Inputs (x, epsilon, and the batch's statistics, which are there only to be evaluated with it).
 Tensor by_batch_statistics(const Tensors& in) {
-  return (in[0] - batch_mean(in[0])) / sqrt(batch_variance(in[0]) + in[1]);
+  const Centring batch(in[0], channel_shape(in[0]));
+  return over_root_of(batch.centred, batch.variance, in[1]);
 }
 /// Inputs (x, epsilon, mean, variance).
 Tensor by_running_statistics(const Tensors& in) {
   return (in[0] - per_channel(in[2], in[0].rank())) / sqrt(per_channel(in[3], in[0].rank()) + in[1]);
 }
 
-Tensor unbiased_variance(const Tensor& x) {
-  const auto count = static_cast<double>(numel(removed(x.shape(), 1)));
-  return batch_variance(x) * (count / (count - 1));
+enum class Statistic { mean, variance };
+
+/// Inputs (x, the largest number that the buffers hold). Both statistics are NaN if either is beyond that.
+template <Statistic Wanted>
+Tensor batch_statistic(const Tensors& in) {
+  const Centring batch(in[0], channel_shape(in[0]));
+  const auto count = static_cast<double>(numel(removed(in[0].shape(), 1)));
+  const Tensor unbiased = batch.variance * (count / (count - 1));
+  return where(maximum(abs(batch.mean), unbiased) <= in[1], Wanted == Statistic::mean ? batch.mean : unbiased, NAN);
 }
 
 /// A kept leaf, in the buffer's type.
-template <Tensor (*Statistic)(const Tensor&)>
-Tensor statistic_for(const nn::Buffer& buffer, const Tensor& x) {
-  const Tensor value = make_node(prim::Call{formula<on_first<Statistic>>("BatchNorm"), Impl::automatic},
-                                 {channel_shape(x), x.dtype()}, {x}, false);
+template <Statistic Wanted>
+Tensor statistic_for(const nn::Buffer& buffer, const Tensor& x, const Tensor& largest) {
+  const Tensor value = make_node(prim::Call{formula<batch_statistic<Wanted>>("BatchNorm"), Impl::automatic},
+                                 {channel_shape(x), x.dtype()}, {x, largest}, false);
   return make_node(prim::Leaf{true}, {channel_shape(x), buffer.dtype()}, {as_dtype(value, buffer.dtype())}, false);
 }
 
@@ -173,8 +179,11 @@ Tensor BatchNorm::operator()(const Tensor& x) const {
          "expected one batch to learn from in training mode, got one for each example of vmap; call "
          "set_training(false), or use GroupNorm");
   }
-  const Tensor fresh_mean = statistic_for<batch_mean>(running_mean, real);
-  const Tensor fresh_variance = statistic_for<unbiased_variance>(running_var, real);
+  const bool are_wide = running_mean.dtype() == DType::f64 && running_var.dtype() == DType::f64;
+  const Tensor largest =
+      argument(are_wide ? std::numeric_limits<double>::max() : std::numeric_limits<float>::max(), dtype);
+  const Tensor fresh_mean = statistic_for<Statistic::mean>(running_mean, real, largest);
+  const Tensor fresh_variance = statistic_for<Statistic::variance>(running_var, real, largest);
   BufferAccess::follow(running_mean, fresh_mean, momentum_);
   BufferAccess::follow(running_var, fresh_variance, momentum_);
   BufferAccess::follow(num_batches_tracked, fresh_mean, 1);

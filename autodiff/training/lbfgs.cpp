@@ -2,6 +2,7 @@
 // parameters end to end. Only the loss and its gradient are a graph, and so one plan.
 #include <weft/lbfgs.hpp>
 
+#include <array>
 #include <cmath>
 #include <numeric>
 #include <utility>
@@ -98,32 +99,44 @@ double move_by_search(Objective& objective, Objective::Sample& here, const Vecto
   return length;
 }
 
+/// How far to go while nothing is known of the curvature: far enough to measure it, and at first no further than 1.
+double blind_length(const Vector& direction, const Vector& position, bool is_first) {
+  constexpr double least_share = 1e-3;
+  const double size = std::accumulate(direction.begin(), direction.end(), 0.0,
+                                      [](double total, double x) { return total + std::abs(x); });
+  const double reach = largest_magnitude(position);
+  return std::max(is_first ? 1 / std::max(1.0, size) : 1, least_share * (reach > 0 ? reach : 1) / size);
+}
+
 void iterate(Objective& objective, Objective::Sample here, History& history, const LBFGSOptions& options) {
   const std::int64_t most_evaluations = options.max_eval.value_or(options.max_iter + options.max_iter / 4);
-  for (std::int64_t left = options.max_iter; left-- > 0 && largest_magnitude(here.gradient) > options.tolerance_grad;) {
+  if (history.iterations == 0) {
+    history.loss_scale = std::min(std::abs(here.loss.item()), 1.0);
+    history.gradient_scale = std::clamp(largest_magnitude(here.gradient), history.loss_scale, 1.0);
+  }
+  const double least_gradient = options.tolerance_grad * history.gradient_scale;
+  for (std::int64_t left = options.max_iter; left-- > 0 && largest_magnitude(here.gradient) > least_gradient;) {
     history.add({history.last_move, plus_scaled(here.gradient, -1, history.last_gradient)}, options.history_size);
-    const Vector direction = history.direction(here.gradient);
+    const Vector direction = history.direction(here.gradient), position = objective.position();
     history.last_gradient = here.gradient;
     history.last_move.assign(direction.size(), 0);
-    double length = options.learning_rate;
-    // Nothing is known of the scale yet.
-    if (history.iterations++ == 0) {
-      length /= std::max(1.0, std::accumulate(direction.begin(), direction.end(), 0.0,
-                                              [](double total, double x) { return total + std::abs(x); }));
-    }
-    if (dot(here.gradient, direction) > -options.tolerance_change) return;
-
+    const bool is_first = history.iterations++ == 0;
+    const double blind = history.secants.empty() ? blind_length(direction, position, is_first) : 1;
     const double loss_before = here.loss.item();
+    const double least_gain = options.tolerance_change * std::clamp(std::abs(loss_before), history.loss_scale, 1.0);
+    const double least_move = options.tolerance_change * std::min(largest_magnitude(position), 1.0);
+    if (dot(here.gradient, direction) * std::max(blind, 1.0) > -least_gain) return;
+
+    double length = options.learning_rate * blind;
     if (options.line_search) {
-      length = move_by_search(objective, here, direction, length, options.tolerance_change);
+      length = move_by_search(objective, here, direction, length, least_move);
     } else {
-      objective.move_to(plus_scaled(objective.position(), length, direction));
+      objective.move_to(plus_scaled(position, length, direction));
       if (left > 0) here = objective.finite_sample();
     }
     history.last_move = scaled(direction, length);
-    if (objective.evaluations() >= most_evaluations ||
-        largest_magnitude(history.last_move) <= options.tolerance_change ||
-        std::abs(here.loss.item() - loss_before) < options.tolerance_change) {
+    if (objective.evaluations() >= most_evaluations || largest_magnitude(history.last_move) <= least_move ||
+        std::abs(here.loss.item() - loss_before) < least_gain) {
       return;
     }
   }
@@ -149,6 +162,10 @@ StoredOptions stored_options(LBFGSOptions& options, std::int64_t& max_eval) {
           {"tolerance_change", &options.tolerance_change},
           {"history_size", &options.history_size},
           {"line_search", &options.line_search}};
+}
+
+StoredOptions stored_scales(History& history) {
+  return {{"loss_scale", &history.loss_scale}, {"gradient_scale", &history.gradient_scale}};
 }
 
 std::string secant_key(std::size_t i, const char* part) { return fmt::format("{}.{}", i, part); }
@@ -200,6 +217,7 @@ NamedTensors LBFGS::state() const {
                         {"last_gradient", as_tensor(history.last_gradient)}};
   std::int64_t max_eval = 0;
   stored_options(state_->options, max_eval).save(named);
+  stored_scales(state_->history).save(named);
   for (std::size_t i = 0; i < history.secants.size(); ++i) {
     named[secant_key(i, "move")] = as_tensor(history.secants[i]->move);
     named[secant_key(i, "change")] = as_tensor(history.secants[i]->change);
@@ -215,15 +233,22 @@ void LBFGS::load_state(const NamedTensors& state) {
     expected[secant_key(count, "move")] = expected[secant_key(count, "change")] = blank;
   LBFGSOptions options = state_->options;
   std::int64_t max_eval = 0;
-  const StoredOptions stored = stored_options(options, max_eval);
-  stored.save(expected);
-  stored.allow_missing(state, expected);
+  History history;
+  const std::array numbers = {stored_options(options, max_eval), stored_scales(history)};
+  for (const StoredOptions& stored : numbers) {
+    stored.save(expected);
+    stored.allow_missing(state, expected);
+  }
   const NamedTensors loaded = matched_state(expected, state);
-  stored.load(loaded);
+  for (const StoredOptions& stored : numbers) stored.load(loaded);
+  for (const double scale : {history.loss_scale, history.gradient_scale})
+    check_range("load_state", "a scale", scale, 0, 1);
   options.max_eval = max_eval != 0 ? std::optional(max_eval) : std::nullopt;
   check_lbfgs_options("load_state", options);
   const auto vector_at = [&](const std::string& key) { return loaded.at(key).to_vector<double>(); };
-  History history = {stored_count(state, "iterations"), vector_at("last_move"), vector_at("last_gradient")};
+  history.iterations = stored_count(state, "iterations");
+  history.last_move = vector_at("last_move");
+  history.last_gradient = vector_at("last_gradient");
   for (std::size_t i = 0; i < count; ++i)
     history.add({vector_at(secant_key(i, "move")), vector_at(secant_key(i, "change"))}, options.history_size);
   state_->options = options;

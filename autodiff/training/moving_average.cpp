@@ -16,7 +16,8 @@ struct detail::MovingAverageState {
   double decay;
   std::uint64_t made_at = next_sequence();
   Tensors averages = {};
-  Tensors set_aside = {};  ///< The parameters' own values, while they hold the averages.
+  Tensors remainders = {};  ///< What rounding has kept out of each average.
+  Tensors set_aside = {};   ///< The parameters' own values, while they hold the averages.
   std::int64_t updates = 0;
 };
 
@@ -26,7 +27,20 @@ constexpr auto updates_key = "n_averaged";
 
 std::string average_key(std::size_t parameter) { return fmt::format("{}.average", parameter); }
 
-Tensor moved_towards(const Tensors& in) { return in[0] + (in[1] - in[0]) * in[2]; }
+std::string remainder_key(std::size_t parameter) { return fmt::format("{}.remainder", parameter); }
+
+// The inputs are (average, remainder, value, 1 - decay). A slow average moves by less than its last bit at a time, so
+// the moves add up in the remainder, as in Kahan's sum. A fast one starts from the value, which may be far smaller.
+Tensor slow_move(const Tensors& in) { return in[1] + (in[2] - in[0] - in[1]) * in[3]; }
+Tensor next_average(const Tensors& in) {
+  return where(in[3] < 0.5, in[0] + slow_move(in), in[2] + (in[0] - in[2]) * (1 - in[3]));
+}
+Tensor next_remainder(const Tensors& in) { return where(in[3] < 0.5, slow_move(in) - (next_average(in) - in[0]), 0); }
+
+Tensors zeros_like_each(Tensors tensors) {
+  for (Tensor& tensor : tensors) tensor = zeros_like(tensor);
+  return tensors;
+}
 
 Tensors values_of(const std::vector<NamedSlot>& slots) {
   Tensors values(slots.size());
@@ -38,6 +52,7 @@ std::shared_ptr<MovingAverageState> average_of(std::vector<NamedSlot> slots, dou
   check_range("MovingAverage", "a decay", decay, 0, 1);
   auto state = std::make_shared<MovingAverageState>(MovingAverageState{std::move(slots), decay});
   state->averages = values_of(state->slots);
+  state->remainders = zeros_like_each(state->averages);
   return state;
 }
 
@@ -73,15 +88,20 @@ MovingAverage::MovingAverage(const nn::Module& module, double decay) {
 void MovingAverage::update() {
   check_not_swapped("MovingAverage", *state_);
   check_follows_model(*state_);
-  Tensors next = values_of(state_->slots);
-  for (std::size_t i = 0; state_->updates > 0 && i < next.size(); ++i) {
-    if (!is_floating(next[i].dtype())) continue;
-    next[i] = call(formula<moved_towards>("moving_average"),
-                   {state_->averages[i], next[i], argument(1 - state_->decay, next[i].dtype())}, type_of(next[i]));
+  Tensors averages = values_of(state_->slots), remainders = state_->remainders;
+  for (std::size_t i = 0; state_->updates > 0 && i < averages.size(); ++i) {
+    const TensorType type = type_of(averages[i]);
+    if (!is_floating(type.dtype)) continue;
+    const Tensors inputs = {state_->averages[i], remainders[i], averages[i], argument(1 - state_->decay, type.dtype)};
+    averages[i] = call(formula<next_average>("moving_average"), inputs, type);
+    remainders[i] = call(formula<next_remainder>("moving_average"), inputs, type);
   }
-  eval(next);
-  for (const Tensor& average : next) node_of(average).result->is_state = true;
-  state_->averages = std::move(next);
+  Tensors all = averages;
+  all.insert(all.end(), remainders.begin(), remainders.end());
+  eval(all);
+  for (const Tensor& tensor : all) node_of(tensor).result->is_state = true;
+  state_->averages = std::move(averages);
+  state_->remainders = std::move(remainders);
   ++state_->updates;
 }
 
@@ -98,7 +118,10 @@ void MovingAverage::swap() {
 NamedTensors MovingAverage::state() const {
   NamedTensors named = {{updates_key, from_data(std::vector{state_->updates}, {})}};
   StoredOptions{{"decay", &state_->decay}}.save(named);
-  for (std::size_t i = 0; i < state_->averages.size(); ++i) named[average_key(i)] = state_->averages[i];
+  for (std::size_t i = 0; i < state_->averages.size(); ++i) {
+    named[average_key(i)] = state_->averages[i];
+    if (is_floating(state_->averages[i].dtype())) named[remainder_key(i)] = state_->remainders[i];
+  }
   return named;
 }
 
@@ -108,12 +131,19 @@ void MovingAverage::load_state(const NamedTensors& state) {
   const StoredOptions options = {{"decay", &decay}};
   NamedTensors expected = this->state();
   options.allow_missing(state, expected);
+  for (std::size_t i = 0; i < state_->averages.size(); ++i) {
+    if (!state.contains(remainder_key(i))) expected.erase(remainder_key(i));
+  }
   const NamedTensors loaded = matched_state(expected, state);
   options.load(loaded);
   check_range("load_state", "a decay", decay, 0, 1);
   state_->updates = stored_count(state, updates_key);
   state_->decay = decay;
-  for (std::size_t i = 0; i < state_->averages.size(); ++i) state_->averages[i] = loaded.at(average_key(i));
+  state_->remainders = zeros_like_each(state_->averages);
+  for (std::size_t i = 0; i < state_->averages.size(); ++i) {
+    state_->averages[i] = loaded.at(average_key(i));
+    if (loaded.contains(remainder_key(i))) state_->remainders[i] = loaded.at(remainder_key(i));
+  }
 }
 
 }  // namespace weft

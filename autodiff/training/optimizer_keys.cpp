@@ -32,6 +32,20 @@ std::optional<double> stored_amount(const NamedTensors& state, const std::string
   return amount;
 }
 
+// Centred RMSprop keeps a variance. Its checkpoints also have PyTorch's mean square, and earlier ones only that.
+constexpr auto variance_key = "grad_var", mean_key = "grad_avg", square_key = "square_avg";
+
+bool keeps_variance(const OptimizerState& state) { return std::ranges::count(state.moment_names, variance_key) > 0; }
+
+Tensor variance_in(const NamedTensors& loaded, std::size_t parameter) {
+  const Tensor& mean_square = loaded.at(parameter_key(parameter, square_key));
+  const double rounding = mean_square.dtype() == DType::f32 ? 0x1p-23 : 0x1p-52;
+  const Tensor variance =
+      maximum(mean_square - square(loaded.at(parameter_key(parameter, mean_key))), mean_square * rounding);
+  eval({variance});
+  return variance;
+}
+
 /// The keys of state(), with those that stand only at times if `given` has them.
 NamedTensors expected_keys(OptimizerState& state, NamedTensors expected, const NamedTensors& given) {
   const auto allow = [&](const std::string& key, const Shape& shape, DType dtype) {
@@ -48,6 +62,8 @@ NamedTensors expected_keys(OptimizerState& state, NamedTensors expected, const N
     allow(parameter_key(i, "missed_steps"), {}, DType::i64);
     allow(parameter_key(i, "frozen"), {}, DType::boolean);
     allow(parameter_key(i, "accumulated"), state.parameters[i].shape(), state.parameters[i].dtype());
+    if (keeps_variance(state))
+      allow(parameter_key(i, variance_key), state.parameters[i].shape(), state.parameters[i].dtype());
   }
   return expected;
 }
@@ -90,6 +106,7 @@ NamedTensors Optimizer::state() const {
       named[parameter_key(i, "accumulated")] = state_->accumulated[i];
     for (std::size_t j = 0; j < record.moments.size(); ++j)
       named[parameter_key(i, state_->moment_names[j])] = record.moments[j];
+    if (keeps_variance(*state_)) named[parameter_key(i, square_key)] = record.moments[0] + square(record.moments[1]);
   }
   return named;
 }
@@ -115,8 +132,10 @@ void Optimizer::load_state(const NamedTensors& state) {
     if (records[i].missed_steps > steps) {
       fail("load_state", "expected '{}' to be at most the {} steps, got {}", key, steps, records[i].missed_steps);
     }
-    for (std::size_t j = 0; j < records[i].moments.size(); ++j)
-      records[i].moments[j] = loaded.at(parameter_key(i, state_->moment_names[j]));
+    for (std::size_t j = 0; j < records[i].moments.size(); ++j) {
+      const auto moment = loaded.find(parameter_key(i, state_->moment_names[j]));
+      records[i].moments[j] = moment != loaded.end() ? moment->second : variance_in(loaded, i);
+    }
     const auto total = loaded.find(parameter_key(i, "accumulated"));
     accumulated.push_back(total != loaded.end() ? total->second
                                                 : absent_gradient(ParameterAccess::slot(state_->parameters[i]).type));

@@ -12,8 +12,8 @@
 
 namespace weft::detail::lbfgs {
 
-/// A pair with less curvature than this would spoil the estimate.
-inline constexpr double least_curvature = 1e-10;
+/// Of the angle between a move and the gradient's change. A pair with less would spoil the estimate.
+inline constexpr double least_cosine = 1e-10;
 
 using Vector = std::vector<double>;
 
@@ -45,6 +45,8 @@ struct History {
   std::int64_t iterations = 0;
   Vector last_move, last_gradient;
   std::deque<std::shared_ptr<const Secant>> secants = {};  ///< Oldest first.
+  /// The sizes at the first iteration, but at most 1. The tolerances are shares of these.
+  double loss_scale = 1, gradient_scale = 1;
 
   /// The estimate of the inverse Hessian times minus the gradient, by the two-loop recursion.
   Vector direction(const Vector& gradient) const {
@@ -63,7 +65,9 @@ struct History {
   }
 
   void add(Secant secant, std::int64_t most) {
-    if (secant.curvature > least_curvature) secants.push_back(std::make_shared<const Secant>(std::move(secant)));
+    const double lengths = std::sqrt(dot(secant.move, secant.move)) * std::sqrt(dot(secant.change, secant.change));
+    if (lengths > 0 && secant.curvature > least_cosine * lengths)
+      secants.push_back(std::make_shared<const Secant>(std::move(secant)));
     if (std::ssize(secants) > most) secants.pop_front();
   }
 };

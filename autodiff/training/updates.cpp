@@ -2,6 +2,7 @@
 #include <cmath>
 #include <utility>
 
+#include <weft/arrange.hpp>
 #include <weft/creation.hpp>
 #include <weft/reduction.hpp>
 
@@ -36,13 +37,17 @@ Tensor blend_square(const Tensors& in) { return in[0] * in[1] + square(squarable
 
 Tensor adam_value(const Tensors& in) {
   const Tensor &value = in[0], &average = in[1], &average_square = in[2];
-  const Tensor &kept = in[3], &step_size = in[4], &square_correction = in[5], &epsilon = in[6];
-  return value * kept - step_size * average / (sqrt(average_square * square_correction) + epsilon);
+  const Tensor &decay = in[3], &step_size = in[4], &square_correction = in[5], &epsilon = in[6];
+  // One subtraction: 1 - decay would round a small decay away.
+  return value - (step_size * average / (sqrt(average_square * square_correction) + epsilon) + decay * value);
 }
 
 Tensor over_root(const Tensors& in) { return squarable(in[0]) / (sqrt(in[1]) + in[2]); }
-// Rounding must not make it negative.
-Tensor centred_square(const Tensors& in) { return maximum(in[0] - square(in[1]), 0); }
+// Welford's update. On a steady gradient, the mean square minus the squared mean would be nothing but rounding.
+Tensor blend_deviation(const Tensors& in) {
+  const Tensor &variance = in[0], &alpha = in[1], &gradient = in[2], &rest = in[3], &average = in[4];
+  return (variance + square(squarable(squarable(gradient) - average)) * rest) * alpha;
+}
 
 class SgdState final : public OptimizerState {
  public:
@@ -104,7 +109,7 @@ class AdamState final : public OptimizerState {
             1 - options_.beta1,
             options_.beta2,
             1 - options_.beta2,
-            1 - step.learning_rate * step.weight_decay,
+            step.learning_rate * step.weight_decay,
             step.learning_rate * unbiased(options_.beta1),
             unbiased(options_.beta2),
             options_.epsilon};
@@ -116,18 +121,18 @@ class AdamState final : public OptimizerState {
     const Tensor average_square = off_tape<blend_square>("adam", moments[1], numbers[beta2], gradient, numbers[rest2]);
     results.push_back(average);
     results.push_back(average_square);
-    results.push_back(off_tape<adam_value>("adam", value, average, average_square, numbers[kept], numbers[step_size],
+    results.push_back(off_tape<adam_value>("adam", value, average, average_square, numbers[decay], numbers[step_size],
                                            numbers[square_correction], numbers[epsilon]));
   }
 
  private:
-  enum Coefficient { beta1, rest1, beta2, rest2, kept, step_size, square_correction, epsilon };
+  enum Coefficient { beta1, rest1, beta2, rest2, decay, step_size, square_correction, epsilon };
   AdamOptions options_;
 };
 
 std::vector<std::string> rmsprop_moments(const RMSpropOptions& options) {
   std::vector<std::string> names = {"square_avg"};
-  if (options.centered) names.emplace_back("grad_avg");
+  if (options.centered) names = {"grad_var", "grad_avg"};
   if (options.momentum != 0) names.emplace_back("momentum_buffer");
   return names;
 }
@@ -157,12 +162,11 @@ class RMSpropState final : public OptimizerState {
     constexpr auto op = "rmsprop";
     const auto& [value, gradient, moments, numbers, decays] = update;
     Tensor direction = decays ? off_tape<add_scaled>(op, gradient, value, numbers[weight_decay]) : gradient;
-    Tensor spread =
-        results.emplace_back(off_tape<blend_square>(op, moments[0], numbers[alpha], direction, numbers[rest]));
-    if (options_.centered) {
-      results.push_back(off_tape<blend>(op, moments[1], numbers[alpha], direction, numbers[rest]));
-      spread = off_tape<centred_square>(op, spread, results.back());
-    }
+    const Tensor spread = results.emplace_back(
+        options_.centered
+            ? off_tape<blend_deviation>(op, moments[0], numbers[alpha], direction, numbers[rest], moments[1])
+            : off_tape<blend_square>(op, moments[0], numbers[alpha], direction, numbers[rest]));
+    if (options_.centered) results.push_back(off_tape<blend>(op, moments[1], numbers[alpha], direction, numbers[rest]));
     direction = off_tape<over_root>(op, direction, spread, numbers[epsilon]);
     if (moments.size() > (options_.centered ? 2 : 1))
       direction = results.emplace_back(off_tape<add_scaled>(op, direction, moments.back(), numbers[momentum]));
@@ -174,11 +178,26 @@ class RMSpropState final : public OptimizerState {
   RMSpropOptions options_;
 };
 
-// In f64, since the gradients that most need clipping are those whose squares overflow f32.
-Tensor clipping_factor(const Tensors& inputs) {
-  Tensor total = zeros({}, DType::f64);
-  for (std::size_t i = 1; i < inputs.size(); ++i) total += sum(square(cast(inputs[i], DType::f64)));
-  return minimum(inputs[0] / (sqrt(total) + 1e-6), 1);
+// Inputs (the limit, gradients...). The gradients that most need clipping are those whose squares overflow, and the
+// factor for them may underflow where its root does not.
+Tensor root_of_clipping(const Tensors& inputs) {
+  Tensor squares = zeros({}, DType::f64);
+  Tensors lengths;
+  for (const Tensor& gradient : std::span(inputs).subspan(1)) {
+    if (gradient.dtype() == DType::f64) {
+      lengths.push_back(norm(gradient));
+    } else {
+      squares += sum(square(cast(gradient, DType::f64)));
+    }
+  }
+  lengths.push_back(sqrt(squares));
+  const Tensor length = lengths.size() == 1 ? lengths[0] : norm(stack(lengths));
+  return where(length <= inputs[0], 1, sqrt(inputs[0]) / sqrt(length));
+}
+
+Tensor scaled_twice(const Tensors& in) {
+  const Tensor factor = as_dtype(in[1], in[0].dtype());
+  return in[0] * factor * factor;
 }
 
 }  // namespace
@@ -201,10 +220,10 @@ Tensors clip_by_norm(const Tensors& gradients, double max_norm) {
     if (!is_floating(type_of(op, gradient).dtype)) fail(op, "expected floating gradients, got {}", gradient.dtype());
     if (!is_absent(gradient)) inputs.push_back(gradient);
   }
-  const Tensor factor = call(formula<clipping_factor>(op), std::move(inputs), {{}, DType::f64});
+  const Tensor root = call(formula<root_of_clipping>(op), std::move(inputs), {{}, DType::f64});
   Tensors clipped = gradients;
   for (Tensor& gradient : clipped) {
-    if (!is_absent(gradient)) gradient *= cast(factor, gradient.dtype());
+    if (!is_absent(gradient)) gradient = call(formula<scaled_twice>(op), {gradient, root}, type_of(gradient));
   }
   return clipped;
 }

@@ -1,6 +1,7 @@
 // Elementwise functions of one tensor.
 #include <numbers>
 
+#include "ops/arithmetic/squared_lengths.hpp"
 #include "ops/formula.hpp"
 
 namespace weft {
@@ -63,7 +64,8 @@ Tensor sign(const Tensor& x) {
 
 Tensor square(const Tensor& x) {
   const OpScope scope("square");
-  return type_of("square", x).dtype == DType::boolean ? x : map("square", Opcode::multiply, {x, x});
+  if (type_of("square", x).dtype == DType::boolean) return x;
+  return with_curvature_at_zero(map("square", Opcode::multiply, {x, x}), x, x);
 }
 
 // Asking whether x <= 0, not x > 0, lets NaN through.

@@ -2,6 +2,7 @@
 #include <cmath>
 
 #include "ops/arithmetic/operand.hpp"
+#include "ops/arithmetic/squared_lengths.hpp"
 
 namespace weft {
 
@@ -42,7 +43,10 @@ Tensor operator+(const Operand& a, const Operand& b) {
 
 Tensor operator*(const Operand& a, const Operand& b) {
   const DType dtype = common_dtype("operator*", {&a, &b});
-  return apply("operator*", dtype == DType::boolean ? Opcode::logical_and : Opcode::multiply, {&a, &b}, dtype);
+  Tensor product =
+      apply("operator*", dtype == DType::boolean ? Opcode::logical_and : Opcode::multiply, {&a, &b}, dtype);
+  if (!OperandAccess::is_tensor(a) || !OperandAccess::is_tensor(b)) return product;
+  return with_curvature_at_zero(std::move(product), OperandAccess::tensor(a), OperandAccess::tensor(b));
 }
 
 Tensor operator-(const Operand& a, const Operand& b) {

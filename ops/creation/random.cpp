@@ -108,11 +108,13 @@ Tensor randint(std::int64_t low, std::int64_t high, const Shape& shape, DType dt
   }
   if (!fits(low, dtype) || !fits(high - 1, dtype))
     fail(op, "expected a range that fits {}, got {} to {}", dtype, low, high - 1);
-  // From f32 draws, which every GPU has. The remainder of 63 bits is as good as uniform for any usual count.
+  // From f32 draws, which every GPU has. The remainder of 63 bits favours no number by more than 2^-21, up to a count
+  // of two digits. A larger count takes its last digit from a draw of its own.
   constexpr std::int64_t digit = 1 << 21;
   const auto draw = [&] { return as_dtype(uniform(op, shape, DType::f32) * digit, DType::i64); };
   Tensor bits = draw();
   for (int i = 1; i < 3; ++i) bits = bits * digit + draw();
+  if (count > digit * digit) bits = remainder(bits, (count - 1) / digit + 1) * digit + draw();
   return as_dtype(remainder(bits, count) + low, dtype);
 }
 

@@ -8,6 +8,7 @@
 #include <weft/reduction.hpp>
 
 #include "ops/formula.hpp"
+#include "ops/linalg/visibility.hpp"
 
 namespace weft {
 
@@ -22,18 +23,29 @@ Tensor weights_of_what_is_seen(const Tensor& scores, const Shape& kept) {
   return weights / where(is_blind, 1, sum_to(weights, kept));
 }
 
-Tensor masked_softmax(std::string_view op, const Tensor& scores, const Tensor& mask) {
-  const TensorType& type = type_of(scores);
-  if (mask.dtype() != DType::boolean && !is_floating(mask.dtype()))
-    fail(op, "expected a boolean or floating mask, got {}", mask.dtype());
-  check_broadcasts_to(op, "a mask", mask.shape(), type.shape);
+Tensor masked_softmax(const Tensor& scores) {
   if (scores.numel() == 0) return scores;
-  const Shape kept = with_size(type.shape, scores.rank() - 1, 1);
-  return call(std::make_shared<AxisFormula>("masked_softmax", weights_of_what_is_seen, kept),
-              {is_floating(mask.dtype()) ? scores + as_dtype(mask, type.dtype) : where(mask, scores, -HUGE_VAL)}, type);
+  const Shape kept = with_size(scores.shape(), scores.rank() - 1, 1);
+  return call(std::make_shared<AxisFormula>("masked_softmax", weights_of_what_is_seen, kept), {scores},
+              type_of(scores));
 }
 
 }  // namespace
+
+Visibility::Visibility(const AttentionOptions& options, std::int64_t queries, std::int64_t keys) {
+  if (options.causal) pairs = unsqueeze(arange(queries, DType::i32), 1) >= arange(keys, DType::i32);
+  if (holds_value(options.mask)) {
+    const Tensor allowed = is_floating(options.mask.dtype()) ? not_equal(options.mask, -HUGE_VAL) : options.mask;
+    pairs = options.causal ? pairs & allowed : allowed;
+    pairs = reshaped(pairs, joined(filled(std::max(2 - pairs.rank(), 0), 1), pairs.shape()));
+    seeing_queries = any(pairs, -1, true);
+  }
+  if (holds_value(options.mask) || (options.causal && keys > queries)) seen_keys = transpose(any(pairs, -2, true));
+}
+
+Tensor detail::only_rows(const Tensor& is_kept, const Tensor& x) {
+  return holds_value(is_kept) ? where(is_kept, x, 0) : x;
+}
 
 Tensor attention(const Tensor& q, const Tensor& k, const Tensor& v, const AttentionOptions& options) {
   constexpr auto op = "attention";
@@ -51,13 +63,22 @@ Tensor attention(const Tensor& q, const Tensor& k, const Tensor& v, const Attent
   if (!std::isfinite(scale)) fail(op, "expected a finite scale, got {}", scale);
 
   const DType dtype = floating(promote(promote(q.dtype(), k.dtype()), v.dtype()));
-  const Tensor products = matmul(as_dtype(q, dtype), transpose(as_dtype(k, dtype)));
-  Tensor scores = broadcast_to(products * scale, joined(batch, {queries[-2], keys[-2]}));
-  if (options.causal) {
-    scores = mask_fill(scores, unsqueeze(arange(queries[-2], DType::i32), 1) < arange(keys[-2], DType::i32), -HUGE_VAL);
+  const Shape shape = joined(batch, {queries[-2], keys[-2]});
+  const bool is_masked = holds_value(options.mask);
+  if (is_masked) {
+    if (options.mask.dtype() != DType::boolean && !is_floating(options.mask.dtype()))
+      fail(op, "expected a boolean or floating mask, got {}", options.mask.dtype());
+    check_broadcasts_to(op, "a mask", options.mask.shape(), shape);
   }
-  const Tensor weights = holds_value(options.mask) ? masked_softmax(op, scores, options.mask) : softmax(scores);
-  return matmul(dropout(weights, options.dropout), as_dtype(v, dtype));
+  const Visibility visible(options, queries[-2], keys[-2]);
+  // A hidden score is replaced below, so a query or a key could only spoil the other's gradient.
+  const Tensor asking = k.is_tracked() ? only_rows(visible.seeing_queries, as_dtype(q, dtype)) : as_dtype(q, dtype);
+  const Tensor asked = q.is_tracked() ? only_rows(visible.seen_keys, as_dtype(k, dtype)) : as_dtype(k, dtype);
+  Tensor scores = broadcast_to(matmul(asking, transpose(asked)) * scale, shape);
+  if (is_masked && is_floating(options.mask.dtype())) scores += as_dtype(options.mask, dtype);
+  if (holds_value(visible.pairs)) scores = where(visible.pairs, scores, -HUGE_VAL);
+  const Tensor weights = is_masked ? masked_softmax(scores) : softmax(scores);
+  return matmul(dropout(weights, options.dropout), only_rows(visible.seen_keys, as_dtype(v, dtype)));
 }
 
 }  // namespace weft

@@ -22,7 +22,7 @@ constexpr std::string_view unnamed_labels = "76543210";
 
 using Sizes = std::map<char, std::int64_t>;
 
-/// A tensor with a label for each axis.
+/// A tensor with a label for each axis. One with more axes than a tensor can have is kept flat.
 struct Term {
   Tensor tensor;
   std::string labels;
@@ -39,19 +39,39 @@ std::string those_of(std::string_view labels, const Keeps& keeps) {
   return kept;
 }
 
+std::int64_t count_of(std::string_view labels, const Sizes& sizes) {
+  Shape count = 1;
+  for (const char label : labels) {
+    check_shape(einsum_op, appended(count, sizes.at(label)));
+    count = count[0] * sizes.at(label);
+  }
+  return count[0];
+}
+
 Shape shape_of(std::string_view labels, const Sizes& sizes) {
-  if (labels.size() > max_rank)
-    fail(einsum_op, "expected at most {} axes at any stage, got {}", max_rank, labels.size());
+  if (labels.size() > max_rank) return count_of(labels, sizes);
   Shape shape;
   for (const char label : labels) shape = appended(shape, sizes.at(label));
   check_shape(einsum_op, shape);
   return shape;
 }
 
-Tensor in_order(const Term& term, std::string_view labels) {
-  Axes axes;
-  for (const char label : labels) axes = appended(axes, static_cast<std::int64_t>(term.labels.find(label)));
-  return permute(term.tensor, axes);
+Tensor in_order(Term term, std::string_view labels, const Sizes& sizes) {
+  if (labels.size() <= max_rank) {
+    Axes axes;
+    for (const char label : labels) axes = appended(axes, static_cast<std::int64_t>(term.labels.find(label)));
+    return permute(term.tensor, axes);
+  }
+  // Each run of labels that are in order already moves to the end in turn.
+  for (std::size_t done = 0, run = 0; done < labels.size(); done += run) {
+    const std::string_view own = term.labels;
+    const std::size_t start = own.find(labels[done]);
+    run = std::ranges::mismatch(own.substr(start), labels.substr(done)).in1 - (own.begin() + start);
+    const std::string before(own.substr(0, start)), moved(own.substr(start, run)), after(own.substr(start + run));
+    const Shape parts = {count_of(before, sizes), count_of(moved, sizes), count_of(after, sizes)};
+    term = {transpose(reshaped(term.tensor, parts)), before + after + moved};
+  }
+  return flatten(term.tensor);
 }
 
 /// Replaces the dots, if there are any, by that many unnamed labels.
@@ -143,22 +163,19 @@ Term summed_down_to(const Term& term, std::string_view needed) {
     if (!has(needed, term.labels[axis])) axes = appended(axes, axis);
   }
   if (axes.empty()) return term;
-  return {as_dtype(sum(term.tensor, axes), term.tensor.dtype()),
-          those_of(term.labels, [&](char label) { return has(needed, label); })};
+  return {sum(term.tensor, axes), those_of(term.labels, [&](char label) { return has(needed, label); })};
 }
 
-Term contracted(Term a, Term b, const std::string& needed, const Sizes& sizes) {
-  a = summed_down_to(a, needed + b.labels);
-  b = summed_down_to(b, needed + a.labels);
+Term contracted(const Term& a, const Term& b, const std::string& needed, const Sizes& sizes) {
   const std::string batch = those_of(a.labels, [&](char label) { return has(b.labels, label) && has(needed, label); });
   const std::string inner = those_of(a.labels, [&](char label) { return !has(needed, label); });
   const std::string rows = those_of(a.labels, [&](char label) { return !has(b.labels, label); });
   const std::string columns = those_of(b.labels, [&](char label) { return !has(a.labels, label); });
   const Shape shape = shape_of(batch + rows + columns, sizes);
   const auto as_matrices = [&](const Term& term, const std::string& first, const std::string& second) {
-    const Shape matrix = {numel(shape_of(first, sizes)), numel(shape_of(second, sizes))};
-    return reshaped(in_order(term, batch + first + second),
-                    batch.empty() ? matrix : joined(numel(shape_of(batch, sizes)), matrix));
+    const Shape matrix = {count_of(first, sizes), count_of(second, sizes)};
+    return reshaped(in_order(term, batch + first + second, sizes),
+                    batch.empty() ? matrix : joined(count_of(batch, sizes), matrix));
   };
   // A product takes a transposed operand for free, while putting its axes in order could take a copy.
   const auto operand = [&](const Term& term, const std::string& first, const std::string& second) {
@@ -169,16 +186,21 @@ Term contracted(Term a, Term b, const std::string& needed, const Sizes& sizes) {
   return {reshaped(inner.empty() ? left * right : matmul(left, right), shape), batch + rows + columns};
 }
 
+std::string labels_beside(const std::vector<Term>& terms, std::size_t first, std::size_t second) {
+  std::string labels;
+  for (std::size_t i = 0; i < terms.size(); ++i) {
+    if (i != first && i != second) labels += terms[i].labels;
+  }
+  return labels;
+}
+
 void contract_best_pair(std::vector<Term>& terms, const std::string& result, const Sizes& sizes) {
   std::size_t first = 0, second = 1;
   std::string needed;
   double least = std::numeric_limits<double>::infinity();
   for (std::size_t i = 0; i < terms.size(); ++i) {
     for (std::size_t j = i + 1; j < terms.size(); ++j) {
-      std::string others = result;
-      for (std::size_t k = 0; k < terms.size(); ++k) {
-        if (k != i && k != j) others += terms[k].labels;
-      }
+      const std::string others = labels_beside(terms, i, j) + result;
       double size = 1;
       for (const char label : those_of(terms[i].labels + terms[j].labels, [&](char c) { return has(others, c); }))
         size *= static_cast<double>(sizes.at(label));
@@ -200,13 +222,20 @@ Tensor einsum(std::string_view equation, const Tensors& tensors) {
   const Sizes sizes = sizes_of(terms);
   const std::string result =
       result_labels(arrow == std::string::npos ? nullptr : text.c_str() + arrow + 2, terms, sizes);
+  if (result.size() > max_rank)
+    fail(einsum_op, "expected a result of at most {} axes, got {}", max_rank, result.size());
   shape_of(result, sizes);
 
   DType dtype = DType::boolean;
   for (const Tensor& tensor : tensors) dtype = promote(dtype, tensor.dtype());
   for (Term& term : terms) term = with_distinct_labels({as_dtype(term.tensor, dtype), term.labels}, sizes);
+  for (std::size_t i = 0; i < terms.size(); ++i) {
+    terms[i] = summed_down_to(terms[i], labels_beside(terms, i, i) + result);
+    dtype = promote(dtype, terms[i].tensor.dtype());
+  }
+  for (Term& term : terms) term.tensor = as_dtype(term.tensor, dtype);
   while (terms.size() > 1) contract_best_pair(terms, result, sizes);
-  return in_order(summed_down_to(terms[0], result), result);
+  return in_order(terms[0], result, sizes);
 }
 
 }  // namespace weft

@@ -4,6 +4,7 @@
 #include <weft/linalg.hpp>
 #include <weft/reduction.hpp>
 
+#include "ops/arithmetic/exponents.hpp"
 #include "ops/formula.hpp"
 
 namespace weft {
@@ -82,9 +83,24 @@ Tensor last_determinant(const Tensor& x) {
   return where(row > 0, -value, value);
 }
 
+/// Of each row's, or each column's, largest entry.
+Tensor exponents_along(const Tensor& x, int axis) {
+  return coarse_exponent(binary_magnitude(max(abs(x), row_axis + column_axis - axis, true)));
+}
+
+// Brings the rows, or the columns, to one size. The shares add up to the total, so the determinant stays.
+Tensor balanced(const Tensor& x, int axis) {
+  const std::int64_t size = x.size(axis);
+  const Tensor exponents = exponents_along(x, axis);
+  const Tensor places = reshaped(arange(size, x.dtype()), with_size({1, 1, 1}, axis, size));
+  return times_power_of_two(x, floor((sum(exponents, axis, true) + places + 0.5) / size) - exponents);
+}
+
 // The pivot is the largest of all entries. So it is 0 only if the rest is all zeros, where the determinant is flat.
 Tensor determinant(const Tensors& inputs) {
-  Tensor rest = inputs[0], product = constant(1, rest.dtype());
+  Tensor rest = balanced(balanced(inputs[0], row_axis), column_axis);
+  if (rest.size(row_axis) <= largest_expanded) return last_determinant(rest);
+  Tensor product = constant(1, rest.dtype()), exponent = constant(0, rest.dtype());
   while (rest.size(row_axis) > largest_expanded) {
     const Tensor row = pivot_position(rest, row_axis);
     rest = swapped_to_front(rest, row_axis, row);
@@ -92,9 +108,14 @@ Tensor determinant(const Tensors& inputs) {
     rest = swapped_to_front(rest, column_axis, column);
     const Tensor pivot = head(head(rest, row_axis), column_axis);
     product *= where(equal(row > 0, column > 0), pivot, -pivot);
+    const Tensor excess = coarse_exponent(binary_magnitude(product));
+    product = times_power_of_two(product, -excess);
+    exponent += excess;
     rest = eliminated(rest, where(equal(pivot, 0), 1, pivot));
   }
-  return product * last_determinant(rest);
+  const Tensor excess = exponents_along(rest, row_axis);
+  return times_power_of_two(product * last_determinant(times_power_of_two(rest, -excess)),
+                            exponent + sum(excess, row_axis, true));
 }
 
 Shape batch_of_squares(std::string_view op, const Tensor& a) {

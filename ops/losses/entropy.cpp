@@ -28,6 +28,12 @@ struct Labels {
   Tensor counts, index;
 };
 
+/// The smoothing's share for each class: the same for all but those that a logit of minus infinity masks.
+Tensor evenly_shared(const Tensor& smoothing, const Tensor& logits) {
+  const Tensor is_possible = as_dtype(not_equal(logits, -HUGE_VAL), logits.dtype());
+  return is_possible * (smoothing / maximum(sum(is_possible, class_axis, true), 1));
+}
+
 // The inputs are the logits and the targets, and then, if weighted, the classes' weights and the smoothing.
 
 Tensor entropy_at_labels(const Tensors& inputs) {
@@ -39,8 +45,8 @@ Tensor weighted_entropy_at_labels(const Tensors& inputs) {
   const Tensor &weight = inputs[2], &smoothing = inputs[3];
   const Labels labels(inputs[1], inputs[0].size(class_axis));
   const Tensor terms = chain_multiply(weight, log_softmax(inputs[0], class_axis));
-  const Tensor smoothed =
-      chain_multiply(1 - smoothing, labels.pick(terms)) + chain_multiply(smoothing, mean(terms, class_axis, true));
+  const Tensor smoothed = chain_multiply(1 - smoothing, labels.pick(terms)) +
+                          sum(chain_multiply(evenly_shared(smoothing, inputs[0]), terms), class_axis, true);
   return -sum(where(labels.counts, smoothed, 0)) / sum(where(labels.counts, labels.pick(weight), 0));
 }
 
@@ -50,8 +56,7 @@ Tensor entropy_of_probabilities(const Tensors& inputs) {
 
 Tensor weighted_entropy_of_probabilities(const Tensors& inputs) {
   const Tensor &logits = inputs[0], &weight = inputs[2], &smoothing = inputs[3];
-  return entropy_of_probabilities(
-      {logits, weight * (inputs[1] * (1 - smoothing) + smoothing / logits.size(class_axis))});
+  return entropy_of_probabilities({logits, weight * (inputs[1] * (1 - smoothing) + evenly_shared(smoothing, logits))});
 }
 
 // Not through abs and relu, whose slopes of 0 at 0 would be wrong for this smooth function.

@@ -4,6 +4,7 @@
 #include <weft/losses.hpp>
 #include <weft/reduction.hpp>
 
+#include "ops/arithmetic/centring.hpp"
 #include "ops/formula.hpp"
 
 namespace weft {
@@ -12,10 +13,10 @@ namespace {
 using namespace detail;
 
 Tensor normalized(const Tensors& inputs) {
-  // Centred twice, since in a nearly constant row the first mean's rounding would be blown up.
-  const Tensor shifted = inputs[0] - make_leaf(mean(inputs[0], -1, true), false);
-  const Tensor centred = shifted - mean(shifted, -1, true);
-  return centred / sqrt(mean(square(centred), -1, true) + inputs[1]);
+  const Tensor& x = inputs[0];
+  if (x.numel() == 0) return x;
+  const Centring row(x, with_size(x.shape(), x.rank() - 1, 1));
+  return over_root_of(row.centred, row.variance, inputs[1]);
 }
 
 }  // namespace

@@ -3,7 +3,8 @@
 #include <weft/losses.hpp>
 #include <weft/reduction.hpp>
 
-#include "ops/primitives.hpp"
+#include "ops/arithmetic/exponents.hpp"
+#include "ops/formula.hpp"
 #include "ops/windows/separable.hpp"
 
 namespace weft {
@@ -43,23 +44,40 @@ Moments moments_of(const Tensor& image, int window) {
   return {as_dtype(square_of_mean, image.dtype()), variance + relu(-make_leaf(variance, false))};
 }
 
+/// A power of two, from 1 up, that gives each plane a mean deviation of a sixteenth or more: an ordinary picture's.
+Tensor contrast_gain(const Tensor& image, const Shape& kept) {
+  const Tensor deviation = reduce(Reduction::mean, abs(image - reduce(Reduction::mean, image, kept)), kept);
+  return pow(2, clamp(ceil(-4 - binary_magnitude(deviation)), 0, image.dtype() == DType::f32 ? 126 : 1022));
+}
+
+Tensor gain_for(const Tensor& image) {
+  const Shape kept = joined(part(image.shape(), 0, 2), filled(image.rank() - 2, 1));
+  return make_node(prim::Call{std::make_shared<AxisFormula>("local_ncc", contrast_gain, kept), Impl::automatic},
+                   {kept, image.dtype()}, {image}, false);
+}
+
 }  // namespace
 
 Tensor local_ncc(const Tensor& a, const Tensor& b, int window) {
   const OpScope scope("local_ncc");
   const DType dtype = check_pair("local_ncc", a, b, window);
-  const Tensor x = as_dtype(a, dtype), y = as_dtype(b, dtype);
   const auto box = [&](const Tensor& image) { return box_filter(image, window, Padding::zeros); };
-  const Tensor mean_x = box(x), mean_y = box(y);
+  // The correlation does not depend on the contrast, but the floor under the variances would.
+  const auto brightened_with_mean = [&](const Tensor& image) {
+    const Tensor real = as_dtype(image, dtype), gain = gain_for(real);
+    return std::pair(real * gain, box(real) * gain);
+  };
+  const auto [x, mean_x] = brightened_with_mean(a);
+  const auto [y, mean_y] = brightened_with_mean(b);
   // A variance is a difference of two squares. Where the image is bright and flat, only their rounding is left of it.
   const Tensor rounding = constant(dtype == DType::f32 ? 0x1p-19 : 0x1p-48, dtype);
   const auto floored_variance = [&](const Tensor& image, const Tensor& mean) {
     const Tensor variance = box(square(image)) - square(mean);
     const Tensor least = maximum(constant(1e-5, dtype), rounding * square(make_leaf(mean, false)));
-    return where(variance < least, least, variance);
+    return where(variance < least, least, where(variance < HUGE_VAL, variance, NAN));
   };
-  const Tensor ratio =
-      square(box(x * y) - mean_x * mean_y) / (floored_variance(x, mean_x) * floored_variance(y, mean_y));
+  const Tensor covariance = box(x * y) - mean_x * mean_y;
+  const Tensor ratio = (covariance / floored_variance(x, mean_x)) * (covariance / floored_variance(y, mean_y));
   // What exceeds 1 is rounding too. Clamping it would cut off the derivatives where two images match.
   return ratio - relu(make_leaf(ratio, false) - constant(1, dtype));
 }

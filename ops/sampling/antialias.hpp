@@ -1,16 +1,16 @@
 // Sampling that averages over each sample's footprint, from a pyramid.
 //
 // The steps from a sample to its neighbours span its footprint. The longest is its length, and the next its width.
-// Level k of the pyramid has averaged over 2^k pixels, and is stored twice as finely, so that it can be interpolated.
-// Three taps along the length each blend the two levels around the width: steps of 12 and 3 give a width of 4, a third
-// of the length, and so three taps on level 2, about 4 pixels apart.
+// Three taps along the length each blend the two levels of a pyramid around the width: steps of 12 and 3 give a width
+// of 4, a third of the length, and so three taps on level 2, about 4 pixels apart.
+//
+// The pyramid blurs all axes alike, so it would blur one along which a flat footprint is thin. Where that is likely, it
+// supplies only the least of the axes' widths, and the image is first blurred along each axis by what that one lacks.
 #pragma once
 
 #include <memory>
-#include <vector>
 
 #include "ops/sampling/samplers.hpp"
-#include "ops/windows/separable.hpp"
 
 namespace weft::detail {
 
@@ -22,23 +22,23 @@ struct Antialias final : Definition {
   /// The square of a step that is no step: to a position that is not finite.
   static constexpr double no_step = 1e18;
 
-  explicit Antialias(std::shared_ptr<const SampleDefinition> sampler) : sampler(std::move(sampler)) {}
+  Antialias(std::shared_ptr<const SampleDefinition> sampler, bool is_preblurred)
+      : sampler(std::move(sampler)), is_preblurred(is_preblurred) {}
 
   std::string name() const override { return "antialias"; }
   Tensor decompose(const Tensors& inputs) const override;
-  void add_options(Key& key) const override { sampler->add_options(key); }
+  void add_options(Key& key) const override {
+    sampler->add_options(key);
+    key.add(is_preblurred);
+  }
   bool is_per_sample() const override { return true; }
 
   std::shared_ptr<const SampleDefinition> sampler;
+  bool is_preblurred;
 };
 
-/// A level of the pyramid above the image itself.
-struct PyramidLevel {
-  int source;  ///< The level that the filter reads.
-  Separable filter;
-  Shape size;
-};
-/// Levels 1 and up, to one of a single pixel.
-std::vector<PyramidLevel> pyramid_levels(const Shape& size, const SampleOptions& options);
+/// `plain` is the result of `sampler` on the image and the positions.
+Tensor antialiased(const std::shared_ptr<const SampleDefinition>& sampler, const Tensor& image, const Tensor& positions,
+                   const Tensor& plain);
 
 }  // namespace weft::detail

@@ -1,4 +1,6 @@
 // Which samples fall inside an image.
+#include <cmath>
+
 #include <weft/creation.hpp>
 
 #include "ops/primitives.hpp"
@@ -41,6 +43,21 @@ Tensor inside_mask(const Tensor& grid, const Shape& size, const SampleOptions& o
   return within_image(
       size, checked_grid(op, grid, rank_of(size)), options, [&](int a) { return select(grid, -1, a); },
       [](int) { return 0.0; });
+}
+
+Tensor affine_inside_mask(const Tensor& theta, const Shape& size, const Shape& image_size,
+                          const SampleOptions& options) {
+  constexpr auto op = "affine_inside_mask";
+  const OpScope scope(op);
+  check_mask_options(op, image_size, options);
+  if (size.size() != image_size.size())
+    fail(op, "expected a size and an image_size of equally many entries, got {} and {}", size, image_size);
+  check_theta(op, theta, size);
+  const Tensors rows = affine_rows(make_leaf(theta, false), size, options.align_corners, options.coords);
+  const auto coordinate = [&](int a) {
+    return rows.size() > size.size() ? where(rows.back() > 0, rows[a] / rows.back(), NAN) : rows[a];
+  };
+  return within_image(image_size, size, options, coordinate, [](int) { return 0.0; });
 }
 
 Tensor flow_inside_mask(const Tensor& flow, const Shape& size, const SampleOptions& options) {

@@ -8,6 +8,7 @@
 #include "ops/primitives.hpp"
 #include "ops/sampling/antialias.hpp"
 #include "ops/sampling/sample_at.hpp"
+#include "ops/sampling/spline.hpp"
 
 namespace weft {
 namespace detail {
@@ -42,13 +43,16 @@ Tensor call_sampler(PositionSource source, const Tensor& image, const Tensor& po
       laid_out(images == 1 ? point_sets : images, channel_count(image.shape(), options.layout), size, options.layout),
       options.mode == Mode::nearest ? image.dtype() : working_dtype(image.dtype(), positions.dtype())};
   const auto sampler = std::make_shared<SampleDefinition>(source, options, size);
-  Tensor plain = call(sampler, {image, positions}, type, options.impl);
+  const bool is_spline = options.mode == Mode::spline;
+  if (is_spline) sampler->options.mode = Mode::bspline;
+  Tensor plain =
+      call(sampler, {is_spline ? coefficients_under(options, as_dtype(image, type.dtype)) : image, positions}, type,
+           options.impl);
   if (!options.antialias) return plain;
   if (size.size() == 1 && image.rank() > 3)
     fail(name_of(source),
          "expected a grid whose neighbours give each sample's footprint with antialias, got a list of points");
-  return call(std::make_shared<Antialias>(sampler), {image, positions, std::move(plain)}, type,
-              options.impl == Impl::composed ? Impl::composed : Impl::automatic);
+  return antialiased(sampler, image, positions, plain);
 }
 
 }  // namespace
@@ -58,7 +62,7 @@ Tensor indices_along(const Shape& size, int a, DType dtype) {
   return reshape(arange(size[-1 - a], dtype), with_size(filled(rank + 1, 1), rank - a, size[-1 - a]));
 }
 
-Tensors affine_coordinates(const Tensor& theta, const Shape& size, bool align_corners, Coords coords) {
+Tensors affine_rows(const Tensor& theta, const Shape& size, bool align_corners, Coords coords) {
   const int rank = rank_of(size);
   Tensors base, rows;
   for (int a = 0; a < rank; ++a) base.push_back(base_points(size, a, theta.dtype(), align_corners, coords));
@@ -73,6 +77,12 @@ Tensors affine_coordinates(const Tensor& theta, const Shape& size, bool align_co
     for (int a = 1; a < rank; ++a) total = total + entry(a) * base[a];
     rows.push_back(total + entry(rank));
   }
+  return rows;
+}
+
+Tensors affine_coordinates(const Tensor& theta, const Shape& size, bool align_corners, Coords coords) {
+  const int rank = rank_of(size);
+  Tensors rows = affine_rows(theta, size, align_corners, coords);
   if (theta.size(1) > rank) {
     for (int a = 0; a < rank; ++a) rows[a] = guarded_quotient(rows[a], rows.back());
     rows.pop_back();
@@ -120,7 +130,8 @@ void check_sample_options(std::string_view op, const SampleOptions& options) {
   check_option(op, options.padding);
   check_option(op, options.coords);
   if (options.mode == Mode::lanczos || options.mode == Mode::area)
-    fail(op, "expected a mode of nearest, linear, cubic or bspline, got one that only resize has; see antialias");
+    fail(op,
+         "expected a mode of nearest, linear, cubic, spline or bspline, got one that only resize has; see antialias");
   if (options.antialias && options.mode == Mode::nearest)
     fail(op, "expected a mode that blends with antialias, got nearest");
 }

@@ -79,9 +79,12 @@ void check_sample_options(std::string_view op, const SampleOptions& options);
 /// Each gives the spatial shape of the samples, for an image of `rank` spatial axes.
 Shape checked_grid(std::string_view op, const Tensor& grid, int rank);
 Shape checked_sample_flow(std::string_view op, const Tensor& flow, int rank, Layout layout);
+void check_theta(const char* op, const Tensor& theta, const Shape& size);
 /// 0, 1, 2, ... along axis `a` of `size`, x first, shaped to broadcast against [N, *size].
 Tensor indices_along(const Shape& size, int a, DType dtype);
 
+/// One [N, *size] tensor for each row of theta.
+Tensors affine_rows(const Tensor& theta, const Shape& size, bool align_corners, Coords coords);
 /// One [N, *size] tensor for each axis.
 Tensors coordinates_of(const SampleDefinition& sampler, const Tensor& positions, int rank);
 /// The pixels from which a flow's coordinates count. Empty for the other sources.

@@ -4,6 +4,7 @@
 #include "ops/primitives.hpp"
 #include "ops/sampling/sample_at.hpp"
 #include "ops/sampling/samplers.hpp"
+#include "ops/sampling/spline.hpp"
 
 namespace weft {
 
@@ -14,6 +15,10 @@ namespace {
 Tensor call_splat(std::string_view op, SampleDefinition sampler, const Tensor& values, const Tensor& positions,
                   const Shape& size) {
   const SampleOptions options = sampler.options;
+  if (options.mode == Mode::spline) {
+    sampler.options.mode = Mode::bspline;
+    return spread_coefficients(options, call_splat(op, sampler, values, positions, size));
+  }
   const Shape& shape = type_of(op, values).shape;
   const std::int64_t sets = positions.size(0);
   if (shape.size() != sampler.size.size() + 2 || spatial_shape(shape, options.layout) != sampler.size ||

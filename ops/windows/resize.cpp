@@ -24,13 +24,32 @@ void check_options(const ResizeOptions& options) {
   }
 }
 
+// The B-spline's smoothing is undone at the spacing at which it smooths: the result's, if antialias widens it.
+Tensor resized_by_spline(const Tensor& image, const Shape& from, const Shape& to, const ResizeOptions& options) {
+  const SplineInverse inverse = {Padding::border, false, floating(image.dtype())};
+  const auto untouched = [](std::int64_t size) { return AxisFilter{size, size, AdaptiveMean{}}; };
+  std::vector<AxisFilter> before, between, after;
+  for (int i = 0; i < rank_of(to); ++i) {
+    const bool changes = from[i] != to[i], widens = options.antialias && to[i] < from[i];
+    before.push_back(changes && !widens ? AxisFilter{from[i], from[i], inverse} : untouched(from[i]));
+    between.push_back(changes ? AxisFilter{from[i], to[i], Interpolation{Mode::bspline, options.align, widens}}
+                              : untouched(to[i]));
+    after.push_back(widens ? AxisFilter{to[i], to[i], inverse} : untouched(to[i]));
+  }
+  Tensor x = as_dtype(image, inverse.precision);
+  for (const std::vector<AxisFilter>& axes : {before, between, after}) {
+    if (!std::ranges::all_of(axes, &AxisFilter::is_identity))
+      x = filter_axes({Separable::Op::resize, options.layout, axes}, x, options.impl);
+  }
+  return distinct_from(image, x);
+}
+
 Tensor resize_as(std::string_view op, const Tensor& image, const Shape& size, const ResizeOptions& options) {
   const ImageShape shape = checked_image(op, image, options.layout);
   check_spatial_size(op, size, rank_of(shape.size));
   check_shape(op, joined({shape.batch, shape.channels}, size));
-  // OpenCV averages whole areas only if no axis grows.
-  const bool widens = options.antialias || options.mode == Mode::lanczos ||
-                      (options.mode == Mode::area && std::ranges::equal(size, shape.size, std::less_equal()));
+  if (options.mode == Mode::spline) return resized_by_spline(image, shape.size, size, options);
+  const bool widens = options.antialias || options.mode == Mode::lanczos || options.mode == Mode::area;
   std::vector<AxisFilter> axes;
   axes.reserve(size.size());
   for (int i = 0; i < rank_of(size); ++i) {
@@ -45,17 +64,6 @@ Tensor resize(const Tensor& image, const Shape& size, const ResizeOptions& optio
   const OpScope scope("resize");
   check_options(options);
   return resize_as("resize", image, size, options);
-}
-
-Tensor spline_coefficients(const Tensor& image, const SplineOptions& options) {
-  constexpr auto op = "spline_coefficients";
-  const OpScope scope(op);
-  check_option(op, options.padding);
-  const SplineInverse rule = {options.padding, options.align_corners && options.padding == Padding::reflection,
-                              floating(type_of(op, image).dtype)};
-  std::vector<AxisFilter> axes;
-  for (const std::int64_t size : checked_image(op, image, options.layout).size) axes.push_back({size, size, rule});
-  return filter_axes({Separable::Op::spline_coefficients, options.layout, std::move(axes)}, image, options.impl);
 }
 
 Tensor resize_flow(const Tensor& flow, const Shape& size) {

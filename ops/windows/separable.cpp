@@ -139,7 +139,9 @@ void Separable::add_options(Key& key) const {
                           [&](const SlidingMean& rule) {
                             key.add(rule.window, rule.stride, rule.before, rule.padding, rule.sigma);
                           },
-                          [&](const SplineInverse& rule) { key.add(rule.padding, rule.align_corners, rule.precision); },
+                          [&](const SplineInverse& rule) {
+                            key.add(rule.padding, rule.align_corners, rule.precision, rule.is_transposed);
+                          },
                           [](AdaptiveMean) {}},
                axis.rule);
   }

@@ -56,15 +56,8 @@ std::int64_t kernel_radius(Mode mode) {
 }
 
 /// In units of 1 / m of a pixel, output i covers i n to (i + 1) n, and pixel j covers j m to (j + 1) m.
-void add_area_taps(bool is_whole, Wide i, Wide n, Wide m, Row& row) {
-  const std::int64_t first = split(i * n, m).cell;
-  if (!is_whole && n > m) {
-    // OpenCV's two taps, for an axis that shrinks while another grows.
-    const double second = split((i + 1) * n - (first + 1) * m, n).fraction;
-    row = {{first, 1 - second}, {std::min(first + 1, static_cast<std::int64_t>(n) - 1), second}};
-    return;
-  }
-  for (std::int64_t j = first; j * m < (i + 1) * n; ++j)
+void add_area_taps(Wide i, Wide n, Wide m, Row& row) {
+  for (std::int64_t j = split(i * n, m).cell; j * m < (i + 1) * n; ++j)
     row.push_back(
         {j, static_cast<double>(std::min((j + 1) * m, (i + 1) * n) - std::max(j * m, i * n)) / static_cast<double>(n)});
 }
@@ -87,7 +80,7 @@ void add_antialiased_taps(Mode mode, Wide i, Wide n, Wide m, Row& row) {
 
 void add_interpolated_taps(const Interpolation& rule, std::int64_t i, std::int64_t n, std::int64_t m, Row& row) {
   if (rule.mode == Mode::nearest) return row.push_back({nearest_index(rule.align, i, n, m), 1});
-  if (rule.mode == Mode::area) return add_area_taps(rule.antialias, i, n, m, row);
+  if (rule.mode == Mode::area) return add_area_taps(i, n, m, row);
   if (rule.antialias) return add_antialiased_taps(rule.mode, i, n, m, row);
   const auto [cell, fraction] = position_of(rule.align, i, n, m);
   const std::int64_t radius = kernel_radius(rule.mode);
@@ -221,6 +214,7 @@ TapTable taps_of(const AxisFilter& filter) {
   const std::int64_t m = filter.outputs;
   TapTable table = reserved_table(n, m, Wide{m} * filter.most_taps());
   const auto* mean = std::get_if<SlidingMean>(&filter.rule);
+  const auto* spline = std::get_if<SplineInverse>(&filter.rule);
   const Row window = mean != nullptr ? window_of(*mean, n, m) : Row{};
   Row row;
   for (std::int64_t i = 0; i < m; ++i) {
@@ -229,7 +223,7 @@ TapTable taps_of(const AxisFilter& filter) {
       row.push_back({i, 1});
     } else if (std::holds_alternative<AdaptiveMean>(filter.rule)) {
       add_adaptive_taps(i, n, m, row);
-    } else if (const auto* spline = std::get_if<SplineInverse>(&filter.rule)) {
+    } else if (spline != nullptr) {
       add_spline_taps(*spline, i, n, row);
     } else if (mean == nullptr) {
       add_interpolated_taps(std::get<Interpolation>(filter.rule), i, n, m, row);
@@ -241,6 +235,7 @@ TapTable taps_of(const AxisFilter& filter) {
     }
     append(row, table);
   }
+  if (spline != nullptr && spline->is_transposed) return transposed(table);
   return table;
 }
 

@@ -31,6 +31,9 @@ struct SplineInverse {
   Padding padding;
   bool align_corners;
   DType precision;
+  bool is_transposed = false;
+
+  bool operator==(const SplineInverse&) const = default;
 };
 
 /// A map from `inputs` values to `outputs` values.

@@ -163,5 +163,23 @@ TEST_CASE("the gradients of slices of slices, and of gathers from reshapes, add 
   check_values(both[1], expected);
 }
 
+TEST_CASE("the square of a length has its curvature at 0") {
+  const auto check_curvature = [](double expected, const std::function<Tensor(const Tensor&)>& of_length) {
+    for (const Function& length : {Function([](const Tensors& in) { return norm(in[0], 1); }),
+                                   Function([](const Tensors& in) { return abs(in[0]); })}) {
+      const Tensor x = tensor({0, 0, 3, -4}, {2, 2});
+      const Tensor found = hessian([&](const Tensors& in) { return sum(of_length(length(in))); }, {x})[0][0];
+      check_close(reshape(found, {4, 4}), expected * eye(4, 4), 1e-6);
+    }
+  };
+  check_curvature(2, [](const Tensor& r) { return square(r); });
+  check_curvature(2, [](const Tensor& r) { return pow(r, 2); });
+  check_curvature(-1, [](const Tensor& r) { return -0.5 * r * r; });
+  check_curvature(0.5, [](const Tensor& r) { return square(r / 2); });
+  check_curvature(10, [](const Tensor& r) { return square(r * tensor({1, 2}, {2, 1, 1})); });
+  const Tensor peak = hessian([](const Tensors& in) { return exp(-square(norm(in[0]))); }, {zeros({2})})[0][0];
+  check_values(peak, {-2, 0, 0, -2});
+}
+
 }  // namespace
 }  // namespace weft::test

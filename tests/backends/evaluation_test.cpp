@@ -1,3 +1,4 @@
+#include <cfenv>
 #include <thread>
 
 #include "support/tensors.hpp"
@@ -95,6 +96,18 @@ TEST_CASE("a backend scope nests and belongs to its thread") {
   std::thread([&] { elsewhere = kernels(); }).join();
   CHECK(elsewhere == 1);
   CHECK(is_available(Backend::cpu));
+}
+
+TEST_CASE("an index is checked in any rounding mode") {
+  const Tensor table = evaluated(ones({1024})), at = evaluated(full({100'000}, 5000));
+  // The product is 1023.99994 when it is rounded to nearest, and 1024 upwards.
+  const auto read = [&] {
+    return min(gather(table, 0, cast(clamp(at, 0, 1006) * 1.017892599105835, DType::i64))).item();
+  };
+  CHECK(read() == 1);
+  std::fesetround(FE_UPWARD);
+  check_error(read, {"gather", "1024"});
+  std::fesetround(FE_TONEAREST);
 }
 
 }  // namespace

@@ -97,5 +97,19 @@ TEST_CASE("max_pool takes a window's first NaN, and never its padding") {
   });
 }
 
+TEST_CASE("a weight that is not finite reaches only its own pixels of conv_transpose") {
+  on_each_device([](Backend) {
+    for (const auto& [image, weight] :
+         {std::pair<Shape, Shape>{{1, 2, 5, 6}, {2, 3, 3, 3}}, {{4, 32, 40, 41}, {32, 64, 3, 3}}}) {
+      const Function spoilt = [](const Tensors& x) {
+        const Tensor is_hit = equal(reshape(arange(x[1].numel()), x[1].shape()), 9);
+        return detach(conv_transpose(x[0], where(is_hit, std::numeric_limits<double>::quiet_NaN(), x[1]),
+                                     {.allow_winograd = false}));
+      };
+      check_on_whole_numbers(spoilt, {image, weight});
+    }
+  });
+}
+
 }  // namespace
 }  // namespace weft::test

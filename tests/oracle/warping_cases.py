@@ -53,7 +53,9 @@ def lanczos(image: np.ndarray, size: list[int]) -> np.ndarray:
 
 
 def area(image: np.ndarray, size: list[int]) -> np.ndarray:
-    return cv2.resize(image, size[::-1], interpolation=cv2.INTER_AREA)
+    """One axis at a time, since OpenCV skips pixels along one axis while the other grows."""
+    wide = cv2.resize(image, (size[1], image.shape[0]), interpolation=cv2.INTER_AREA)
+    return cv2.resize(wide, size[::-1], interpolation=cv2.INTER_AREA)
 
 
 def make_cases() -> CaseFile:

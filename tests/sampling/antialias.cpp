@@ -131,5 +131,53 @@ TEST_CASE("antialias keeps a NaN position to itself, and refuses what has no foo
   check_error([&] { grid_sample(image, grid, {.mode = Mode::lanczos}); }, {"grid_sample", "only resize"});
 }
 
+TEST_CASE("antialias spares an axis that does not shrink") {
+  const int spared = GENERATE(0, 1, 2), rank = GENERATE(2, 3);
+  if (spared >= rank) return;
+  std::vector<std::int64_t> from(rank, 48), to(rank, 6), along(rank, 1);
+  from[spared] = to[spared] = along[spared] = 6;
+  const Tensor layers = reshape(tensor({1, 0, 1, 0, 1, 0}, {6}), image_of(1, 1, along));
+  Tensor image = layers;
+  for (int axis = 0; axis < rank; ++axis) {
+    std::vector<std::int64_t> across(rank, 1);
+    across[axis] = 48;
+    if (axis != spared) image += reshape(equal(remainder(arange(48), 4), 0) - 0.25, across);
+  }
+  const Tensor theta = reshape(eye(rank, rank + 1), {1, rank, rank + 1});
+  // Near the edges, the mean of the stripes is not 0.
+  const auto middle = [&](Tensor x) {
+    for (int axis = 0; axis < rank; ++axis) x = axis == spared ? x : slice(x, 2 + axis, 1, -1);
+    return x;
+  };
+  const Tensor expected = middle(expand(layers, image_of(1, 1, to)));
+  in_every_form([&](Impl impl) {
+    const SampleOptions options = {.impl = impl, .antialias = true};
+    check_close(middle(affine_sample(image, theta, to, options)), expected, 0.02);
+    check_close(middle(grid_sample(image, affine_grid(theta, to), options)), expected, 0.02);
+  });
+}
+
+TEST_CASE("antialias of a volume that is turned and shrunk in its plane has a quarter of the error") {
+  const Tensor plate = zone_plate(256), volume = stack({plate, 1 - plate, plate}, 2);
+  for (const double factor : {2.0, 3.0, 5.5, 8.0}) {
+    CAPTURE(factor);
+    const auto side = std::llround(0.7 * 256 / factor);
+    const double unit = factor * static_cast<double>(side) / 256, c = unit * std::cos(0.5), s = unit * std::sin(0.5);
+    const Tensor theta = tensor({c, -s, 0, 0, s, c, 0, 0, 0, 0, 1, 0}, {1, 3, 4});
+    const Tensor truth = avg_pool(affine_sample(volume, theta, {3, 16 * side, 16 * side}), {1, 16, 16});
+    const auto error = [&](bool antialias) {
+      return std::sqrt(mse_loss(affine_sample(volume, theta, {3, side, side}, {.antialias = antialias}), truth).item());
+    };
+    CHECK(error(true) < error(false) / 4);
+  }
+}
+
+TEST_CASE("antialias of a flat footprint has derivatives, for each item of a batch") {
+  std::mt19937 random(7);
+  const Tensor theta = eye(3, 4) + 0.1 * uniform(random, {2, 3, 4});
+  const Function warp = [](const Tensors& in) { return affine_sample(in[0], in[1], {2, 2, 3}, {.antialias = true}); };
+  CHECK_THAT(warp, passes_gradcheck({uniform(random, {1, 1, 3, 9, 8}), theta}, {.directions = 2}));
+}
+
 }  // namespace
 }  // namespace weft::test

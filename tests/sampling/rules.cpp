@@ -23,6 +23,16 @@ Tensors on_ramp(int rank, const std::vector<double>& xs, const SampleOptions& op
   return {all[0], sum(reshape(all[1], {-1, 4}), {0}), select(all[2], -1, 0)};
 }
 
+TEST_CASE("affine_inside_mask leaves out the mirrored image beyond a horizon") {
+  const Tensor theta = tensor({0.3, 0, 0, 0, 0.1, 0.2, 0, 1, 0.1}, {1, 3, 3}), grid = affine_grid(theta, {20, 16});
+  const Tensor in_range = inside_mask(grid, {8, 8}), is_in_front = reshape(arange(20) >= 9, {20, 1});
+  CHECK(any(in_range & !is_in_front).item() == 1);
+  check_close(affine_inside_mask(theta, {20, 16}, {8, 8}), in_range & is_in_front);
+  const Tensor affine = slice(theta, 1, 0, 2) * 4;
+  check_close(affine_inside_mask(affine, {20, 16}, {8, 8}), inside_mask(affine_grid(affine, {20, 16}), {8, 8}));
+  check_error([&] { affine_inside_mask(theta, {20, 16}, {8}); }, {"affine_inside_mask", "image_size"});
+}
+
 }  // namespace
 
 TEST_CASE("a NaN coordinate gives NaN there alone and sends no gradient") {

@@ -126,7 +126,9 @@ def optimizers():
             optimizer.zero_grad()
             F.mse_loss(torch.tanh(x @ w + b), y).backward()
             if name == "sgd_clipped":
-                nn.utils.clip_grad_norm_([w, b], 0.1)
+                # clip_grad_norm_ adds 1e-6 to the norm, which weft does not.
+                norm = nn.utils.get_total_norm([w.grad, b.grad])
+                nn.utils.clip_grads_with_norm_([w, b], 0.1, norm - 1e-6)
             optimizer.step()
         arrays.update({f"{name}.weight": w, f"{name}.bias": b})
         for i, state in optimizer.state_dict()["state"].items():

@@ -21,6 +21,11 @@ Tensor gradient_of_sum(const Function& op, const Tensor& x) {
   return result_and_gradients(op, {x}, ones(op({x}).shape(), x.dtype()))[1];
 }
 
+TEST_CASE("area is the mean of what a pixel covers, also while another axis grows") {
+  const Tensor stripes = expand(cast(equal(remainder(arange(64), 8), 4), DType::f32), {1, 1, 4, 64});
+  check_close(resize(stripes, {5, 8}, {.mode = Mode::area}), full({1, 1, 5, 8}, 0.125), 1e-6);
+}
+
 }  // namespace
 
 TEST_CASE("resize to length 1 divides by no zero") {

@@ -15,7 +15,7 @@ namespace detail {
 struct LBFGSState;
 }
 
-/// Options of LBFGS.
+/// Options of LBFGS. For a loss, a gradient or parameters smaller than 1, the tolerances shrink in proportion.
 struct LBFGSOptions {
   double learning_rate = 1;                   ///< The share of the quasi-Newton step to take, or to try first.
   std::int64_t max_iter = 20;                 ///< Iterations in one step.

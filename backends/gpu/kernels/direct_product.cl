@@ -23,11 +23,7 @@ KERNEL weft_kernel(PARAMETERS) {
   const index_t first = part * a.depth, end = is_wanted ? first + LEAST(a.steps - first, a.depth) : 0;
   GLOBAL const real* left = a.left + OF_MATRIX(left, matrix) + LEFT_ROW(row);
   GLOBAL const real* right = a.right + OF_MATRIX(right, matrix);
-  const Place place = RIGHT_COLUMN(column);
-  real sum = 0;
-  for (index_t step = first + lane; step < end; step += lanes) {
-    sum = MULTIPLY_ADD(left[LEFT_STEP(step)], right_at(&a, right, place, RIGHT_STEP(step), true), sum);
-  }
+  real sum = sum_of_steps(&a, left, right, RIGHT_COLUMN(column), first + lane, end, lanes);
 
 #if HAS_LANES
 #define ADD(a, b) MULTIPLY_ADD((real)1, a, b)

@@ -50,6 +50,20 @@ FUNCTION real right_at(const Arguments* a, GLOBAL const real* right, Place colum
   return meet(column, step, a->right_start, a->right_size, &offset) && is_wanted ? right[offset] : (real)0;
 }
 
+// Of the steps first, first + stride and so on, below `end`. `left` points at the row.
+FUNCTION real sum_of_steps(const Arguments* arguments, GLOBAL const real* left, GLOBAL const real* right, Place column,
+                           index_t first, index_t end, index_t stride) {
+#define a (*arguments)
+  real sum = 0;
+  for (index_t step = first; step < end; step += stride) {
+    index_t offset;
+    const bool is_inside = meet(column, RIGHT_STEP(step), a.right_start, a.right_size, &offset);
+    if (is_inside || !SKIPS_OUTSIDE) sum = MULTIPLY_ADD(left[LEFT_STEP(step)], is_inside ? right[offset] : (real)0, sum);
+  }
+#undef a
+  return sum;
+}
+
 // `first` is the offset of the matrix's result. Only rows with spatial digits can lead outside it.
 #define STORE(first, row, column, sum)                                                                     \
   {                                                                                                        \

@@ -69,13 +69,17 @@ GROUP_KERNEL weft_kernel(PARAMETERS) {
   real finished[WORK_ROWS * WORK_COLUMNS];
   UNROLL for (int i = 0; i < WORK_ROWS * WORK_COLUMNS; ++i) finished[i] = sums[i];
   const index_t result = part * a.result_count + OF_MATRIX(result, matrix);
-#if HAS_EPILOGUE
+#if HAS_EPILOGUE || SKIPS_OUTSIDE
   _Pragma("unroll 1")
 #else
   UNROLL
 #endif
   for (int i = 0; i < WORK_ROWS * WORK_COLUMNS; ++i) {
     const index_t r = row + ROW(i / WORK_COLUMNS), c = column + COLUMN(i % WORK_COLUMNS);
-    if (r < a.rows && c < a.columns) STORE(result, r, c, finished[i])
+    if (r >= a.rows || c >= a.columns) continue;
+    // The tiles hold zeros for what is outside, so a NaN may have come from those.
+    if (SKIPS_OUTSIDE && finished[i] != finished[i])
+      finished[i] = sum_of_steps(&a, left + LEFT_ROW(r), right, RIGHT_COLUMN(c), first, end, 1);
+    STORE(result, r, c, finished[i])
   }
 }

@@ -114,6 +114,7 @@ class ConvProducts {
       product.rows.push_back({.size = channels_, .left = taps_, .result = pixels_});
       product.columns.push_back({.size = batch_, .right = result_size(), .result = image_size()});
       product.steps.push_back({.size = filters_, .left = channels_ * taps_, .right = windows_});
+      product.skips_outside = true;
       add_product(recipe, product);
     }
   }

@@ -75,6 +75,7 @@ void add_axes_of(KernelBuilder& builder, std::string_view name, const std::vecto
 void add_addressing(KernelBuilder& builder, const Product& product) {
   builder.define("real", product.dtype);
   builder.define("IS_INTEGER", !detail::is_floating(product.dtype));
+  builder.define("SKIPS_OUTSIDE", product.skips_outside && detail::is_floating(product.dtype));
   builder.define("RANK", std::ssize(product.right_axes));
   builder.define("ROW_RANK", std::ssize(product.rows) - 1);
   builder.define("MATRIX_DIGITS", std::ssize(product.matrices));

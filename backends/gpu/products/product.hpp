@@ -38,6 +38,8 @@ struct Product {
   std::vector<Digit> matrices = {}, rows = {}, columns = {}, steps = {};
   std::vector<Axis> right_axes = {}, result_axes = {};
   std::int64_t left_start = 0;
+  /// Whether a position outside an axis gives no term at all. That differs from a 0 where `left` is not finite.
+  bool skips_outside = false;
 
   bool covers_result() const { return rows.size() == 1; }
 };

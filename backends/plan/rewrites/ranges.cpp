@@ -17,21 +17,44 @@ Range hull(Range a, Range b) { return {std::min(a.low, b.low), std::max(a.high, 
 Range smaller(Range a, Range b) { return {std::min(a.low, b.low), std::min(a.high, b.high)}; }
 Range larger(Range a, Range b) { return {std::max(a.low, b.low), std::max(a.high, b.high)}; }
 
-Range product(Range a, Range b) {
-  const std::array corners = {a.low * b.low, a.low * b.high, a.high * b.low, a.high * b.high};
-  if (std::ranges::any_of(corners, [](double corner) { return std::isnan(corner); })) return everything;
-  return {std::ranges::min(corners), std::ranges::max(corners)};
+// A plan may run in another rounding mode than it was made in, so an end that is not exact moves outwards.
+Range around(double rounded, bool is_exact) {
+  return is_exact ? Range{rounded, rounded}
+                  : Range{std::nextafter(rounded, -infinity), std::nextafter(rounded, infinity)};
 }
 
-// Rounding keeps the order of numbers, so the ends round as the values do. An integer that may wrap can be anything.
+Range sum(Range a, Range b) {
+  const auto at = [](double x, double y) { return around(x + y, x + y - x == y && x + y - y == x); };
+  return {at(a.low, b.low).low, at(a.high, b.high).high};
+}
+
+Range product(Range a, Range b) {
+  Range all = {infinity, -infinity};
+  for (const double x : {a.low, a.high}) {
+    for (const double y : {b.low, b.high}) {
+      if (std::isnan(x * y)) return everything;
+      all = hull(all, around(x * y, std::fma(x, y, -(x * y)) == 0));
+    }
+  }
+  return all;
+}
+
+/// The nearest T that is not above `end`, even if denormals are flushed.
+template <class T>
+double rounded_down(double end) {
+  using Limits = std::numeric_limits<T>;
+  if (end < Limits::lowest()) return -infinity;
+  if (std::abs(end) < Limits::min()) return end < 0 ? -Limits::min() : 0;
+  const auto near = static_cast<T>(std::min<double>(end, Limits::max()));
+  return near > end ? std::nextafter(near, -Limits::infinity()) : near;
+}
+
+// An integer that may wrap can be anything.
 Range as_stored(Range range, DType dtype) {
   return detail::visit_dtype(dtype, [&]<class T>(T) -> Range {
     if constexpr (std::is_floating_point_v<T>) {
       if (std::isnan(range.low) || std::isnan(range.high)) return everything;
-      const auto rounded = [](double end) -> double {
-        return std::abs(end) <= std::numeric_limits<T>::max() ? static_cast<T>(end) : end * infinity;
-      };
-      return {rounded(range.low), rounded(range.high)};
+      return {rounded_down<T>(range.low), -rounded_down<T>(-range.high)};
     } else {
       const Range all = {static_cast<double>(std::numeric_limits<T>::min()),
                          static_cast<double>(std::numeric_limits<T>::max())};
@@ -54,8 +77,8 @@ Range range_of_map(const Instruction& map, const Program& program, const std::ve
     return {std::floor(a.low), opcode == Opcode::floor ? std::floor(a.high) : std::ceil(a.high)};
   if (opcode == Opcode::negate) return {-a.high, -a.low};
   if (opcode == Opcode::abs) return {0, std::max(-a.low, a.high)};
-  if (opcode == Opcode::add) return {a.low + b.low, a.high + b.high};
-  if (opcode == Opcode::subtract) return {a.low - b.high, a.high - b.low};
+  if (opcode == Opcode::add) return sum(a, b);
+  if (opcode == Opcode::subtract) return sum(a, {-b.high, -b.low});
   if (opcode == Opcode::multiply) return product(a, b);
   if (opcode == Opcode::remainder && b.low > 0) return {0, b.high - (detail::is_floating(map.dtype) ? 0 : 1)};
   if (opcode == Opcode::minimum) return smaller(a, b);

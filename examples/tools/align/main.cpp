@@ -68,7 +68,7 @@ class Outputs {
                 points_->text_with((request_.fixed_points.empty() ? unmapped : mapped)(transform, points_->points())));
     });
     const weft::Mode mode = request_.labels  ? weft::Mode::nearest
-                            : request_.cubic ? weft::Mode::bspline
+                            : request_.cubic ? weft::Mode::spline
                                              : weft::Mode::linear;
     write(request_.output,
           [&](const std::string& path) { save_scan(path, warp(*moving_, transform, mode, request_.options.impl)); });

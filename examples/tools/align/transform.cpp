@@ -37,14 +37,14 @@ Scan warp(const Scan& moving, const Transform& transform, Mode mode, Impl impl) 
     return flow_sample(image, positions(to_moving, fixed.size) - positions({}, fixed.size) + bend, options);
   };
   Tensor data = warped(moving.data, {.mode = mode, .impl = impl});
-  if (mode == Mode::bspline) {
+  if (mode == Mode::spline) {
     // One NaN would spread to every coefficient near it.
-    const Tensor coefficients = spline_coefficients(where(is_finite(moving.data), moving.data, 0), {.impl = impl});
+    const Tensor finite = where(is_finite(moving.data), moving.data, 0);
     const Tensor is_inside =
         warped(ones(with_channels(1, moving.grid.size), DType::boolean), {.mode = Mode::nearest, .impl = impl});
-    data = where(
-        is_inside,
-        warped(coefficients, {.mode = mode, .padding = Padding::reflection, .align_corners = true, .impl = impl}), 0);
+    data =
+        where(is_inside,
+              warped(finite, {.mode = mode, .padding = Padding::reflection, .align_corners = true, .impl = impl}), 0);
   }
   return {data, fixed, moving.has_alpha, moving.info};
 }

@@ -87,6 +87,7 @@ void declare_flags(CLI::App& app, Request& request) {
               {"linear", Mode::linear},
               {"cubic", Mode::cubic},
               {"bspline", Mode::bspline},
+              {"spline", Mode::spline},
               {"lanczos", Mode::lanczos},
               {"area", Mode::area}},
              "The interpolation");

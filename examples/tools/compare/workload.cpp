@@ -57,7 +57,7 @@ Workload make_affine_sample(const Settings& s) {
           }};
 }
 
-template <auto op>
+template <Tensor (*op)(const Tensor&, const Tensor&, const SampleOptions&)>
 Workload make_flow_op(const Settings& s) {
   const auto dims = std::ssize(spatial(s));
   const Tensor knots = 3 * randn(joined({s.shape[0], dims}, Sizes(dims, 5)), s.dtype);
@@ -75,7 +75,7 @@ Workload make_splat(const Settings& s) {
 
 Workload make_spline_coefficients(const Settings& s) {
   return {{image(s)}, {"image"}, [s](const Tensors& in, Impl impl) {
-            return spline_coefficients(in[0], {s.padding, s.align_corners, s.layout, impl});
+            return spline_coefficients(in[0], {s.padding, s.align_corners, s.layout, impl}).coefficients();
           }};
 }
 

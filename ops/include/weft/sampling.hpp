@@ -7,14 +7,19 @@
 
 namespace weft {
 
+namespace detail {
+struct SplineAccess;
+}
+
 /// How values between pixel centres are found.
 enum class Mode {
   nearest,  ///< The nearest pixel.
   linear,   ///< A blend of two pixels along each axis.
   cubic,    ///< Keys' cubic, of four.
-  bspline,  ///< The cubic B-spline, of four. It smooths, unless the image has been through spline_coefficients.
+  bspline,  ///< The cubic B-spline, of four. It smooths: the pixels are its control points.
   lanczos,  ///< For resize only: Pillow's LANCZOS.
-  area,     ///< For resize only: OpenCV's INTER_AREA.
+  area,     ///< For resize only: the mean of the pixels covered.
+  spline,   ///< The cubic spline through the pixels, like SciPy's of order 3.
 };
 /// Positions run from -1 to 1 across the image, or count pixels from the first one's centre.
 enum class Coords { normalized, pixel };
@@ -46,16 +51,39 @@ Tensor affine_sample(const Tensor& image, const Tensor& theta, const Shape& size
 Tensor inside_mask(const Tensor& grid, const Shape& size, const SampleOptions& options = {});
 /// The same for the samples of flow_sample.
 Tensor flow_inside_mask(const Tensor& flow, const Shape& size, const SampleOptions& options = {});
+/// The same for affine_sample(image, theta, size), on an image of `image_size`. What lies beyond a homography's
+/// horizon, where its last row gives a negative number, is outside.
+Tensor affine_inside_mask(const Tensor& theta, const Shape& size, const Shape& image_size,
+                          const SampleOptions& options = {});
 
-/// Options of spline_coefficients. The sampler must get the same padding and align_corners.
+/// Options of spline_coefficients: those of the sampler that is to read them.
 struct SplineOptions {
   Padding padding = Padding::reflection;   ///< With the next, SciPy's "mirror". Zeros stands for a fill of 0.
   bool align_corners = true;               ///< Whether reflection is about the outer pixels' centres.
   Layout layout = Layout::channels_first;  ///< Of the image and the result.
   Impl impl = Impl::automatic;             ///< Fused or composed.
 };
-/// What Mode::bspline must be given in an image's place to pass through its pixels.
-Tensor spline_coefficients(const Tensor& image, const SplineOptions& options = {});
+/// An image with the coefficients that Mode::spline would compute at each call. The samplers take it in the image's
+/// place, with Mode::spline or Mode::bspline. Under other options than its own, they compute their own coefficients.
+class Spline {
+ public:
+  /// The control points of the B-spline that passes through the pixels.
+  const Tensor& coefficients() const { return coefficients_; }
+
+ private:
+  friend struct detail::SplineAccess;
+  Tensor image_, coefficients_;
+  SplineOptions options_;
+};
+/// Prepares an image that is to be sampled many times with Mode::spline.
+Spline spline_coefficients(const Tensor& image, const SplineOptions& options = {});
+/// grid_sample of a prepared image.
+Tensor grid_sample(const Spline& spline, const Tensor& grid, const SampleOptions& options = {.mode = Mode::spline});
+/// flow_sample of a prepared image.
+Tensor flow_sample(const Spline& spline, const Tensor& flow, const SampleOptions& options = {.mode = Mode::spline});
+/// affine_sample of a prepared image.
+Tensor affine_sample(const Spline& spline, const Tensor& theta, const Shape& size,
+                     const SampleOptions& options = {.mode = Mode::spline});
 
 /// Options of affine_grid.
 struct AffineGridOptions {

@@ -1,4 +1,4 @@
-// Which way a convolution, and each of its gradients, is run. The choice depends on sizes alone.
+// Which way a convolution, and each of its gradients, is run. Sizes decide, and a fast way may then decline the data.
 #include <algorithm>
 #include <array>
 
@@ -34,26 +34,31 @@ ProductLaunch prepare_as_matmul(const ConvProblem& problem, bool is_gradient) {
       };
 }
 
+ProductLaunch prepare_outputs(const ConvProblem& problem, const std::vector<int>& wrt);
+
+ProductLaunch trying(FastConv fast, const ConvProblem& problem, const std::vector<int>& wrt, ProductLaunch slower) {
+  return [fast, problem, wrt, slower = std::move(slower)](const plan::Bindings& bindings, const Finish& finish) {
+    return fast(problem, {bindings, wrt}, finish) || slower(bindings, finish);
+  };
+}
+
 ProductLaunch prepare_one_output(const ConvProblem& problem, const std::vector<int>& wrt) {
   const bool is_weight_gradient = !wrt.empty() && wrt[0] == 1;
   if (problem.is_pointwise() && !is_weight_gradient) return prepare_as_matmul(problem, !wrt.empty());
-  plan::Launch tiled = prepare_tiled_conv(problem, wrt);
-  FastConv fast = nullptr;
-  if (problem.dtype == DType::f32 && !problem.is_pointwise()) {
-    if (suits_direct_conv(problem, is_weight_gradient)) fast = run_direct_conv;
-    if (suits_winograd(problem)) fast = run_winograd;
+  if (suits_winograd(problem)) {
+    if (detail::logs_debug()) {
+      detail::log_debug(fmt::format("conv{} from {} to {} channels uses Winograd's method",
+                                    wrt.empty() ? "" : fmt::format(".grad{}", wrt[0]), problem.channels,
+                                    problem.filters));
+    }
+    ConvProblem plain = problem;
+    plain.allows_winograd = false;
+    return trying(run_winograd, problem, wrt, prepare_outputs(plain, wrt));
   }
-  if (fast == run_winograd && detail::logs_debug()) {
-    detail::log_debug(fmt::format("conv{} from {} to {} channels uses Winograd's method",
-                                  wrt.empty() ? "" : fmt::format(".grad{}", wrt[0]), problem.channels,
-                                  problem.filters));
-  }
-  if (fast == nullptr) return unfinished(std::move(tiled));
-  return [problem, wrt, fast, tiled](const plan::Bindings& bindings, const Finish& finish) {
-    if (fast(problem, {bindings, wrt}, finish)) return true;
-    tiled.run(bindings);
-    return false;
-  };
+  ProductLaunch tiled = unfinished(prepare_tiled_conv(problem, wrt));
+  if (problem.dtype != DType::f32 || problem.is_pointwise() || !suits_direct_conv(problem, is_weight_gradient))
+    return tiled;
+  return trying(run_direct_conv, problem, wrt, std::move(tiled));
 }
 
 bool is_faster_across_batch(const ConvProblem& problem) {

@@ -56,4 +56,27 @@ std::vector<Correlation> image_gradient_as_correlations(const ConvProblem& probl
   return all;
 }
 
+void gather_weight(const ConvProblem& problem, const Correlation& work, const float* weight, float* to) {
+  std::vector<int64_t> taps = {0};
+  for (int i = 0; i < 3; ++i) {
+    std::vector<int64_t> finer;
+    for (const int64_t outer : taps) {
+      for (int64_t k = 0; k < work.windows.axes[i].window; ++k) {
+        finer.push_back(outer * problem.windows.axes[i].window + work.taps[i].first + k * work.taps[i].step);
+      }
+    }
+    taps = std::move(finer);
+  }
+  parallel_for(work.groups * work.filters, cycles_of(work.depth(), 3 * element_cycles), [&](Interval own) {
+    float* next = to + own.first * work.depth();
+    for (int64_t row = own.first; row < own.last; ++row) {
+      const float* from =
+          weight + row / work.filters * problem.filters * problem.depth + row % work.filters * work.filter_stride;
+      for (int64_t channel = 0; channel < work.channels; ++channel, from += work.channel_stride) {
+        for (const int64_t tap : taps) *next++ = from[tap];
+      }
+    }
+  });
+}
+
 }  // namespace weft::cpu

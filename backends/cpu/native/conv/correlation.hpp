@@ -39,4 +39,7 @@ Correlation result_as_correlation(const ConvProblem& problem);
 /// with three taps, even pixels get only tap 1, and odd ones taps 2 and 0. One with an empty window gives zeros.
 std::vector<Correlation> image_gradient_as_correlations(const ConvProblem& problem);
 
+/// The taps that `work` uses, as [groups, filters, depth].
+void gather_weight(const ConvProblem& problem, const Correlation& work, const float* weight, float* to);
+
 }  // namespace weft::cpu

@@ -16,7 +16,7 @@ bool suits_conv_across_batch(const ConvProblem& problem);
 plan::Launch prepare_conv_across_batch(const ConvProblem& problem, const std::vector<int>& wrt);
 
 /// These write the one f32 output that `buffers` has, and hand all of a result to `finish`. They return false if a
-/// value that is not finite may have reached results that do not depend on it.
+/// slower way must do it again, lest a huge or non-finite value reach results that do not depend on it.
 using FastConv = bool (*)(const ConvProblem& problem, const ConvBuffers<float>& buffers, const Finish& finish);
 
 bool suits_direct_conv(const ConvProblem& problem, bool is_weight_gradient);

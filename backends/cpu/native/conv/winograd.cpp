@@ -1,16 +1,20 @@
 // Convolution by Winograd's F(4 x 4, 3 x 3), which takes a quarter of the multiplications. At each of a tile's 36
 // points there is one matrix product, [tiles, channels] x [channels, filters]. The planes of a 3D window count as more
-// channels.
+// channels. The windows for which it would be inexact are summed directly: see tile_survey.hpp.
 #include <algorithm>
 #include <array>
 #include <atomic>
 
 #include "backends/cpu/matmul/loops.hpp"
 #include "backends/cpu/native/conv/correlation.hpp"
+#include "backends/cpu/native/conv/listed_windows.hpp"
 #include "backends/cpu/native/conv/staging.hpp"
+#include "backends/cpu/native/conv/tile_survey.hpp"
 #include "backends/cpu/native/conv/ways.hpp"
 #include "backends/cpu/native/conv/winograd_loops.hpp"
 #include "backends/cpu/tasks/partial_results.hpp"
+#include "core/log.hpp"
+#include "core/text.hpp"
 
 namespace weft::cpu {
 namespace {
@@ -312,13 +316,46 @@ bool suits_winograd(const ConvProblem& problem) {
 }
 
 bool run_winograd(const ConvProblem& problem, const ConvBuffers<float>& buffers, const Finish& finish) {
-  if (buffers.image_gradient != nullptr) {
-    return Winograd(image_gradient_as_correlations(problem)[0])
-        .correlate(buffers.cotangent, buffers.weight, buffers.image_gradient, {});
+  const bool is_backwards = buffers.image_gradient != nullptr;
+  const Correlation work = is_backwards ? image_gradient_as_correlations(problem)[0] : result_as_correlation(problem);
+  const float* const source = is_backwards ? buffers.cotangent : buffers.image;
+  Winograd winograd(work);
+  const TileSurvey survey(work, source);
+  const std::vector<int64_t> windows = survey.faint_windows();
+  const ListedWindows faint = {work, windows};
+  if (detail::logs_debug()) {
+    detail::log_debug(
+        fmt::format("Winograd's method leaves out {} of {} windows", windows.size(), work.batch * work.target_plane()));
   }
-  Winograd winograd(result_as_correlation(problem));
-  if (buffers.result != nullptr) return winograd.correlate(buffers.image, buffers.weight, buffers.result, finish);
-  return winograd.differentiate_weight(buffers.image, buffers.cotangent, buffers.weight_gradient);
+  if (!windows.empty() && winograd.cycles() + faint.cycles() > work.cycles()) return false;
+
+  if (buffers.weight_gradient != nullptr) {
+    const int64_t slopes = windows.empty() ? 0 : work.batch * work.filters * work.target_plane();
+    plan::Buffer others(bytes_of_floats(slopes));
+    std::copy_n(buffers.cotangent, slopes, others.as<float>());
+    faint.clear(others.as<float>());
+    const float* const cotangent = windows.empty() ? buffers.cotangent : others.as<float>();
+    if (survey.has_faint_tap(cotangent) || !winograd.differentiate_weight(source, cotangent, buffers.weight_gradient))
+      return false;
+    if (!windows.empty()) faint.add_weight_gradient(source, buffers.cotangent, buffers.weight_gradient);
+    return true;
+  }
+
+  float* const target = is_backwards ? buffers.image_gradient : buffers.result;
+  if (windows.empty()) return winograd.correlate(source, buffers.weight, target, finish);
+  if (!winograd.correlate(source, buffers.weight, target, {})) return false;
+  plan::Buffer mirrored(bytes_of_floats(is_backwards ? work.filters * work.depth() : 0));
+  if (is_backwards) gather_weight(problem, work, buffers.weight, mirrored.as<float>());
+  faint.correlate(source, is_backwards ? mirrored.as<float>() : buffers.weight, target);
+  if (!finish) return true;
+  parallel_for(work.batch * work.filters, cycles_of(work.target_plane(), element_cycles), [&](Interval planes) {
+    for (int64_t plane = planes.first, count = 0; plane < planes.last; plane += count) {
+      const int64_t filter = plane % work.filters;
+      count = std::min(planes.last - plane, work.filters - filter);
+      finish(plane / work.filters, {filter, filter + count}, {0, work.target_plane()});
+    }
+  });
+  return true;
 }
 
 }  // namespace weft::cpu

@@ -10,7 +10,7 @@ namespace weft::cpu {
 
 /// A tile of 4 x 4 results is made from 6 x 6 pixels, by 36 products that are independent of each other.
 inline constexpr int winograd_side = 4, winograd_points = 36;
-inline constexpr int longest_tile_run = 15;
+inline constexpr int longest_tile_run = 15, longest_energy_run = 1024;
 
 /// Tiles side by side, in several planes. Pixels outside a plane read as 0 and are not written.
 struct TileRun {
@@ -41,6 +41,9 @@ struct WinogradLoops {
   /// These two return whether all that they wrote is finite.
   bool (*to_results)(const TileRun& run);
   bool (*to_filter_gradient)(const FilterBlock& block);
+  /// For each of `count` pixels in a run, its largest magnitude over the planes times their sum.
+  void (*to_energies)(const float* pixels, std::int64_t planes, std::int64_t plane_stride, std::int64_t count,
+                      double* energies);
 };
 WEFT_PER_ISA(WinogradLoops, winograd_loops)
 

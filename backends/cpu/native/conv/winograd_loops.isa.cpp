@@ -230,9 +230,32 @@ bool to_filter_gradient(const FilterBlock& given) {
   return !xsimd::any(xsimd::isnan(alarm));
 }
 
+void to_energies(const float* pixels, int64_t planes, int64_t plane_stride, int64_t count, double* energies) {
+  constexpr int64_t planes_at_once = 4;
+  Vector tops[longest_energy_run / lanes], sums[longest_energy_run / lanes];
+  for (int64_t i = 0; i * lanes < count; ++i) tops[i] = sums[i] = Vector(0.0F);
+  for (int64_t first = 0; first < planes; first += planes_at_once) {
+    for (int64_t i = 0; i * lanes < count; ++i) {
+      const FirstLanes<float> part(count - i * lanes);
+      Vector top = tops[i], sum = sums[i];
+#pragma GCC unroll 4
+      for (int64_t plane = first; plane < first + planes_at_once; ++plane) {
+        if (plane >= planes) break;
+        const Vector magnitude = xsimd::abs(part.load(pixels + plane * plane_stride + i * lanes));
+        top = xsimd::max(top, magnitude);
+        sum += magnitude;
+      }
+      tops[i] = top;
+      sums[i] = sum;
+    }
+  }
+  const float *const top = reinterpret_cast<float*>(tops), *const sum = reinterpret_cast<float*>(sums);
+  for (int64_t i = 0; i < count; ++i) energies[i] = static_cast<double>(top[i]) * sum[i];
+}
+
 }  // namespace
 
 const WinogradLoops winograd_loops = {from_tiles<FromPixels>, from_filters, from_tiles<FromCotangent>, to_results,
-                                      to_filter_gradient};
+                                      to_filter_gradient,     to_energies};
 
 }  // namespace weft::cpu::WEFT_ISA

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "backends/cpu/native/kernels.hpp"
+#include "ops/sampling/pyramid.hpp"
 
 namespace weft::cpu {
 namespace {
@@ -31,6 +32,7 @@ class AntialiasKernel {
  public:
   explicit AntialiasKernel(const plan::NativeRequest& request)
       : sampler_(*static_cast<const Antialias&>(*request.definition).sampler),
+        is_preblurred_(static_cast<const Antialias&>(*request.definition).is_preblurred),
         size_(detail::spatial_shape(request.inputs[0].shape, sampler_.options.layout)),
         images_(request.inputs[0].shape[0]),
         thetas_(request.inputs[1].shape[0]),
@@ -132,11 +134,13 @@ class AntialiasKernel {
     if (mix <= 0) return footprint;
 
     const int top = static_cast<int>(levels_.size()) - 1;
-    const double width =
+    double width =
         std::clamp(rank() == 1 ? length : std::max(length_of(steps[1]), length / Antialias::taps_along_length), 1.0,
                    std::ldexp(1.0, top));
     const double spread = rank() == 1 ? 0 : std::max(1 - Antialias::least_length * width / length, 0.0);
     for (int a = 0; a < rank(); ++a) footprint.spacing[a] = steps[0][a] * spread / (Antialias::taps_along_length - 1);
+    for (int a = 0; is_preblurred_ && a < rank(); ++a)
+      width = std::clamp(std::hypot(steps[0][a], steps[1][a], steps[2][a]), 1.0, width);
     const int level = std::min(std::ilogb(width), top - 1), reach = spread > 0 ? Antialias::taps_along_length / 2 : 0;
     const double coarser_share = std::ldexp(width, -level) - 1, weight = mix / (2 * reach + 1);
     for (int tap = -reach; tap <= reach; ++tap) {
@@ -168,6 +172,7 @@ class AntialiasKernel {
   }
 
   detail::SampleDefinition sampler_;
+  bool is_preblurred_;
   Shape size_;
   std::int64_t images_, thetas_, batch_, values_;
   std::vector<Level> levels_;

@@ -3,6 +3,7 @@
 #include <array>
 
 #include "backends/cpu/native/kernels.hpp"
+#include "backends/cpu/native/sequences/unbounded.hpp"
 #include "backends/cpu/tasks/partition.hpp"
 #include "core/graph/dtype.hpp"
 #include "ops/sequences/definitions.hpp"
@@ -37,9 +38,10 @@ void sweep(const Lines& lines, Total start, bool is_backwards, const Visit& visi
 template <class T>
 void scan_lines(const Lines& lines, bool multiplies, bool is_backwards, const T* x, T* out) {
   using Total = std::conditional_t<std::is_integral_v<T>, std::uint64_t, double>;
+  using Product = std::conditional_t<std::is_integral_v<T>, std::uint64_t, Unbounded>;
   if (multiplies) {
-    sweep(lines, Total{1}, is_backwards,
-          [=](Total& total, std::int64_t at) { out[at] = static_cast<T>(total *= x[at]); });
+    sweep(lines, Product{1}, is_backwards,
+          [=](Product& total, std::int64_t at) { out[at] = static_cast<T>(total = total * x[at]); });
   } else {
     sweep(lines, Total{0}, is_backwards,
           [=](Total& total, std::int64_t at) { out[at] = static_cast<T>(total += x[at]); });
@@ -49,15 +51,16 @@ void scan_lines(const Lines& lines, bool multiplies, bool is_backwards, const T*
 // The gradient for x[i] is the product before it, times s[i] = cotangent[i] + x[i + 1] s[i + 1]. As in the chain rule's
 // own products, a zero masks what it multiplies.
 template <class T>
-void pull_back_products(const Lines& lines, const T* x, const T* cotangent, T* out) {
-  sweep(lines, 1.0, false, [=](double& before, std::int64_t at) {
-    out[at] = static_cast<T>(before);
-    before *= x[at];
+void pull_back_products(const Lines& lines, const T* x, const T* cotangent, T* out, int* exponents) {
+  sweep(lines, Unbounded{1}, false, [=](Unbounded& before, std::int64_t at) {
+    out[at] = static_cast<T>(before.scaled);
+    exponents[at] = before.exponent;
+    before = before * x[at];
   });
-  sweep(lines, 0.0, true, [=](double& carried, std::int64_t at) {
-    const double s = cotangent[at] + carried;
-    out[at] = static_cast<T>(s == 0 ? 0 : s * out[at]);
-    carried = s == 0 ? 0 : s * x[at];
+  sweep(lines, Unbounded{0}, true, [=](Unbounded& carried, std::int64_t at) {
+    const Unbounded s = carried + cotangent[at];
+    out[at] = s.scaled == 0 ? 0 : static_cast<T>(Unbounded{s.scaled * out[at], s.exponent + exponents[at]});
+    carried = s.scaled == 0 ? Unbounded{0} : s * x[at];
   });
 }
 
@@ -69,6 +72,7 @@ plan::Launch prepare_scan_of(const plan::NativeRequest& request) {
     const std::int64_t length = shape[1], inner = shape[2], blocks = detail::divide_up(inner, most_lines);
     const T* last = bindings.inputs.back()->as<T>();
     T* out = bindings.outputs[0]->as<T>();
+    plan::Buffer exponents(is_gradient && multiplies ? detail::numel(shape) * std::int64_t{sizeof(int)} : 0);
     parallel_for(shape[0] * blocks, cycles_of(length * std::min(inner, most_lines), step_cycles), [&](Interval items) {
       for (std::int64_t item = items.first; item < items.last; ++item) {
         const std::int64_t column = item % blocks * most_lines;
@@ -76,7 +80,7 @@ plan::Launch prepare_scan_of(const plan::NativeRequest& request) {
                              inner};
         if constexpr (std::is_floating_point_v<T>) {
           if (is_gradient && multiplies) {
-            pull_back_products(lines, bindings.inputs[0]->as<T>(), last, out);
+            pull_back_products(lines, bindings.inputs[0]->as<T>(), last, out, exponents.as<int>());
             continue;
           }
         }
