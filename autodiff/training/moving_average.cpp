@@ -29,13 +29,17 @@ std::string average_key(std::size_t parameter) { return fmt::format("{}.average"
 
 std::string remainder_key(std::size_t parameter) { return fmt::format("{}.remainder", parameter); }
 
-// The inputs are (average, remainder, value, 1 - decay). A slow average moves by less than its last bit at a time, so
-// the moves add up in the remainder, as in Kahan's sum. A fast one starts from the value, which may be far smaller.
+/// Up to this decay, rounding costs an average only a few of its last bits.
+constexpr double most_plain_decay = 0.9;
+
+// Inputs (average, value, decay). It starts from the value, which may be far smaller than the average.
+Tensor fast_average(const Tensors& in) { return in[1] + (in[0] - in[1]) * in[2]; }
+
+// Inputs (average, remainder, value, 1 - decay). A slow average moves by less than its last bit at a time, so the moves
+// add up in the remainder, as in Kahan's sum.
 Tensor slow_move(const Tensors& in) { return in[1] + (in[2] - in[0] - in[1]) * in[3]; }
-Tensor next_average(const Tensors& in) {
-  return where(in[3] < 0.5, in[0] + slow_move(in), in[2] + (in[0] - in[2]) * (1 - in[3]));
-}
-Tensor next_remainder(const Tensors& in) { return where(in[3] < 0.5, slow_move(in) - (next_average(in) - in[0]), 0); }
+Tensor slow_average(const Tensors& in) { return in[0] + slow_move(in); }
+Tensor slow_remainder(const Tensors& in) { return slow_move(in) - (slow_average(in) - in[0]); }
 
 Tensors zeros_like_each(Tensors tensors) {
   for (Tensor& tensor : tensors) tensor = zeros_like(tensor);
@@ -86,15 +90,21 @@ MovingAverage::MovingAverage(const nn::Module& module, double decay) {
 }
 
 void MovingAverage::update() {
+  constexpr auto op = "moving_average";
   check_not_swapped("MovingAverage", *state_);
   check_follows_model(*state_);
   Tensors averages = values_of(state_->slots), remainders = state_->remainders;
   for (std::size_t i = 0; state_->updates > 0 && i < averages.size(); ++i) {
     const TensorType type = type_of(averages[i]);
     if (!is_floating(type.dtype)) continue;
+    if (state_->decay <= most_plain_decay) {
+      averages[i] = call(formula<fast_average>(op),
+                         {state_->averages[i], averages[i], argument(state_->decay, type.dtype)}, type);
+      continue;
+    }
     const Tensors inputs = {state_->averages[i], remainders[i], averages[i], argument(1 - state_->decay, type.dtype)};
-    averages[i] = call(formula<next_average>("moving_average"), inputs, type);
-    remainders[i] = call(formula<next_remainder>("moving_average"), inputs, type);
+    averages[i] = call(formula<slow_average>(op), inputs, type);
+    remainders[i] = call(formula<slow_remainder>(op), inputs, type);
   }
   Tensors all = averages;
   all.insert(all.end(), remainders.begin(), remainders.end());

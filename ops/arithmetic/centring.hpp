@@ -24,7 +24,7 @@ struct Centring {
 
 /// x / sqrt(mean_square + epsilon). Squares that have overflowed give NaN, not a plausible 0.
 inline Tensor over_root_of(const Tensor& x, const Tensor& mean_square, const Tensor& epsilon) {
-  return x / where(mean_square < HUGE_VAL, sqrt(mean_square + epsilon), NAN);
+  return x / sqrt(where(mean_square < HUGE_VAL, mean_square, NAN) + epsilon);
 }
 
 }  // namespace weft::detail

@@ -73,7 +73,10 @@ std::optional<Multiple> as_multiple(const Tensor& x, int steps_left) {
 }  // namespace
 
 Tensor with_curvature_at_zero(Tensor product, const Tensor& a, const Tensor& b) {
-  if (!node_of(product).is_tracked || !node_of(a).is_tracked || !node_of(b).is_tracked) return product;
+  const auto may_be_multiple = [](const Node& node) {
+    return node.is_tracked && (factors_in(node) > 0 || is_any_of<prim::Reshape>(node.op) || is_length(node));
+  };
+  if (!node_of(product).is_tracked || !may_be_multiple(node_of(a)) || !may_be_multiple(node_of(b))) return product;
   std::unique_lock lock(graph_mutex());
   const std::optional<Multiple> first = as_multiple(a, most_steps);
   const std::optional<Multiple> second = first ? as_multiple(b, most_steps) : std::nullopt;

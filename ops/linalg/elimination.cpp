@@ -98,6 +98,9 @@ Tensor balanced(const Tensor& x, int axis) {
 
 // The pivot is the largest of all entries. So it is 0 only if the rest is all zeros, where the determinant is flat.
 Tensor determinant(const Tensors& inputs) {
+  // Three factors of f32 cannot overflow f64, and that is much quicker than balancing.
+  if (inputs[0].dtype() == DType::f32 && inputs[0].size(row_axis) <= largest_expanded)
+    return as_dtype(last_determinant(as_dtype(inputs[0], DType::f64)), DType::f32);
   Tensor rest = balanced(balanced(inputs[0], row_axis), column_axis);
   if (rest.size(row_axis) <= largest_expanded) return last_determinant(rest);
   Tensor product = constant(1, rest.dtype()), exponent = constant(0, rest.dtype());

@@ -44,15 +44,16 @@ Moments moments_of(const Tensor& image, int window) {
   return {as_dtype(square_of_mean, image.dtype()), variance + relu(-make_leaf(variance, false))};
 }
 
-/// A power of two, from 1 up, that gives each plane a mean deviation of a sixteenth or more: an ordinary picture's.
-Tensor contrast_gain(const Tensor& image, const Shape& kept) {
+// 1e-5 suits a plane whose mean deviation is a sixteenth or more. For a fainter one it shrinks, in steps, so that it
+// has no derivative.
+Tensor least_variance(const Tensor& image, const Shape& kept) {
   const Tensor deviation = reduce(Reduction::mean, abs(image - reduce(Reduction::mean, image, kept)), kept);
-  return pow(2, clamp(ceil(-4 - binary_magnitude(deviation)), 0, image.dtype() == DType::f32 ? 126 : 1022));
+  return times_power_of_two(constant(1e-5, image.dtype()), 2 * minimum(floor(binary_magnitude(deviation) + 4), 0));
 }
 
-Tensor gain_for(const Tensor& image) {
+Tensor least_variance_of(const Tensor& image) {
   const Shape kept = joined(part(image.shape(), 0, 2), filled(image.rank() - 2, 1));
-  return make_node(prim::Call{std::make_shared<AxisFormula>("local_ncc", contrast_gain, kept), Impl::automatic},
+  return make_node(prim::Call{std::make_shared<AxisFormula>("local_ncc", least_variance, kept), Impl::automatic},
                    {kept, image.dtype()}, {image}, false);
 }
 
@@ -61,19 +62,14 @@ Tensor gain_for(const Tensor& image) {
 Tensor local_ncc(const Tensor& a, const Tensor& b, int window) {
   const OpScope scope("local_ncc");
   const DType dtype = check_pair("local_ncc", a, b, window);
+  const Tensor x = as_dtype(a, dtype), y = as_dtype(b, dtype);
   const auto box = [&](const Tensor& image) { return box_filter(image, window, Padding::zeros); };
-  // The correlation does not depend on the contrast, but the floor under the variances would.
-  const auto brightened_with_mean = [&](const Tensor& image) {
-    const Tensor real = as_dtype(image, dtype), gain = gain_for(real);
-    return std::pair(real * gain, box(real) * gain);
-  };
-  const auto [x, mean_x] = brightened_with_mean(a);
-  const auto [y, mean_y] = brightened_with_mean(b);
+  const Tensor mean_x = box(x), mean_y = box(y);
   // A variance is a difference of two squares. Where the image is bright and flat, only their rounding is left of it.
   const Tensor rounding = constant(dtype == DType::f32 ? 0x1p-19 : 0x1p-48, dtype);
   const auto floored_variance = [&](const Tensor& image, const Tensor& mean) {
     const Tensor variance = box(square(image)) - square(mean);
-    const Tensor least = maximum(constant(1e-5, dtype), rounding * square(make_leaf(mean, false)));
+    const Tensor least = maximum(least_variance_of(image), rounding * square(make_leaf(mean, false)));
     return where(variance < least, least, where(variance < HUGE_VAL, variance, NAN));
   };
   const Tensor covariance = box(x * y) - mean_x * mean_y;

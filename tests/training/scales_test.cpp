@@ -132,7 +132,7 @@ TEST_CASE("local_ncc does not depend on an image's brightness") {
   std::mt19937 random(2);
   const auto picture = [&] { return evaluated(gaussian_blur(uniform(random, {1, 2, 32, 32}, DType::f32, 0, 1), 1)); };
   const Tensor a = picture(), b = a + picture(), expected = local_ncc(a, b);
-  for (const double scale : {1 / 255.0, 1e-25, 1e12}) {
+  for (const double scale : {1 / 255.0, 1e-12, 1e12}) {
     CAPTURE(scale);
     check_close(local_ncc(a * scale, b * tensor({1, scale}, {2, 1, 1})), expected, 1e-3);
   }

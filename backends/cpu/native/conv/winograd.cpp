@@ -335,8 +335,11 @@ bool run_winograd(const ConvProblem& problem, const ConvBuffers<float>& buffers,
     std::copy_n(buffers.cotangent, slopes, others.as<float>());
     faint.clear(others.as<float>());
     const float* const cotangent = windows.empty() ? buffers.cotangent : others.as<float>();
-    if (survey.has_faint_tap(cotangent) || !winograd.differentiate_weight(source, cotangent, buffers.weight_gradient))
+    if (survey.has_faint_tap(cotangent)) {
+      detail::log_debug("Winograd's method leaves out a weight's gradient");
       return false;
+    }
+    if (!winograd.differentiate_weight(source, cotangent, buffers.weight_gradient)) return false;
     if (!windows.empty()) faint.add_weight_gradient(source, buffers.cotangent, buffers.weight_gradient);
     return true;
   }
