@@ -2,6 +2,7 @@
 #include "autodiff/layers/buffer.hpp"
 
 #include <cmath>
+#include <limits>
 #include <utility>
 
 #include <weft/creation.hpp>
@@ -20,6 +21,30 @@ namespace detail {
 /// Each statistic that waits holds on to a forward pass. A layer that is shared within one step makes a few.
 constexpr std::size_t most_waiting_statistics = 32;
 
+struct RunningValue {
+  Tensor value;
+  /// Moves that were too small for the value's last bits, by element. Empty until there is one.
+  std::vector<double> remainders = {};
+
+  template <class T>
+  void move_towards(std::span<const T> fresh, double momentum, T* running) {
+    // A move of this many last bits is rounded well enough, which lets a checkpoint do without the remainders.
+    constexpr double coarse_move = 16 * std::numeric_limits<T>::epsilon();
+    for (std::size_t i = 0; i < fresh.size(); ++i) {
+      if (!std::isfinite(fresh[i])) continue;
+      const double before = running[i], remainder = remainders.empty() ? 0 : std::exchange(remainders[i], 0);
+      const double move = (fresh[i] - before - remainder) * momentum + remainder;
+      if (std::abs(move) < coarse_move * std::abs(before) && momentum < 1) {
+        running[i] = static_cast<T>(before + move);
+        remainders.resize(fresh.size());
+        remainders[i] = move - (running[i] - before);
+      } else {
+        running[i] = static_cast<T>(momentum == 1 ? fresh[i] : std::lerp(before, fresh[i], momentum));
+      }
+    }
+  }
+};
+
 struct Contribution {
   Tensor statistic;
   double momentum;
@@ -30,23 +55,17 @@ struct Contribution {
   }
 
   /// On the host: a launch would take longer. One batch that overflows must not spoil the buffer for good.
-  Tensor added_to(const Tensor& value) const {
-    if (standing() == Standing::withdrawn) return value;
-    auto next = copy_of(*node_of(value).result);
-    if (is_floating(value.dtype())) {
-      visit_floating(value.dtype(), [&]<class T>(T) {
-        T* running = next->as<T>();
-        for (const T fresh : statistic.data<T>()) {
-          if (std::isfinite(fresh))
-            *running = static_cast<T>(momentum == 1 ? fresh : std::lerp(*running, fresh, momentum));
-          ++running;
-        }
-      });
+  void add_to(RunningValue& running) const {
+    if (standing() == Standing::withdrawn) return;
+    auto next = copy_of(*node_of(running.value).result);
+    if (is_floating(running.value.dtype())) {
+      visit_floating(running.value.dtype(),
+                     [&]<class T>(T) { running.move_towards(statistic.data<T>(), momentum, next->as<T>()); });
     } else {
       ++*next->as<std::int64_t>();
     }
     next->is_state = true;
-    return make_input(type_of(value), std::move(next));
+    running.value = make_input(type_of(running.value), std::move(next));
   }
 };
 
@@ -64,14 +83,14 @@ void evaluate_unless_bad(const Contribution& contribution) try {
 
 struct nn::Buffer::Slot {
   explicit Slot(const Tensor& initial)
-      : type(type_of("Buffer", initial)), settled(slot_leaf("Buffer", initial, false)) {}
+      : type(type_of("Buffer", initial)), settled{slot_leaf("Buffer", initial, false)} {}
 
   /// Adds the oldest contributions for good, as far as they are known and decided. Returns the value, and the rest.
-  std::pair<Tensor, std::vector<Contribution>> settle() {
+  std::pair<RunningValue, std::vector<Contribution>> settle() {
     std::vector<Contribution> before;  // Destroyed after the lock is released, since that may run a user's deleter.
     std::unique_lock lock(mutex_of(Lock::parameters));
-    while (!waiting.empty() && !settled.is_evaluated()) {
-      const Tensor start = settled;
+    while (!waiting.empty() && !settled.value.is_evaluated()) {
+      const Tensor start = settled.value;
       lock.unlock();
       eval({start});
       lock.lock();
@@ -79,14 +98,14 @@ struct nn::Buffer::Slot {
     before.swap(waiting);
     auto next = before.begin();
     for (; next != before.end() && next->is_known() && next->standing() != Standing::undecided; ++next)
-      settled = next->added_to(settled);
+      next->add_to(settled);
     waiting.assign(next, before.end());
     return {settled, waiting};
   }
 
   const TensorType type;
   // Guarded by Lock::parameters.
-  Tensor settled;
+  RunningValue settled;
   std::vector<Contribution> waiting;
 };
 
@@ -102,12 +121,12 @@ nn::Buffer& nn::Buffer::operator=(Buffer other) {
 }
 
 nn::Buffer::operator Tensor() const {
-  auto [value, waiting] = slot_->settle();
+  auto [running, waiting] = slot_->settle();
   for (const Contribution& contribution : waiting) {
     evaluate_unless_bad(contribution);
-    value = contribution.added_to(value);
+    contribution.add_to(running);
   }
-  return value;
+  return running.value;
 }
 
 Tensor nn::Buffer::value() const { return *this; }
@@ -120,10 +139,11 @@ void nn::Buffer::assign(const Tensor& value) {
   if (parameter_stand_ins != nullptr) return;
   Tensor leaf = slot_leaf("assign", as_dtype(value, dtype()), false);
   // As a parameter's, a value stays lazy unless it would start a chain.
-  if (!slot_->settle().first.is_evaluated()) eval({leaf});
+  if (!slot_->settle().first.value.is_evaluated()) eval({leaf});
   std::vector<Contribution> dropped;
   const std::scoped_lock lock(mutex_of(Lock::parameters));
-  std::swap(slot_->settled, leaf);
+  std::swap(slot_->settled.value, leaf);
+  slot_->settled.remainders.clear();
   dropped.swap(slot_->waiting);
 }
 

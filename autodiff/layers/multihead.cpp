@@ -95,10 +95,11 @@ Tensor MultiheadAttention::operator()(const Tensor& query, const Tensor& key, co
   const Tensor is_seen = by_token(visible.seen_keys);
   Tensor asking = only_rows(by_token(visible.seeing_queries), query);
   if (&node_of(query) == &node_of(key) && holds_value(masks.key_padding_mask)) {
-    // Padding is then a query too. Nobody reads its result, but a NaN in that would reach every gradient.
+    // Padding is then a query too. Nobody reads its result, but a NaN or an overflow in that would reach every
+    // gradient.
     const Tensor penalty = as_penalty("key_padding_mask", masks.key_padding_mask);
     const Tensor is_token = by_token(reshape(penalty > -HUGE_VAL, {scores[0], 1, scores[3], 1}));
-    asking = where(is_token | is_finite(asking), asking, 0);
+    asking = where(is_token | (abs(asking) < 0x1p63), asking, 0);
   }
   const Tensor keys = only_rows(is_seen, key);
   const Tensor values = &node_of(value) == &node_of(key) ? keys : only_rows(is_seen, value);

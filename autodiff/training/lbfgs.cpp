@@ -101,11 +101,12 @@ double move_by_search(Objective& objective, Objective::Sample& here, const Vecto
 
 /// How far to go while nothing is known of the curvature: far enough to measure it, and at first no further than 1.
 double blind_length(const Vector& direction, const Vector& position, bool is_first) {
-  constexpr double least_share = 1e-3;
   const double size = std::accumulate(direction.begin(), direction.end(), 0.0,
                                       [](double total, double x) { return total + std::abs(x); });
+  // A thousandth of the parameters' size, if that is below 1. Large ones need a move that f32 can tell.
   const double reach = largest_magnitude(position);
-  return std::max(is_first ? 1 / std::max(1.0, size) : 1, least_share * (reach > 0 ? reach : 1) / size);
+  const double least_move = std::clamp(1e-6 * reach, 1e-3 * (reach > 0 ? std::min(reach, 1.0) : 1), 1.0);
+  return std::max(is_first ? 1 / std::max(1.0, size) : 1, least_move / size);
 }
 
 void iterate(Objective& objective, Objective::Sample here, History& history, const LBFGSOptions& options) {

@@ -38,8 +38,9 @@ Tensor blend_square(const Tensors& in) { return in[0] * in[1] + square(squarable
 Tensor adam_value(const Tensors& in) {
   const Tensor &value = in[0], &average = in[1], &average_square = in[2];
   const Tensor &decay = in[3], &step_size = in[4], &square_correction = in[5], &epsilon = in[6];
-  // One subtraction: 1 - decay would round a small decay away.
-  return value - (step_size * average / (sqrt(average_square * square_correction) + epsilon) + decay * value);
+  // One subtraction: 1 - decay would round a small decay away. An infinite value, such as a mask, stays.
+  return value -
+         (step_size * average / (sqrt(average_square * square_correction) + epsilon) + decay * squarable(value));
 }
 
 Tensor over_root(const Tensors& in) { return squarable(in[0]) / (sqrt(in[1]) + in[2]); }

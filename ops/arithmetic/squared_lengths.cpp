@@ -24,7 +24,10 @@ bool is_length(const Node& node) {
 /// How many of its first inputs the node is a multiple of.
 int factors_in(const Node& node) {
   if (is_map(node, Opcode::multiply)) return 2;
-  return is_map(node, Opcode::divide) || is_map(node, Opcode::negate) || is_any_of<prim::Broadcast>(node.op) ? 1 : 0;
+  return is_map(node, Opcode::divide) || is_map(node, Opcode::negate) || is_map(node, Opcode::cast) ||
+                 is_any_of<prim::Broadcast>(node.op)
+             ? 1
+             : 0;
 }
 
 struct Multiple {
@@ -81,15 +84,18 @@ Tensor with_curvature_at_zero(Tensor product, const Tensor& a, const Tensor& b) 
   const std::optional<Multiple> first = as_multiple(a, most_steps);
   const std::optional<Multiple> second = first ? as_multiple(b, most_steps) : std::nullopt;
   lock.unlock();
-  if (!first || !second || &node_of(first->length) != &node_of(second->length)) return product;
+  if (!first || !second || &node_of(first->vectors) != &node_of(second->vectors) ||
+      first->length.shape() != second->length.shape()) {
+    return product;
+  }
   const auto aligned = [&](const Shape& shape) { return joined(filled(product.rank() - rank_of(shape), 1), shape); };
   if (aligned(first->shape) != aligned(second->shape)) return product;
 
   const OpScope scope("square");
+  // A 0 absorbs, in case the factors overflow.
   const Shape kept = first->length.shape();
-  const Tensor squares = sum_to(map("square", Opcode::multiply, {first->vectors, first->vectors}), kept);
-  const Tensor smooth =
-      map("square", Opcode::multiply, {first->of(squares), second->of(constant(1, product.dtype(), kept))});
+  const Tensor squares = sum_to(absorbing_multiply(first->vectors, first->vectors), kept);
+  const Tensor smooth = absorbing_multiply(first->of(squares), second->of(constant(1, squares.dtype(), kept)));
   return product + where(equal(reshaped(first->length, first->shape), 0), smooth, 0);
 }
 

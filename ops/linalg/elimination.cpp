@@ -83,17 +83,16 @@ Tensor last_determinant(const Tensor& x) {
   return where(row > 0, -value, value);
 }
 
-/// Of each row's, or each column's, largest entry.
-Tensor exponents_along(const Tensor& x, int axis) {
-  return coarse_exponent(binary_magnitude(max(abs(x), row_axis + column_axis - axis, true)));
-}
-
-// Brings the rows, or the columns, to one size. The shares add up to the total, so the determinant stays.
-Tensor balanced(const Tensor& x, int axis) {
-  const std::int64_t size = x.size(axis);
-  const Tensor exponents = exponents_along(x, axis);
-  const Tensor places = reshaped(arange(size, x.dtype()), with_size({1, 1, 1}, axis, size));
-  return times_power_of_two(x, floor((sum(exponents, axis, true) + places + 0.5) / size) - exponents);
+/// Brings each row's and each column's largest entry near 1. Adds the power of two that the determinant has lost.
+Tensor balanced(const Tensor& x, Tensor& exponent) {
+  const auto exponents_of_lines = [](const Tensor& matrices, int across) {
+    return coarse_exponent(binary_magnitude(max(abs(matrices), across, true)));
+  };
+  // Rows only grow, since a row's smallest entry may be its column's largest.
+  const Tensor rows = exponents_of_lines(x, column_axis), growth = max(rows, row_axis, true) - rows;
+  const Tensor grown = times_power_of_two(x, growth), columns = exponents_of_lines(grown, row_axis);
+  exponent += sum(columns, column_axis, true) - sum(growth, row_axis, true);
+  return times_power_of_two(grown, -columns);
 }
 
 // The pivot is the largest of all entries. So it is 0 only if the rest is all zeros, where the determinant is flat.
@@ -101,9 +100,8 @@ Tensor determinant(const Tensors& inputs) {
   // Three factors of f32 cannot overflow f64, and that is much quicker than balancing.
   if (inputs[0].dtype() == DType::f32 && inputs[0].size(row_axis) <= largest_expanded)
     return as_dtype(last_determinant(as_dtype(inputs[0], DType::f64)), DType::f32);
-  Tensor rest = balanced(balanced(inputs[0], row_axis), column_axis);
-  if (rest.size(row_axis) <= largest_expanded) return last_determinant(rest);
-  Tensor product = constant(1, rest.dtype()), exponent = constant(0, rest.dtype());
+  Tensor product = constant(1, inputs[0].dtype()), exponent = constant(0, inputs[0].dtype());
+  Tensor rest = inputs[0].size(row_axis) > largest_expanded ? balanced(inputs[0], exponent) : inputs[0];
   while (rest.size(row_axis) > largest_expanded) {
     const Tensor row = pivot_position(rest, row_axis);
     rest = swapped_to_front(rest, row_axis, row);
@@ -116,9 +114,8 @@ Tensor determinant(const Tensors& inputs) {
     exponent += excess;
     rest = eliminated(rest, where(equal(pivot, 0), 1, pivot));
   }
-  const Tensor excess = exponents_along(rest, row_axis);
-  return times_power_of_two(product * last_determinant(times_power_of_two(rest, -excess)),
-                            exponent + sum(excess, row_axis, true));
+  rest = balanced(rest, exponent);
+  return times_power_of_two(product * last_determinant(rest), exponent);
 }
 
 Shape batch_of_squares(std::string_view op, const Tensor& a) {

@@ -47,8 +47,11 @@ Moments moments_of(const Tensor& image, int window) {
 // 1e-5 suits a plane whose mean deviation is a sixteenth or more. For a fainter one it shrinks, in steps, so that it
 // has no derivative.
 Tensor least_variance(const Tensor& image, const Shape& kept) {
-  const Tensor deviation = reduce(Reduction::mean, abs(image - reduce(Reduction::mean, image, kept)), kept);
-  return times_power_of_two(constant(1e-5, image.dtype()), 2 * minimum(floor(binary_magnitude(deviation) + 4), 0));
+  const Tensor finite = where(is_finite(image), image, 0);
+  const Tensor deviation = reduce(Reduction::mean, abs(finite - reduce(Reduction::mean, finite, kept)), kept);
+  const int faintest = image.dtype() == DType::f32 ? -50 : -480;  // The floor stays a normal number.
+  return times_power_of_two(constant(1e-5, image.dtype()),
+                            2 * clamp(floor(binary_magnitude(deviation) + 4), faintest, 0));
 }
 
 Tensor least_variance_of(const Tensor& image) {

@@ -6,6 +6,8 @@
 
 #include <weft/creation.hpp>
 #include <weft/reduction.hpp>
+#include <weft/resize.hpp>
+#include <weft/splat.hpp>
 
 #include "ops/sampling/footprint.hpp"
 #include "ops/sampling/pyramid.hpp"
@@ -13,20 +15,38 @@
 namespace weft::detail {
 namespace {
 
-/// Of images [N, ...] along one axis, with a width [N] for each.
+/// Of images [N, ...] along one axis, with widths that broadcast to them.
 Tensor blurred_along(const Tensor& image, int axis, const Tensor& widths, Padding padding) {
   const Shape shape = image.shape(), lines = {numel(part(shape, 0, axis)), shape[axis], numel(part(shape, axis + 1))};
   const Tensor flat = reshape(image, lines);
   const Pyramid pyramid(
       flat, {.padding = padding == Padding::circular ? padding : Padding::border, .layout = Layout::channels_last});
-  const Tensor by_image = reshape(minimum(widths, pyramid.widest()), {shape[0], 1});
-  const Tensor width = reshape(broadcast_to(by_image, {shape[0], lines[0] / shape[0]}), {lines[0], 1, 1});
+  const bool is_even = widths.numel() == widths.size(0);
+  const Shape spread = is_even ? joined(part(shape, 0, axis), filled(image.rank() - axis, 1)) : shape;
+  const Tensor width =
+      reshape(broadcast_to(minimum(widths, pyramid.widest()), spread), is_even ? Shape{lines[0], 1, 1} : lines);
   const Tensor blurred = pyramid.read(width, {reshape(arange(lines[1], image.dtype()), {1, lines[1], 1})}, lines);
   return reshape(where(width > 1, blurred, flat), shape);
 }
 
-/// Inputs (image, positions), with the image in the result's type. Gives each axis the blur that its samples lack, on
-/// average, if the pyramid supplies only the least of their widths.
+/// For each pixel of an image of that size, the mean of the values [N, P] of the samples near it: [N, 1, *size].
+/// Where there are none, it is `usual`.
+Tensor local_means(const Tensor& values, const Tensor& usual, const Tensors& pixels, const Shape& size) {
+  constexpr std::int64_t cells_along = 16;
+  constexpr double weight_of_usual = 1e-2;
+  Shape cells = size;
+  Tensors normalized;
+  for (int a = 0; a < rank_of(size); ++a) {
+    cells = with_size(cells, a, std::min(size[a], cells_along));
+    normalized.push_back(flatten((2 * pixels[a] + 1) / size[-1 - a] - 1, 1));
+  }
+  const Tensor sums =
+      splat(stack({values, ones_like(values)}, 1), stack(normalized, -1), cells, {.padding = Padding::border});
+  return resize((slice(sums, 1, 0, 1) + weight_of_usual * usual) / (slice(sums, 1, 1) + weight_of_usual), size);
+}
+
+/// Inputs (image, positions), with the image in the result's type. Gives each axis the blur that its samples lack, if
+/// the pyramid supplies only the least of their widths.
 class Preblur final : public Definition {
  public:
   explicit Preblur(std::shared_ptr<const SampleDefinition> sampler) : sampler_(std::move(sampler)) {}
@@ -39,16 +59,21 @@ class Preblur final : public Definition {
     Tensor image = inputs[0];
     const Shape size = spatial_shape(image.shape(), options.layout);
     const auto widest = static_cast<double>(std::ranges::max(size));
-    const std::optional<Footprint> footprint =
-        footprint_of(pixel_positions(*sampler_, inputs[1], size, image.dtype()), widest);
+    const Tensors pixels = pixel_positions(*sampler_, inputs[1], size, image.dtype());
+    const std::optional<Footprint> footprint = footprint_of(pixels, widest);
     if (!footprint) return image;
     const Tensor supplied = square(footprint->least_axis_width());
-    const int x_axis = image.rank() - (options.layout == Layout::channels_first ? 1 : 2);
+    const bool is_affine = sampler_->source == PositionSource::affine && inputs[1].size(1) == rank_of(size);
+    const bool is_first = options.layout == Layout::channels_first;
     for (int a = 0; a < rank_of(size); ++a) {
-      // Blurs add in their squares. A geometric mean, since steps grow without bound towards a horizon.
+      // Blurs add in their squares. The means are geometric, since steps grow without bound towards a horizon.
       const Tensor lacking = flatten(log1p(square(footprint->axis_widths[a]) - supplied), 1);
+      Tensor usual = reshape(mean(lacking, 1), with_size(filled(image.rank(), 1), 0, -1));
+      if (!is_affine) usual = local_means(lacking, usual, pixels, size);
+      const Tensor widths = exp(0.5 * usual);
       image =
-          blurred_along(image, x_axis - a, broadcast_to(exp(0.5 * mean(lacking, 1)), image.size(0)), options.padding);
+          blurred_along(image, image.rank() - (is_first ? 1 : 2) - a,
+                        is_first ? widths : reshape(widths, appended(removed(widths.shape(), 1), 1)), options.padding);
     }
     return image;
   }

@@ -177,6 +177,7 @@ TEST_CASE("the square of a length has its curvature at 0") {
   check_curvature(-1, [](const Tensor& r) { return -0.5 * r * r; });
   check_curvature(0.5, [](const Tensor& r) { return square(r / 2); });
   check_curvature(10, [](const Tensor& r) { return square(r * tensor({1, 2}, {2, 1, 1})); });
+  check_values(hessian([](const Tensors& in) { return norm(in[0]) * norm(in[0]); }, {zeros({1})})[0][0], {2});
   const Tensor peak = hessian([](const Tensors& in) { return exp(-square(norm(in[0]))); }, {zeros({2})})[0][0];
   check_values(peak, {-2, 0, 0, -2});
 }

@@ -17,6 +17,9 @@ TEST_CASE("det and its gradient do not overflow on the way") {
   check_values(det(diagonal_of(tensor({1e-20, 1e20, 1e20}, {3}))), {1e20}, 1e-5);
   check_values(det(tensor({1e30, 1e-30, 1e30, 2e-30}, {2, 2})), {1}, 1e-5);
   check_values(det(diagonal_of(first_half(6, 1e200, 1e-200, DType::f64))), {1}, 1e-12);
+  check_values(det(tensor({1e250, 0, 0, 1e250, 1e-250, 0, 0, 0, 1}, {3, 3}, DType::f64)), {1}, 1e-12);
+  check_values(det(tensor({1e30, 0, 0, 0, 1e30, 1e-30, 0, 0, 0, 0, 1, 0, 0, 0, 0, 1}, {4, 4})), {1}, 1e-5);
+  check_values(det(full({2, 2}, 1e160, DType::f64)), {0});
   check_values(det(diagonal_of(full({8}, -1e30))), {INFINITY});
   check_values(det(diagonal_of(first_half(8, 1e30, 0, DType::f32))), {0});
 

@@ -172,6 +172,16 @@ TEST_CASE("antialias of a volume that is turned and shrunk in its plane has a qu
   }
 }
 
+TEST_CASE("antialias follows a warp that shrinks only a part of a volume") {
+  const Tensor stripes = expand(cast(remainder(arange(64), 2), DType::f32), {1, 1, 8, 64, 64});
+  const Tensor i = arange(24, DType::f32), along = where(i < 16, i, 16 + 4 * (i - 16));
+  const Tensors places = meshgrid({arange(8, DType::f32), along, along});
+  const Tensor grid = unsqueeze(stack({places[2], places[1], places[0]}, -1), 0);
+  const Tensor small = grid_sample(stripes, grid, {.coords = Coords::pixel, .antialias = true});
+  check_close(slice(slice(small, 4, 18), 3, 18), full({1, 1, 8, 6, 6}, 0.5), 0.05);
+  check_close(slice(slice(small, 4, 0, 14), 3, 0, 14), slice(slice(stripes, 4, 0, 14), 3, 0, 14));
+}
+
 TEST_CASE("antialias of a flat footprint has derivatives, for each item of a batch") {
   std::mt19937 random(7);
   const Tensor theta = eye(3, 4) + 0.1 * uniform(random, {2, 3, 4});

@@ -86,6 +86,12 @@ TEST_CASE("BatchNorm far from zero has the results and gradients that it has at 
   for (std::size_t i = 0; i < near.size(); ++i) check_close(far[i], near[i], 1e-5);
 }
 
+TEST_CASE("BatchNorm's running mean does not stall far from zero") {
+  const nn::BatchNorm norm(1, {.momentum = 0.01});
+  for (int step = 0; step < 2000; ++step) eval({norm(tensor({99999.5, 100000.5}, {2, 1}))});
+  check_values(norm.running_mean, {100000});
+}
+
 TEST_CASE("a channel keeps both running statistics if either is not finite") {
   const nn::BatchNorm norm(2, {.momentum = 0.5});
   eval({norm(tensor({3e20, 1, -1e20, 3}, {2, 2}))});
@@ -115,6 +121,19 @@ TEST_CASE("L-BFGS finds the minimum at any scale of the loss and of the paramete
   }
 }
 
+TEST_CASE("L-BFGS does not leap because one parameter is large") {
+  const Tensor best = tensor({2000, 0}, {2}, DType::f64);
+  const Parameter x(best + tensor({0, 0.3}, {2}));
+  LBFGS({x}, {.max_iter = 50}).step([&] { return -sum(exp(-square((x - best) * 2))); });
+  CHECK(max(abs(x - best)).item() < 1e-4);
+}
+
+TEST_CASE("Adam leaves an infinite parameter as it is") {
+  const Parameter bias(tensor({-INFINITY}, {1}));
+  Adam({bias}, {.weight_decay = GENERATE(0.0, 0.1)}).apply({zeros({1})});
+  check_values(bias.value(), {-INFINITY});
+}
+
 TEST_CASE("clipping leaves a short gradient alone, and gives a long one the limit's length") {
   const auto clipped = [](double scale, double limit, DType dtype) {
     const Tensors parts = clip_by_norm({full({1}, 3 * scale, dtype), full({1}, 4 * scale, dtype)}, limit);
@@ -138,7 +157,10 @@ TEST_CASE("local_ncc does not depend on an image's brightness") {
   }
   const Tensor faint = 0.5 + cast(a, DType::f64) * 1e-4;
   CHECK(min(local_ncc(faint, faint)).item() > 0.999);
+  const Tensor holed = where(arange(32) < 1, NAN, a * 1e-3);
+  CHECK(min(slice(local_ncc(holed, holed), 3, 6)).item() > 0.999);
   CHECK(max(local_ncc(zeros_like(a), b)).item() == 0);
+  CHECK(all(is_finite(local_ncc(a * 1e-25, b))).item() == 1);
   const Function ncc = [](const Tensors& in) { return local_ncc(in[0] * 1e-3, in[1], 3); };
   CHECK_THAT(ncc, passes_gradcheck({uniform(random, {1, 1, 5, 6}), uniform(random, {1, 1, 5, 6})}));
 }

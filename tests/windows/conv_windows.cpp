@@ -64,6 +64,16 @@ TEST_CASE("one result of conv depends on nine pixels, and on four taps in a corn
   CHECK(touched(6, weight) == 9);
   CHECK(touched(0, image) == 4);
   CHECK(touched(0, weight) == 4);
+  const Tensor pixel = select(select(conv(relu(image), weight, {.padding = 1}), 3, 9), 2, 9);
+  CHECK(min(grad(sum(pixel), {weight})[0]).item() == 0);
+}
+
+TEST_CASE("a tap that is 0 in every filter reads nothing") {
+  std::mt19937 random(4);
+  const Tensor image = track(uniform(random, {1, 64, 24, 24}));
+  const Tensor causal = uniform(random, {64, 64, 3, 3}) * (reshape(arange(9), {3, 3}) < 4);
+  const Tensor pixel = select(select(conv(image, causal, {.padding = 1}), 3, 6), 2, 6);
+  CHECK(sum(max(abs(grad(sum(pixel), {image})[0]), {0, 1}) > 0).item() == 4);
 }
 
 TEST_CASE("windows that are summed on their own get the epilogue, and the others keep Winograd's method") {

@@ -15,6 +15,8 @@ using std::int64_t;
 constexpr int patch_side = winograd_side + 2;
 /// How many times a window's energy its tile may have. Evenly spread it has 4, so this is a factor of 64 in magnitude.
 constexpr double most_tile_energy = 4 * 64 * 64;
+/// If fewer pixels make up a weight's gradient, a single channel may well be faint or 0 at all of them.
+constexpr double fewest_weight_terms = 4;
 constexpr Cycles window_test_cycles = 4;
 
 void measure_energies(const float* images, int64_t batch, int64_t channels, int64_t plane, double* energies) {
@@ -101,7 +103,7 @@ bool TileSurvey::has_faint_tap(const float* cotangent) const {
 
   struct Terms {
     std::array<double, 9> of_taps = {};
-    double of_tiles = 0;
+    double of_tiles = 0, largest = 0;
   };
   std::vector<Terms> parts(tile_rows() * planes);
   parallel_for(std::ssize(parts), cycles_of(winograd_side * width, 2 * window_test_cycles), [&](Interval own) {
@@ -115,6 +117,7 @@ bool TileSurvey::has_faint_tap(const float* cotangent) const {
         for (int64_t x = 0; x < width; ++x) {
           const double slope = slopes.as<double>()[(rows.first + y) * width + x];
           terms.of_tiles += slope * tiles[x / winograd_side];
+          terms.largest = std::max(terms.largest, slope * tiles[x / winograd_side]);
 #pragma GCC unroll 9
           for (int tap = 0; tap < 9; ++tap) terms.of_taps[tap] += slope * strip[(y + tap / 3) * pitch_ + x + tap % 3];
         }
@@ -126,9 +129,11 @@ bool TileSurvey::has_faint_tap(const float* cotangent) const {
     Terms all;
     for (int64_t part = plane; part < std::ssize(parts); part += planes) {
       all.of_tiles += parts[part].of_tiles;
+      all.largest = std::max(all.largest, parts[part].largest);
       std::ranges::transform(all.of_taps, parts[part].of_taps, all.of_taps.begin(), std::plus());
     }
     if (9 * std::ranges::min(all.of_taps) * most_tile_energy < all.of_tiles) return true;
+    if (all.of_tiles < fewest_weight_terms * all.largest) return true;
   }
   return false;
 }

@@ -16,7 +16,7 @@ class TileSurvey {
 
   /// As image * target_plane + pixel, rising.
   std::vector<std::int64_t> faint_windows() const;
-  /// Whether, in the weight's gradient, one tap's terms are faint beside those that its tiles hold for the others.
+  /// Whether, in the weight's gradient, one tap's terms may be faint beside those that its tiles hold for the others.
   bool has_faint_tap(const float* cotangent) const;
 
  private:

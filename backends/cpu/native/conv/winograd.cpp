@@ -301,6 +301,17 @@ class Winograd : Correlation {
   std::atomic<bool> is_finite_ = true;
 };
 
+/// As in a causal kernel. The pixels under such a tap are no part of the window.
+bool has_unused_tap(const ConvProblem& problem, const float* weight) {
+  const int64_t taps = problem.depth / problem.channels, count = problem.filters * problem.depth;
+  for (int64_t tap = 0; tap < taps; ++tap) {
+    int64_t used = tap;
+    while (used < count && weight[used] == 0) used += taps;
+    if (used >= count) return true;
+  }
+  return false;
+}
+
 }  // namespace
 
 bool suits_winograd(const ConvProblem& problem) {
@@ -316,6 +327,7 @@ bool suits_winograd(const ConvProblem& problem) {
 }
 
 bool run_winograd(const ConvProblem& problem, const ConvBuffers<float>& buffers, const Finish& finish) {
+  if (buffers.weight_gradient == nullptr && has_unused_tap(problem, buffers.weight)) return false;
   const bool is_backwards = buffers.image_gradient != nullptr;
   const Correlation work = is_backwards ? image_gradient_as_correlations(problem)[0] : result_as_correlation(problem);
   const float* const source = is_backwards ? buffers.cotangent : buffers.image;
