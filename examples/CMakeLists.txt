@@ -4,8 +4,8 @@ target_include_directories(weft_example_support PUBLIC . tools)
 target_compile_definitions(weft_example_support PUBLIC WEFT_VERSION="${PROJECT_VERSION}")
 target_link_libraries(weft_example_support PUBLIC weft::weft weft::io)
 # No time is spent in these files, and CLI11 and nlohmann_json are slow to optimise.
-set_source_files_properties(tools/align/request.cpp tools/align/report.cpp tools/compare/main.cpp tools/compare/report.cpp
-                            PROPERTIES COMPILE_OPTIONS -O0)
+set_source_files_properties(tools/align/request.cpp tools/align/report.cpp tools/align/point_markups.cpp
+                            tools/compare/main.cpp tools/compare/report.cpp PROPERTIES COMPILE_OPTIONS -O0)
 
 function(weft_example name)
   add_executable(${name} ${ARGN})
@@ -15,7 +15,7 @@ endfunction()
 
 file(GLOB registration CONFIGURE_DEPENDS tools/align/*.cpp)
 set(command_line ${registration})
-set(command_line_files "/(main|request|report|point_list)\\.cpp$")
+set(command_line_files "/(main|request|report|table|point_[a-z]+)\\.cpp$")
 list(FILTER registration EXCLUDE REGEX ${command_line_files})
 list(FILTER command_line INCLUDE REGEX ${command_line_files})
 add_library(weft_registration STATIC ${registration})

@@ -41,7 +41,7 @@ struct StoredVolume {
   io::NiftiInfo info;
 };
 StoredVolume parse_nifti(ByteView file);
-/// Integers in the integer type of that code, if it holds them all.
+/// Whole numbers in the integer or colour type of that code, if it holds them all.
 std::optional<std::string> as_nifti_datatype(const HostArray& voxels, int code);
 /// All that comes before the elements of `voxels`, which are [1, C, D, H, W], or before their conversion to info's
 /// datatype.

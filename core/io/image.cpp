@@ -4,22 +4,29 @@
 namespace weft::detail::files {
 namespace {
 
-/// The nearest of the levels from 0 to `top`. NaN gives 0.
+/// For a float or a boolean, the nearest of the levels from 0 to `top`. NaN gives 0.
 template <class T>
 int level_of(T value, int top) {
-  if constexpr (std::is_same_v<T, std::uint8_t>) {
-    return value * (top / 255);
-  } else {
-    const double clamped = value > 0 ? std::min(static_cast<double>(value), 1.0) : 0.0;
-    return (static_cast<int>(clamped * top * 2) + 1) / 2;
-  }
+  const double clamped = value > 0 ? std::min(static_cast<double>(value), 1.0) : 0.0;
+  return (static_cast<int>(clamped * top * 2) + 1) / 2;
 }
 
-bool lies_on_levels(const HostArray& image, int top) {
-  const std::span values(reinterpret_cast<const float*>(image.bytes.data()), image.bytes.size() / sizeof(float));
-  return std::ranges::all_of(values, [top](float value) {
-    return value == static_cast<float>(level_of(value, top)) / static_cast<float>(top);
-  });
+/// Whether only 16 bits hold the values exactly, or they are so dim or faint that 8 would leave few levels.
+template <class T>
+bool needs_16_bits(std::span<const T> values) {
+  constexpr std::ptrdiff_t enough_levels = 128, least_gain = 2;
+  const auto lies_on_levels = [&](int top) {
+    return std::ranges::all_of(values, [top](T value) { return value == static_cast<T>(level_of(value, top)) / top; });
+  };
+  if (lies_on_levels(255)) return false;
+  if (lies_on_levels(65535)) return true;
+  const auto levels_used = [&](int top) {
+    std::vector<bool> is_used(top + 1);
+    for (const T value : values) is_used[level_of(value, top)] = true;
+    return std::count(is_used.begin(), is_used.end(), true);
+  };
+  const std::ptrdiff_t coarse = levels_used(255);
+  return coarse < enough_levels && levels_used(65535) > least_gain * coarse;
 }
 
 template <class T>
@@ -27,14 +34,36 @@ void interleave(const T* planes, Pixels& pixels) {
   const std::int64_t area = pixels.height * pixels.width;
   const std::int64_t channels = pixels.channels;
   const bool is_deep = pixels.bits == 16;
+  const int top = pixels.palette.empty() ? (1 << pixels.bits) - 1 : static_cast<int>(pixels.palette.size()) - 1;
   std::uint8_t* out = pixels.samples.data();
   for (std::int64_t i = 0; i < area; ++i) {
     for (std::int64_t channel = 0; channel < channels; ++channel) {
-      const int level = level_of(planes[channel * area + i], is_deep ? 65535 : 255);
+      const T value = planes[channel * area + i];
+      int level = 0;
+      if constexpr (std::is_floating_point_v<T> || std::is_same_v<T, bool>) {
+        level = level_of(value, top);
+      } else {
+        if (std::cmp_less(value, 0) || std::cmp_greater(value, top))
+          reject("expected integers from 0 to {}, got {}", top, value);
+        level = static_cast<int>(value);
+      }
       if (is_deep) *out++ = static_cast<std::uint8_t>(level >> 8);
       *out++ = static_cast<std::uint8_t>(level);
     }
   }
+}
+
+void check_storage(const io::ImageInfo& info, int bits, DType dtype, std::int64_t channels) {
+  if (bits < 1 || bits > 16 || !std::has_single_bit(static_cast<unsigned>(bits)))
+    reject("expected 1, 2, 4, 8 or 16 bits, got {}", bits);
+  if (is_signed_integer(dtype) && info.bits == 0 && info.palette.empty())
+    reject("expected f32 or f64 from 0 to 1, u8 or boolean, got {}; give the bits to store its integers", dtype);
+  if ((bits < 8 || !info.palette.empty()) && channels != 1)
+    reject("expected one channel with a palette or fewer than 8 bits, got {}", channels);
+  if (info.palette.empty()) return;
+  if (is_floating(dtype) || dtype == DType::boolean) reject("expected integer indices with a palette, got {}", dtype);
+  if (bits > 8 || std::ssize(info.palette) > 1 << bits)
+    reject("expected a palette for indices of at most 8 bits, got {} colours and {} bits", info.palette.size(), bits);
 }
 
 }  // namespace
@@ -47,15 +76,15 @@ void check_image_size(std::int64_t height, std::int64_t width) {
   }
 }
 
-Pixels decode_image(ByteView file) {
-  if (format_of(file) == Format::png) return decode_png(file);
+Pixels decode_image(ByteView file, bool is_exact) {
+  if (format_of(file) == Format::png) return decode_png(file, is_exact);
   if (format_of(file) == Format::jpeg) return decode_jpeg(file);
   reject_format("a PNG or JPEG image", file);
 }
 
 StoredArray upright_planes(const Pixels& pixels) {
   const bool is_deep = pixels.bits == 16;
-  const std::int64_t sample_bytes = pixels.bits / 8;
+  const std::int64_t sample_bytes = pixels.sample_bytes();
   StoredArray planes{is_deep ? Element::u16 : Element::u8,
                      std::endian::big,
                      {1, pixels.channels, pixels.height, pixels.width},
@@ -77,20 +106,22 @@ StoredArray upright_planes(const Pixels& pixels) {
   return planes;
 }
 
-Pixels quantize(const HostArray& image, bool may_deepen) {
+Pixels quantize(const HostArray& image, const io::ImageInfo& info, bool may_deepen) {
   const Sizes& shape = image.shape;
   const std::size_t rank = shape.size();
   const std::int64_t channels = rank > 2 ? shape[rank - 3] : 1;
   if (rank < 2 || rank > 4 || (rank == 4 && shape[0] != 1) || channels < 1 || channels > 4) {
     reject("expected shape [1, C, H, W], [C, H, W] or [H, W] with 1 to 4 channels, got {}", shape);
   }
-  if (is_signed_integer(image.dtype)) {
-    reject("expected f32 or f64 from 0 to 1, u8 or boolean, got {}", image.dtype);
-  }
-  Pixels pixels{shape[rank - 2], shape[rank - 1], channels};
+  Pixels pixels{shape[rank - 2], shape[rank - 1], channels, info.bits != 0 ? info.bits : 8};
+  check_storage(info, pixels.bits, image.dtype, channels);
   check_image_size(pixels.height, pixels.width);
-  if (may_deepen && image.dtype == DType::f32 && lies_on_levels(image, 65535) && !lies_on_levels(image, 255)) {
-    pixels.bits = 16;
+  pixels.palette = info.palette;
+  if (may_deepen && info.bits == 0 && is_floating(image.dtype)) {
+    visit_floating(image.dtype, [&]<class T>(T) {
+      if (needs_16_bits<T>({reinterpret_cast<const T*>(image.bytes.data()), image.bytes.size() / sizeof(T)}))
+        pixels.bits = 16;
+    });
   }
   pixels.allocate();
   visit_dtype(image.dtype, [&]<class T>(T) { interleave(reinterpret_cast<const T*>(image.bytes.data()), pixels); });

@@ -3,6 +3,8 @@
 
 #include <csetjmp>
 
+#include <weft/io.hpp>
+
 #include "core/io/array.hpp"
 
 namespace weft::detail::files {
@@ -10,7 +12,8 @@ namespace weft::detail::files {
 inline constexpr std::int64_t max_pixels = std::int64_t{1} << 30;
 inline constexpr std::int64_t max_side = 1'000'000;
 
-/// Rows from the top, with the channels interleaved. 16-bit samples are big-endian, as in a PNG.
+/// Rows from the top, with the channels interleaved. 16-bit samples are big-endian, as in a PNG, and those of
+/// fewer than 8 bits have a byte each.
 struct Pixels {
   std::int64_t height = 0;
   std::int64_t width = 0;
@@ -19,8 +22,10 @@ struct Pixels {
   Bytes samples = {};
   /// EXIF's code, from 1 to 8, for how the rows must be turned to be upright.
   int orientation = 1;
+  decltype(io::ImageInfo::palette) palette = {};
 
-  std::int64_t row_bytes() const { return width * channels * bits / 8; }
+  std::int64_t sample_bytes() const { return bits == 16 ? 2 : 1; }
+  std::int64_t row_bytes() const { return width * channels * sample_bytes(); }
   std::uint8_t* row(std::int64_t y) { return samples.data() + y * row_bytes(); }
   /// Makes room for the samples.
   void allocate() { samples.resize(static_cast<std::size_t>(height * row_bytes())); }
@@ -29,15 +34,17 @@ struct Pixels {
 /// Throws unless an image of this size is within limits and not empty.
 void check_image_size(std::int64_t height, std::int64_t width);
 
-Pixels decode_png(ByteView file);
+/// With `is_exact`, a palette and samples of fewer than 8 bits stay as they are.
+Pixels decode_png(ByteView file, bool is_exact);
 Pixels decode_jpeg(ByteView file);
 /// Tells the two formats apart.
-Pixels decode_image(ByteView file);
+Pixels decode_image(ByteView file, bool is_exact = false);
 /// A view of `pixels` as f32 [1, C, H, W] from 0 to 1.
 StoredArray upright_planes(const Pixels& pixels);
 
-/// From [1, C, H, W], [C, H, W] or [H, W]. Takes 16 bits where `may_deepen` and only they hold the values exactly.
-Pixels quantize(const HostArray& image, bool may_deepen);
+/// From [1, C, H, W], [C, H, W] or [H, W]. Where `info` leaves it open, floats get 16 bits if `may_deepen` and 8 would
+/// lose much.
+Pixels quantize(const HostArray& image, const io::ImageInfo& info, bool may_deepen);
 std::string encode_png(const Pixels& pixels);
 std::string encode_jpeg(const Pixels& pixels);
 

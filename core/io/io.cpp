@@ -1,6 +1,8 @@
 // The public functions: the one place where files' arrays meet tensors.
 #include <weft/io.hpp>
 
+#include <cmath>
+
 #include "core/graph/node.hpp"
 #include "core/io/file.hpp"
 #include "core/io/formats.hpp"
@@ -120,22 +122,41 @@ Tensor load_idx(const Path& path) {
   return on_file("load_idx", path, [&] { return to_tensor(parse_idx(contents_of(path).view())); });
 }
 
-Tensor load_image(const Path& path) {
-  return on_file("load_image", path, [&] {
-    const Pixels pixels = decode_image(contents_of(path).view());
-    return to_tensor(upright_planes(pixels));
+namespace {
+
+Tensor read_image(const char* op, const Path& path, ImageInfo& info, bool is_exact) {
+  return on_file(op, path, [&] {
+    const Pixels pixels = decode_image(contents_of(path).view(), is_exact);
+    StoredArray planes = upright_planes(pixels);
+    if (is_exact) planes.scaling.reset();
+    info = {pixels.bits, pixels.palette};
+    return to_tensor(planes);
   });
 }
 
-void save_image(const Path& path, const Tensor& image) {
+}  // namespace
+
+Tensor load_image(const Path& path) {
+  ImageInfo unused;
+  return load_image(path, unused);
+}
+Tensor load_image(const Path& path, ImageInfo& info) { return read_image("load_image", path, info, false); }
+Tensor load_image_exactly(const Path& path, ImageInfo& info) {
+  return read_image("load_image_exactly", path, info, true);
+}
+
+void save_image(const Path& path, const Tensor& image, const ImageInfo& info) {
   on_file("save_image", path, [&] {
     const std::string extension = lower_case_extension(path);
     const bool is_png = extension == ".png";
     if (!is_png && extension != ".jpg" && extension != ".jpeg") {
       reject("expected the extension .png, .jpg or .jpeg, got {}", printable(extension));
     }
+    if (!is_png && (!info.palette.empty() || (info.bits != 0 && info.bits != 8)))
+      reject("expected 8 bits and no palette for a JPEG, got {}; save as .png",
+             info.palette.empty() ? std::to_string(info.bits) + " bits" : "a palette");
     prepare({{"image", image}});
-    const Pixels pixels = quantize(to_host(image), is_png);
+    const Pixels pixels = quantize(to_host(image), info, is_png);
     replace_file(path, {as_bytes(is_png ? encode_png(pixels) : encode_jpeg(pixels))});
   });
 }
@@ -147,17 +168,45 @@ Volume load_nifti(const Path& path) {
 
 namespace {
 
+/// Gives the volume's f32 data the digits that the file has beyond them.
+void keep_digits(Volume& volume, const Tensor& stored) {
+  const std::span<const float> rounded = volume.data.data<float>();
+  bool is_rounded = false, is_whole = true;
+  visit_dtype(stored.dtype(), [&]<class T>(T) {
+    const std::span<const T> exact = stored.data<T>();
+    for (std::size_t i = 0; i < exact.size(); ++i) {
+      is_rounded = is_rounded || (convert<T>(rounded[i]) != exact[i] && !std::isnan(rounded[i]));
+      if constexpr (std::is_floating_point_v<T>) is_whole = is_whole && !(std::floor(exact[i]) < exact[i]);
+    }
+  });
+  if (!is_rounded) return;
+  if (is_whole) {
+    const std::vector<double> wide = stored.to_vector<double>();
+    StoredArray array = checked_array(Element::f64, std::endian::native, {std::ssize(wide)});
+    array.first = reinterpret_cast<const std::uint8_t*>(wide.data());
+    volume.data = to_tensor(array, stored.shape());
+  }
+  volume.rounding = {volume.data, stored};
+}
+
 Volume read_volume(const char* op, const Path& path, NiftiInfo& info, bool is_exact) {
   return on_file(op, path, [&] {
     const Bytes file = contents_of(path);
     StoredVolume volume = parse_nifti(file.view());
     std::optional<Scaling>& scaling = volume.voxels.scaling;
-    if (is_exact && scaling->slope == 1 && scaling->intercept == 0) scaling.reset();
+    const bool is_unscaled = scaling->slope == 1 && scaling->intercept == 0;
+    if (is_exact && is_unscaled) scaling.reset();
     const Sizes& sizes = volume.voxels.shape;
     StoredArray affine = checked_array(Element::f64, std::endian::native, {4, 4});
     affine.first = reinterpret_cast<const std::uint8_t*>(volume.affine.data());
-    Volume loaded = {to_tensor(volume.voxels, {1, sizes[0] * sizes[1], sizes[2], sizes[3], sizes[4]}),
-                     to_tensor(affine)};
+    const Shape shape = {1, sizes[0] * sizes[1], sizes[2], sizes[3], sizes[4]};
+    Volume loaded = {to_tensor(volume.voxels, shape), to_tensor(affine), volume.info};
+    if (!is_exact && is_unscaled && width_of(volume.voxels.element) >= 4 && volume.voxels.element != Element::f32) {
+      scaling.reset();
+      // Only a u64 can be beyond every dtype of its kind.
+      if (volume.voxels.element != Element::u64 || std::ranges::max(loaded.data.data<float>()) < 0x1p63F)
+        keep_digits(loaded, to_tensor(volume.voxels, shape));
+    }
     info = volume.info;
     return loaded;
   });
@@ -170,6 +219,16 @@ Volume load_nifti_exactly(const Path& path, NiftiInfo& info) {
   return read_volume("load_nifti_exactly", path, info, true);
 }
 
+void save_nifti(const Path& path, const Volume& volume) {
+  NiftiInfo info = volume.info;
+  const bool has_channels = holds_value(volume.data) && volume.data.rank() > 1;
+  if (has_channels && info.components > 0 && volume.data.size(1) % info.components != 0) {
+    info.components = 0;
+    info.intent = Intent::none;
+  }
+  save_nifti(path, volume, info);
+}
+
 void save_nifti(const Path& path, const Volume& volume, const NiftiInfo& info) {
   on_file("save_nifti", path, [&] {
     prepare({{"data", volume.data}, {"affine", volume.affine}});
@@ -177,7 +236,8 @@ void save_nifti(const Path& path, const Volume& volume, const NiftiInfo& info) {
       reject("expected an affine of shape [4, 4], got {}", volume.affine.shape());
     Affine affine{};
     std::ranges::copy(volume.affine.to_vector<double>(), affine.begin());
-    const HostArray voxels = to_host(volume.data);
+    const bool is_as_loaded = volume.rounding && TensorAccess::node(volume.rounding->first) == &node_of(volume.data);
+    const HostArray voxels = to_host(is_as_loaded ? volume.rounding->second : volume.data);
     const std::optional<std::string> narrowed = as_nifti_datatype(voxels, info.datatype);
     const std::string header = nifti_header(voxels, affine, info, narrowed.has_value());
     write_array_file(path, {as_bytes(header), narrowed ? as_bytes(*narrowed) : voxels.bytes});

@@ -74,6 +74,8 @@ constexpr ElementCode<int> nifti_codes[] = {{2, Element::u8},     {4, Element::i
                                             {512, Element::u16},  {768, Element::u32},     {1024, Element::i64},
                                             {1280, Element::u64}, {rgb_code, Element::u8}, {rgba_code, Element::u8}};
 
+constexpr std::int64_t colours_in(int code) { return code == rgb_code ? 3 : code == rgba_code ? 4 : 1; }
+
 /// Calls `visitor` with a zero of the field's type and the offset of its item `index`. The standard's numeric fields
 /// have these six types.
 template <class Visitor>
@@ -140,7 +142,7 @@ StoredArray voxels_of(const Header& header, ByteView file) {
   const int code = header.get<int>(header.at.datatype);
   const std::optional<Element> element = find_element(nifti_codes, code);
   if (!element) reject("expected an integer, float32, float64 or RGB datatype, got code {}", code);
-  const std::int64_t colours = code == rgb_code ? 3 : code == rgba_code ? 4 : 1;
+  const std::int64_t colours = colours_in(code);
   Sizes sizes = sizes_of(header);
   std::ranges::reverse(sizes);
   const std::int64_t count = checked_array(*element, header.order, sizes).numel();
@@ -235,6 +237,7 @@ io::NiftiInfo info_in(const Header& header) {
   if (time <= static_cast<int>(io::TimeUnit::radians_per_second)) info.time_unit = static_cast<io::TimeUnit>(time);
   for (std::size_t i = 0; i < 3; ++i) info.intent_parameters[i] = finite_or(header.at.intent_p, i, 0);
   info.datatype = header.get<int>(header.at.datatype);
+  info.is_flat = header.get<int>(header.at.dim) < 3;
   info.placement = {
       header.get<int>(header.at.qform_code), header.get<int>(header.at.sform_code), {}, affine_of(header)};
   for (std::size_t i = 0; i < 10; ++i)
@@ -260,20 +263,23 @@ StoredVolume parse_nifti(ByteView file) {
 }
 
 std::optional<std::string> as_nifti_datatype(const HostArray& voxels, int code) {
-  const std::optional<Element> element =
-      code == rgb_code || code == rgba_code ? std::nullopt : find_element(nifti_codes, code);
-  if (!is_signed_integer(voxels.dtype)) return {};
-  const auto converted = [&]<class To>(To) -> std::optional<std::string> {
-    const auto width = static_cast<std::size_t>(size_of(voxels.dtype));
-    std::string bytes(voxels.bytes.size() / width * sizeof(To), '\0');
-    for (std::size_t i = 0; i < voxels.bytes.size() / width; ++i) {
-      const std::uint8_t* from = &voxels.bytes[i * width];
-      const std::int64_t value = width == 4 ? read_number<std::int32_t>(from, std::endian::native)
-                                            : read_number<std::int64_t>(from, std::endian::native);
-      if (!std::in_range<To>(value)) return {};
-      write_number(&bytes[i * sizeof(To)], static_cast<To>(value));
-    }
-    return bytes;
+  const std::optional<Element> element = find_element(nifti_codes, code);
+  const auto colours = static_cast<std::size_t>(colours_in(code));
+  if (voxels.shape.size() != 5 || voxels.shape[1] % colours_in(code) != 0 || voxels.bytes.empty()) return {};
+  const auto plane = static_cast<std::size_t>(voxels.shape[2] * voxels.shape[3] * voxels.shape[4]);
+  const auto converted = [&]<class To>(To) {
+    return visit_dtype(voxels.dtype, [&]<class From>(From) -> std::optional<std::string> {
+      const std::span values(reinterpret_cast<const From*>(voxels.bytes.data()), voxels.bytes.size() / sizeof(From));
+      std::string bytes(values.size() * sizeof(To), '\0');
+      for (std::size_t i = 0; i < values.size(); ++i) {
+        const auto whole = convert<std::int64_t>(values[i]);
+        if (static_cast<From>(whole) != values[i] || !std::in_range<To>(whole)) return {};
+        const std::size_t place =
+            colours == 1 ? i : (i / plane / colours * plane + i % plane) * colours + i / plane % colours;
+        write_number(&bytes[place * sizeof(To)], static_cast<To>(whole));
+      }
+      return bytes;
+    });
   };
   if (element == Element::u8) return converted(std::uint8_t{});
   if (element == Element::i8) return converted(std::int8_t{});
@@ -281,6 +287,7 @@ std::optional<std::string> as_nifti_datatype(const HostArray& voxels, int code) 
   if (element == Element::i16) return converted(std::int16_t{});
   if (element == Element::u32) return converted(std::uint32_t{});
   if (element == Element::i32) return converted(std::int32_t{});
+  if (element == Element::i64) return converted(std::int64_t{});
   return element == Element::u64 ? converted(std::uint64_t{}) : std::nullopt;
 }
 
@@ -290,7 +297,8 @@ std::string nifti_header(const HostArray& voxels, const Affine& affine, const io
     reject("expected data of shape [1, C, D, H, W] with no empty axis, got {}", shape);
   }
   check_affine(affine);
-  const Sizes axes = axes_for(shape, info);
+  const std::int64_t colours = is_converted ? colours_in(info.datatype) : 1;
+  const Sizes axes = axes_for({1, shape[1] / colours, shape[2], shape[3], shape[4]}, info);
   const int space = static_cast<int>(info.space_unit), time = static_cast<int>(info.time_unit);
   if ((space & ~space_unit_bits) != 0 || (time & ~time_unit_bits) != 0)
     reject("expected a SpaceUnit and a TimeUnit, got {} and {}", space, time);
@@ -314,9 +322,9 @@ std::string nifti_header(const HostArray& voxels, const Affine& affine, const io
   header.replace(at.magic_offset, at.magic.size(), at.magic);
   const Element element =
       is_converted ? *find_element(nifti_codes, info.datatype) : element_of(promote(voxels.dtype, DType::u8));
-  set(at.datatype, 0, find_code(nifti_codes, element));
-  set(at.bitpix, 0, static_cast<double>(8 * width_of(element)));
-  set(at.dim, 0, axes[4] > 1 ? 5 : axes[3] > 1 ? 4 : 3);
+  set(at.datatype, 0, is_converted ? info.datatype : find_code(nifti_codes, element));
+  set(at.bitpix, 0, static_cast<double>(8 * colours * width_of(element)));
+  set(at.dim, 0, axes[4] > 1 ? 5 : axes[3] > 1 ? 4 : info.is_flat && axes[2] == 1 ? 2 : 3);
   set(at.pixdim, 0, 1);
   for (std::size_t axis = 0; axis < 7; ++axis) {
     set(at.dim, axis + 1, static_cast<double>(axes[axis]));
@@ -334,11 +342,13 @@ std::string nifti_header(const HostArray& voxels, const Affine& affine, const io
   if (const auto& [qform_code, sform_code, qform, placed] = info.placement; placed == affine) {
     constexpr int last_code = 5;
     if (!std::ranges::all_of(qform, fits_f32)) reject("expected a finite qform, got one that is not");
-    // A file that named no world gets an sform all the same.
-    if (qform_code > 0 || sform_code > 0) set(at.sform_code, 0, std::clamp(sform_code, 0, last_code));
+    const Affine spacing_alone = {qform[7], 0, 0, 0, 0, qform[8], 0, 0, 0, 0, qform[9], 0, 0, 0, 0, 1};
+    if (qform_code <= 0 && sform_code <= 0 && affine != spacing_alone) return header;
+    set(at.sform_code, 0, std::clamp(sform_code, 0, last_code));
     set(at.qform_code, 0, std::clamp(qform_code, 0, last_code));
-    for (std::size_t i = 0; qform_code > 0 && i < qform.size(); ++i)
-      set(i < 6 ? at.qform : at.pixdim, i < 6 ? i : i - 6, qform[i]);
+    for (std::size_t i = 0; i < qform.size(); ++i) {
+      if (qform[i] != 0) set(i < 6 ? at.qform : at.pixdim, i < 6 ? i : i - 6, qform[i]);
+    }
   }
   return header;
 }

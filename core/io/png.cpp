@@ -29,6 +29,18 @@ int orientation_of(png_struct* png, png_info* info) {
   return orientation.code();
 }
 
+decltype(Pixels::palette) palette_of(png_struct* png, png_info* info) {
+  png_color* colours = nullptr;
+  png_byte* alphas = nullptr;
+  int count = 0, translucent = 0;
+  png_get_PLTE(png, info, &colours, &count);
+  png_get_tRNS(png, info, &alphas, &translucent, nullptr);
+  decltype(Pixels::palette) palette(count);
+  for (int i = 0; i < count; ++i)
+    palette[i] = {colours[i].red, colours[i].green, colours[i].blue, i < translucent ? alphas[i] : png_byte{255}};
+  return palette;
+}
+
 void read_from_view(png_struct* png, png_byte* out, std::size_t count) {
   ByteView& rest = *static_cast<ByteView*>(png_get_io_ptr(png));
   if (count > rest.size()) trap_of(png).spring_at_end_of_file();
@@ -72,7 +84,7 @@ struct PngCodec {
 
 }  // namespace
 
-Pixels decode_png(ByteView file) {
+Pixels decode_png(ByteView file, bool is_exact) {
   PngCodec codec("an intact PNG",
                  [](png_struct** png, png_info** info) { png_destroy_read_struct(png, info, nullptr); });
   codec.create(png_create_read_struct);
@@ -98,13 +110,18 @@ Pixels decode_png(ByteView file) {
   }
 
   int passes = 0;
+  const int stored_bits = png_get_bit_depth(png, info);
+  const bool has_palette = png_get_color_type(png, info) == PNG_COLOR_TYPE_PALETTE;
+  const bool stays = is_exact && (has_palette || stored_bits < 8);
+  if (stays && has_palette) pixels.palette = palette_of(png, info);
   codec.trap.run([&] {
-    png_set_expand(png);  // A palette to RGB, grey to at least 8 bits, and a transparent colour to alpha.
+    // Expanding turns a palette to RGB, grey to at least 8 bits, and a transparent colour to alpha.
+    stays ? png_set_packing(png) : png_set_expand(png);
     passes = png_set_interlace_handling(png);
     png_read_update_info(png, info);
   });
   pixels.channels = png_get_channels(png, info);
-  pixels.bits = png_get_bit_depth(png, info);
+  pixels.bits = stays ? stored_bits : png_get_bit_depth(png, info);
   pixels.allocate();
   codec.trap.run([&] {
     png_set_error_fn(png, &codec.trap, on_error, on_warning_among_rows);
@@ -122,6 +139,13 @@ Pixels decode_png(ByteView file) {
 std::string encode_png(const Pixels& pixels) {
   constexpr int colour_types[] = {PNG_COLOR_TYPE_GRAY, PNG_COLOR_TYPE_GRAY_ALPHA, PNG_COLOR_TYPE_RGB,
                                   PNG_COLOR_TYPE_RGB_ALPHA};
+  std::vector<png_color> colours;
+  std::vector<png_byte> alphas;
+  for (const auto& [red, green, blue, alpha] : pixels.palette) {
+    colours.push_back({red, green, blue});
+    alphas.push_back(alpha);
+  }
+  while (!alphas.empty() && alphas.back() == 255) alphas.pop_back();
   std::string file;
   PngCodec codec("an image that PNG can hold", png_destroy_write_struct);
   codec.create(png_create_write_struct);
@@ -129,9 +153,12 @@ std::string encode_png(const Pixels& pixels) {
     // Without a flush function libpng would take the string for a FILE.
     png_set_write_fn(codec.png, &file, write_to_string, [](png_struct*) {});
     png_set_IHDR(codec.png, codec.info, static_cast<png_uint_32>(pixels.width), static_cast<png_uint_32>(pixels.height),
-                 pixels.bits, colour_types[pixels.channels - 1], PNG_INTERLACE_NONE, PNG_COMPRESSION_TYPE_DEFAULT,
-                 PNG_FILTER_TYPE_DEFAULT);
+                 pixels.bits, colours.empty() ? colour_types[pixels.channels - 1] : PNG_COLOR_TYPE_PALETTE,
+                 PNG_INTERLACE_NONE, PNG_COMPRESSION_TYPE_DEFAULT, PNG_FILTER_TYPE_DEFAULT);
+    if (!colours.empty()) png_set_PLTE(codec.png, codec.info, colours.data(), static_cast<int>(colours.size()));
+    if (!alphas.empty()) png_set_tRNS(codec.png, codec.info, alphas.data(), static_cast<int>(alphas.size()), nullptr);
     png_write_info(codec.png, codec.info);
+    png_set_packing(codec.png);
     for (std::int64_t y = 0; y < pixels.height; ++y) {
       png_write_row(codec.png, pixels.samples.view().data() + y * pixels.row_bytes());
     }

@@ -5,7 +5,9 @@
 #include <array>
 #include <cstdint>
 #include <filesystem>
+#include <optional>
 #include <string>
+#include <tuple>
 #include <vector>
 
 #include <weft/tensor.hpp>
@@ -35,16 +37,22 @@ NamedTensors load_safetensors(const Path& path);
 void save_safetensors(const Path& path, const NamedTensors& tensors);
 /// Reads the IDX format of MNIST.
 Tensor load_idx(const Path& path);
+
+/// How a picture stores its pixels.
+struct ImageInfo {
+  int bits = 0;  ///< Of each value: 1, 2, 4, 8 or 16. With 0, save_image chooses.
+  /// If the values are indices: red, green, blue and alpha for each.
+  std::vector<std::array<std::uint8_t, 4>> palette = {};
+};
 /// PNG or JPEG -> f32 [1, C, H, W] from 0 to 1, upright; a palette gives RGB, alpha stays.
 Tensor load_image(const Path& path);
-/// Writes PNG or JPEG; the format follows the extension.
-void save_image(const Path& path, const Tensor& image);
+/// The same, and sets the bits to 8 or 16.
+Tensor load_image(const Path& path, ImageInfo& info);
+/// The stored integers, as a label map needs: u8, or i32 for 16 bits. A palette goes to `info`, and gives its indices.
+Tensor load_image_exactly(const Path& path, ImageInfo& info);
+/// Writes PNG or JPEG; the format follows the extension. Floats run from 0 to 1, and integers are stored as they are.
+void save_image(const Path& path, const Tensor& image, const ImageInfo& info = {});
 
-/// A scan and its place in the world.
-struct Volume {
-  Tensor data;    ///< f32 [1, C, D, H, W], scaled to real values; W is the file's fastest axis.
-  Tensor affine;  ///< f64 [4, 4], voxel (x, y, z) to world.
-};
 /// The unit of an affine's world. The values are the NIfTI standard's, as are those of the next two.
 enum class SpaceUnit : std::uint8_t { unknown = 0, metre = 1, millimetre = 2, micron = 3 };
 /// The unit of a file's fourth axis.
@@ -83,8 +91,32 @@ struct NiftiInfo {
   /// 0 puts all the channels there if the intent is displacement or vector.
   std::int64_t components = 0;
   NiftiPlacement placement = {};  ///< As it was loaded.
-  /// The standard's code of the stored type, such as 4 for int16. Integers are saved so if it holds them all.
+  /// The standard's code of the stored type, such as 4 for int16. Whole numbers are saved so if it holds them all.
   int datatype = 0;
+  bool is_flat = false;  ///< Whether a single slice is stored with two axes, not three.
+};
+
+/// A scan and its place in the world. It unpacks as `auto [data, affine]`.
+struct Volume {
+  /// [1, C, D, H, W], scaled to real values; W is the file's fastest axis. It is f32, or f64 if the file holds whole
+  /// numbers that f32 does not.
+  Tensor data;
+  Tensor affine;        ///< f64 [4, 4], voxel (x, y, z) to world.
+  NiftiInfo info = {};  ///< The rest of the header.
+  /// If loading has rounded the data: what it gave, and what the file holds. While `data` is the first, the second is
+  /// saved.
+  std::optional<std::pair<Tensor, Tensor>> rounding = {};
+
+  /// `data` for 0, and `affine` for 1.
+  template <std::size_t Index>
+  Tensor& get() {
+    return Index == 0 ? data : affine;
+  }
+  /// The same of a constant volume.
+  template <std::size_t Index>
+  const Tensor& get() const {
+    return Index == 0 ? data : affine;
+  }
 };
 
 /// Reads NIfTI-1 or NIfTI-2.
@@ -93,7 +125,16 @@ Volume load_nifti(const Path& path);
 Volume load_nifti(const Path& path, NiftiInfo& info);
 /// The same, but the data keep their kind and every digit, as a label map needs, unless the file scales them.
 Volume load_nifti_exactly(const Path& path, NiftiInfo& info);
-/// Writes NIfTI, gzipped if the name ends in .gz. By default it has no units, and the channels are frames.
-void save_nifti(const Path& path, const Volume& volume, const NiftiInfo& info = {});
+/// Writes NIfTI, gzipped if the name ends in .gz, with as much of the volume's `info` as still fits its data.
+void save_nifti(const Path& path, const Volume& volume);
+/// The same with this header in its place.
+void save_nifti(const Path& path, const Volume& volume, const NiftiInfo& info);
 
 }  // namespace weft::io
+
+/// @cond
+template <>
+struct std::tuple_size<weft::io::Volume> : std::integral_constant<std::size_t, 2> {};
+template <std::size_t Index>
+struct std::tuple_element<Index, weft::io::Volume> : std::type_identity<weft::Tensor> {};
+/// @endcond

@@ -3,6 +3,7 @@
 
 #include <exception>
 
+#include "align/agreement.hpp"
 #include "align/doubts.hpp"
 #include "align/fits.hpp"
 #include "align/search.hpp"
@@ -19,14 +20,18 @@ constexpr double one_signed_share = 0.96;
 constexpr double least_gain = 0.08, least_gain_in_information = 0.05;
 /// Or raise the local correlation by this much, where that is low for other reasons, as between two people.
 constexpr double least_rise = 0.005;
-constexpr double distinctness_by_chance = 0.1;
+/// Below these, a fit may be only nearly right, and another search is worth its time.
+constexpr double clear_agreement = 0.5, clear_agreement_of_volumes = 0.35;
+/// In pixels of the level: about a window.
+constexpr double distinct_shift = 4;
 
 using Search = Matrix (*)(const Pyramid& fixed, const Pyramid& moving, const Options& options);
 
 class Attempt {
  public:
   /// Fits all but a deformation, from one search's pose.
-  Attempt(const Pyramid& fixed, const Pyramid& moving, Search search, const Options& options) : options_(options) {
+  Attempt(const Pyramid& fixed, const Pyramid& moving, Search search, const Options& options)
+      : fixed_(fixed), moving_(moving), options_(options) {
     const Matrix pose = options.search ? search(fixed, moving, options) : options.initial.value_or(Matrix());
     levels = plan_levels(fixed, moving, pose, static_cast<double>(options.max_pixels));
     result = {{fixed.grid(), pose, {}, moving.grid()}, options.model, options.metric};
@@ -41,7 +46,9 @@ class Attempt {
       example::Progress progress("fitting the matrix", std::ssize(levels) * options.steps);
       for (const LevelPair& level : levels) fit_matrix(level, options, result, progress);
     }
-    measure(levels.back(), options.impl, result);
+    result.agreement = agreement_of(result);
+    result.overlap = overlap_under(result.transform.matrix, fixed.grid(), moving.grid());
+    result.warnings = doubts_about(result);
   }
 
   std::vector<LevelPair> levels;
@@ -57,9 +64,8 @@ class Attempt {
     return likeness.signed_similarity > one_signed_share * likeness.similarity;
   }
 
-  double distinctness_of(Alignment fit) const {
-    measure(levels.back(), options_.impl, fit);
-    return fit.distinctness;
+  double agreement_of(const Alignment& fit) const {
+    return agreement_under(fit.transform.matrix, fixed_, moving_, options_.impl);
   }
 
   // Both go through the coarse levels. The rigid one goes on, unless the affine one is clearly better.
@@ -75,11 +81,12 @@ class Attempt {
     const double least = result.metric == Metric::mi ? -least_gain_in_information * rigid_loss
                                                      : std::min(least_gain * rigid_loss, least_rise);
     if (rigid_loss - affine_loss > least && !is_distorted(affine.transform.matrix, result.transform.fixed) &&
-        (!is_resized(affine.transform) || distinctness_of(affine) > distinctness_of(result)))
+        (!is_resized(affine.transform) || agreement_of(affine) > agreement_of(result)))
       result = affine;
     fit_matrix(levels.back(), options_, result, progress);
   }
 
+  const Pyramid &fixed_, &moving_;
   Options options_;
 };
 
@@ -100,17 +107,36 @@ Attempt best_attempt(const Pyramid& fixed, const Pyramid& moving, const Options&
   for (const Search search : searches_for(fixed.grid().dims(), options)) {
     try {
       Attempt attempt(fixed, moving, search, options);
-      const bool is_clear = is_clear_match(attempt.result, options);
-      const auto beats_chance = [](const Attempt& one) { return one.result.distinctness > distinctness_by_chance; };
-      // Among doubtful fits the earliest is the likeliest, since its search was the narrowest.
-      if (!best || is_clear || (!beats_chance(*best) && beats_chance(attempt))) best = std::move(attempt);
-      if (is_clear) break;
+      const auto rank = [](const Alignment& fit) { return std::pair(fit.warnings.empty(), fit.agreement); };
+      if (!best || rank(attempt.result) > rank(best->result)) best.emplace(std::move(attempt));
+      if (rank(best->result) >=
+          std::pair(true, fixed.grid().dims() == 2 ? clear_agreement : clear_agreement_of_volumes))
+        break;
     } catch (const Error&) {
       if (!failure) failure = std::current_exception();
     }
   }
   if (!best) std::rethrow_exception(failure);
   return *std::move(best);
+}
+
+void measure_similarity(const LevelPair& level, Impl impl, Alignment& result) {
+  const Matrix& matrix = result.transform.matrix;
+  const Grid& grid = level.fixed.grid;
+  result.similarity = likeness_under(matrix, level, impl).similarity;
+  double nearby = 0;
+  for (int axis = 0; axis < grid.dims(); ++axis) {
+    for (const double way : {-1, 1}) {
+      Point shift = {};
+      shift[axis] = way * distinct_shift * grid.finest();
+      try {
+        nearby += likeness_under(matrix * translation(shift), level, impl).similarity / (2 * grid.dims());
+      } catch (const Error&) {
+        continue;  // A thin slab has left the other scan.
+      }
+    }
+  }
+  result.distinctness = (result.similarity - nearby) / std::max(1 - nearby, 1e-6);
 }
 
 }  // namespace
@@ -120,8 +146,8 @@ Alignment align_scans(const Scan& fixed, const Scan& moving, const Options& opti
   const Pyramid fixed_pyramid(fixed, "FIXED"), moving_pyramid(moving, "MOVING");
   Attempt attempt = best_attempt(fixed_pyramid, moving_pyramid, options);
   Alignment& result = attempt.result;
+  measure_similarity(attempt.levels.back(), options.impl, result);
   if (options.model == Model::deformable) fit_deformation(attempt.levels, options, result);
-  result.warnings = doubts_about(result, options);
   // A homography is only defined up to a factor; by custom its last entry is 1.
   const double last = result.transform.matrix.at[3][3];
   for (auto& row : result.transform.matrix.at) {

@@ -6,6 +6,8 @@
 
 namespace align {
 
+/// Throws, naming the file to be written, unless it is certain where ITK puts the transform's scans.
+void check_itk_can_read(const std::filesystem::path& path, const Transform& transform, bool is_field);
 /// A text file with an AffineTransform. Throws for a homography or a deformation.
 void save_itk_transform(const std::filesystem::path& path, const Transform& transform);
 /// A NIfTI file on the fixed grid, with the whole of the transform, its matrix included.

@@ -48,15 +48,27 @@ Matrix starting_matrix(const std::string& path, const Grid& fixed, Model model) 
       (model == Model::translation && std::abs(at[0][0] + at[1][1] + at[2][2] - 3) > 1e-5))
     throw Error(path + ": expected a transform of the kind that --model names, got a more general one");
   const Matrix to_own_unit = unit_conversion(start.fixed.unit, fixed.unit, fixed.dims());
-  return to_own_unit * start.matrix * inverse(to_own_unit);
+  Matrix matrix = to_own_unit * start.matrix * inverse(to_own_unit);
+  // A homography is defined up to a factor, and a fit needs the one that puts FIXED in front of the horizon.
+  const double depth = (matrix * translation(fixed.to_world()(fixed.centre()))).at[3][3];
+  for (auto& row : matrix.at) {
+    for (double& entry : row) entry /= depth;
+  }
+  matrix.at[2][2] = fixed.dims() == 2 ? 1 : matrix.at[2][2];
+  return matrix;
 }
 
 /// All that a transform is asked to write. Its inputs are read and checked first.
 class Outputs {
  public:
-  Outputs(const Request& request, const std::optional<Scan>& moving, int dims) : request_(request), moving_(moving) {
-    if (moving) check_can_save(request.output, *moving, request.labels);
-    if (!request.mapped_points.empty()) points_.emplace(request.fixed_points + request.moving_points, dims);
+  Outputs(const Request& request, const std::optional<Scan>& moving, const Transform& grids) : request_(request) {
+    if (moving) moving_ = ready_for(request.output, *moving, request.labels);
+    if (!request.itk_transform.empty()) check_itk_can_read(request.itk_transform, grids, false);
+    if (!request.itk_field.empty()) check_itk_can_read(request.itk_field, grids, true);
+    if (!request.fixed_points.empty())
+      points_.emplace(request.fixed_points, request.point_format, grids.fixed, grids.moving);
+    if (!request.moving_points.empty())
+      points_.emplace(request.moving_points, request.point_format, grids.moving, grids.fixed);
   }
 
   void write(const Transform& transform) {
@@ -85,7 +97,7 @@ class Outputs {
 
  private:
   const Request& request_;
-  const std::optional<Scan>& moving_;
+  std::optional<Scan> moving_;
   std::optional<PointList> points_;
 };
 
@@ -96,16 +108,19 @@ int find_transform(const Request& request) {
   add_mask(request.moving_mask, *moving);
   Options options = request.options;
   if (!request.initial.empty()) options.initial = starting_matrix(request.initial, fixed.grid, options.model);
-  Outputs outputs(request, moving, fixed.grid.dims());
+  Outputs outputs(request, moving, {fixed.grid, Matrix(), {}, moving->grid});
 
-  const Alignment result = align_scans(fixed, *moving, options);
+  const Scan coloured = in_colours(*moving);
+  const Alignment result = align_scans(fixed, coloured, options);
   if (!request.json) print_result(std::cout, result);
   outputs.write(result.transform);
   outputs.write(request.preview, [&](const std::string& path) {
-    weft::io::save_image(path, preview(fixed, *moving, result.transform));
+    weft::io::save_image(path, preview(fixed, coloured, result.transform));
   });
   if (request.json) print_json(std::cout, result.transform, &result, outputs.written);
-  return request.strict && !result.warnings.empty() ? implausible_status : 0;
+  for (const std::string& warning : result.warnings)
+    std::cerr << "warning: " << warning << ": the alignment may be wrong, see --preview\n";
+  return result.warnings.empty() || request.is_lenient ? 0 : implausible_status;
 }
 
 int apply_transform(const Request& request) {
@@ -125,7 +140,7 @@ int apply_transform(const Request& request) {
     moving = load_scan(request.scans[0], transform.fixed.unit, request.labels);
     check_dims(request.scans[0], moving->grid, dims, reason);
   }
-  Outputs outputs(request, moving, dims);
+  Outputs outputs(request, moving, transform);
   outputs.write(transform);
   if (request.json) print_json(std::cout, transform, nullptr, outputs.written);
   return 0;

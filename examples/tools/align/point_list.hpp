@@ -1,34 +1,34 @@
-// A table of points, as a spreadsheet or a script saves it. Writing it again changes nothing but the coordinates.
+// A file of points. Writing it again changes nothing but the coordinates, which keep their unit and system.
 #pragma once
 
 #include <filesystem>
+#include <optional>
 #include <string>
 #include <vector>
 
-#include "align/matrix.hpp"
+#include "align/point_file.hpp"
+#include "align/scan.hpp"
 
 namespace align {
 
 class PointList {
  public:
-  /// Throws, naming the line, if a row's coordinates cannot be told.
-  PointList(const std::filesystem::path& path, int dims);
+  /// The points lie in the scan `from`, and are to go to the scan `to`. One of those may be unknown. Throws if the
+  /// file leaves their columns, unit or system in doubt.
+  PointList(const std::filesystem::path& path, const PointFormat& flags, const std::optional<Grid>& from,
+            const std::optional<Grid>& to);
+  PointList(const PointList&) = delete;
 
-  const std::vector<Point>& points() const { return points_; }
-  /// The file's text with these points in their place.
+  /// In the world.
+  std::vector<Point> points() const;
+  /// The file's text with these points of the other world in their place.
   std::string text_with(const std::vector<Point>& points) const;
 
  private:
-  /// Where a coordinate stands in the text.
-  struct Number {
-    std::size_t begin, end, point;
-    int axis;
-  };
-
   std::string text_;
-  bool has_decimal_commas_ = false;
-  std::vector<Point> points_;
-  std::vector<Number> numbers_;
+  PointFile file_;  ///< Points into text_.
+  int dims_;
+  Matrix to_world_, from_other_world_;
 };
 
 }  // namespace align

@@ -34,6 +34,21 @@ Grid no_finer_than(const Grid& other, const Grid& grid, const Matrix& to_other) 
   return coarsened(grid, [&](int axis) { return 1 / between_pixels.stretch(axis); });
 }
 
+/// The affine map that a homography is like at the grid's centre.
+Matrix tangent_of(const Matrix& pose, const Grid& grid) {
+  if (pose.is_affine()) return pose;
+  const Point centre = grid.to_world()(grid.centre()), image = pose(centre);
+  const auto opposite = [](const Point& point) { return Point{-point[0], -point[1], -point[2]}; };
+  Matrix linear = translation(opposite(image)) * pose * translation(centre);
+  for (int i = 0; i < grid.dims() * grid.dims(); ++i) linear.at[i / grid.dims()][i % grid.dims()] /= linear.at[3][3];
+  linear.at[3] = Matrix().at[3];
+  return translation(image) * linear * translation(opposite(centre));
+}
+
+Grid shared_grid(const Pyramid& fixed, const Pyramid& moving, const Matrix& pose, double spacing) {
+  return no_finer_than(moving.grid(), fixed.grid_at(spacing), tangent_of(pose, fixed.grid()));
+}
+
 Tensor blurred(const Tensor& image, const Grid& grid, Padding padding) {
   for (int thick = 0; grid.dims() == 3 && thick < 3; ++thick) {
     if (grid.is_thick(thick))
@@ -106,27 +121,32 @@ Level Pyramid::on(const Grid& grid) const {
   return level;
 }
 
+double share_inside(const Matrix& matrix, const Grid& from, const Grid& to) {
+  const Grid points = from.resized(std::vector<std::int64_t>(from.dims(), 32));
+  const Tensor theta = to_tensor({in_pixels(matrix, points, to)}, from.dims());
+  return mean(affine_inside_mask(theta, points.size, to.size, {.coords = Coords::pixel})).item();
+}
+
 double overlap_under(const Matrix& pose, const Grid& fixed, const Grid& moving) {
-  if (fixed.width() * pose.scale(fixed.dims()) > 1.001 * moving.width())
-    return overlap_under(inverse(pose), moving, fixed);
-  const Grid points = fixed.resized(std::vector<std::int64_t>(fixed.dims(), 32));
-  const Tensor grid =
-      affine_grid(to_tensor({in_pixels(pose, points, moving)}, fixed.dims()), points.size, {.coords = Coords::pixel});
-  return mean(inside_mask(grid, moving.size, {.coords = Coords::pixel})).item();
+  return std::max(share_inside(pose, fixed, moving), share_inside(inverse(pose), moving, fixed));
+}
+
+LevelPair levels_at(const Pyramid& fixed, const Pyramid& moving, const Matrix& pose, double spacing) {
+  const Grid grid = shared_grid(fixed, moving, pose, spacing);
+  return {fixed.on(grid), moving.on(no_finer_than(grid, moving.grid(), inverse(tangent_of(pose, fixed.grid()))))};
 }
 
 std::vector<LevelPair> plan_levels(const Pyramid& fixed, const Pyramid& moving, const Matrix& pose, double max_pixels) {
   const int dims = fixed.grid().dims();
-  const double scale = pose.scale(dims), coarsest_width = dims == 2 ? 32 : 16;
+  const double scale = tangent_of(pose, fixed.grid()).scale(dims), coarsest_width = dims == 2 ? 32 : 16;
   const double shared_width = std::min(fixed.grid().width(), moving.grid().width() / scale) *
                               std::pow(overlap_under(pose, fixed.grid(), moving.grid()), 1.0 / dims);
   double spacing = std::max(fixed.grid().finest(), moving.grid().finest() / scale);
   std::vector<LevelPair> levels;
   for (bool is_coarsest = false; !is_coarsest; spacing *= 2) {
     is_coarsest = shared_width / (2 * spacing) < coarsest_width;
-    const Grid grid = no_finer_than(moving.grid(), fixed.grid_at(spacing), pose);
-    if (grid.pixel_count() > max_pixels && !is_coarsest) continue;
-    levels.insert(levels.begin(), {fixed.on(grid), moving.on(no_finer_than(grid, moving.grid(), inverse(pose)))});
+    if (shared_grid(fixed, moving, pose, spacing).pixel_count() > max_pixels && !is_coarsest) continue;
+    levels.insert(levels.begin(), levels_at(fixed, moving, pose, spacing));
   }
   return levels;
 }

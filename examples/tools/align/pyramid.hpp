@@ -39,9 +39,13 @@ struct LevelPair {
   Level fixed, moving;
 };
 
-/// The levels to work on, coarse to fine. Under `pose`, those of a pair resolve the same detail in every direction:
-/// if one scan were sharper, its edges would seem to lie elsewhere.
+/// The levels whose pixels are `spacing` apart in the fixed scan's world, or as close as both scans have. Under `pose`
+/// they resolve the same detail in every direction: if one were sharper, its edges would seem to lie elsewhere.
+LevelPair levels_at(const Pyramid& fixed, const Pyramid& moving, const Matrix& pose, double spacing);
+/// The levels to work on, coarse to fine.
 std::vector<LevelPair> plan_levels(const Pyramid& fixed, const Pyramid& moving, const Matrix& pose, double max_pixels);
+/// The share of one field of view that the matrix takes into the other.
+double share_inside(const Matrix& matrix, const Grid& from, const Grid& to);
 /// The share of the smaller field of view that the other covers.
 double overlap_under(const Matrix& pose, const Grid& fixed, const Grid& moving);
 

@@ -48,12 +48,10 @@ void print_result(std::ostream& out, const Alignment& result) {
     for (const double entry : row) out << ' ' << std::setw(15) << std::setprecision(9) << entry;
     out << '\n';
   }
-  out << "similarity: " << std::setprecision(3) << result.similarity << "\noverlap: " << result.overlap
-      << "\nmodel: " << name_in(model_names(), result.model) << ", by " << name_in(metric_names(), result.metric)
-      << '\n';
+  out << "similarity: " << std::setprecision(3) << result.similarity << "\nagreement: " << result.agreement
+      << "\noverlap: " << result.overlap << "\nmodel: " << name_in(model_names(), result.model) << ", by "
+      << name_in(metric_names(), result.metric) << '\n';
   if (result.transform.displacement) out << "folded pixels: " << count_folded(result.transform) << '\n';
-  for (const std::string& warning : result.warnings)
-    out << "warning: " << warning << ": the alignment may be wrong, see --preview\n";
 }
 
 void print_json(std::ostream& out, const Transform& transform, const Alignment* result,
@@ -65,6 +63,7 @@ void print_json(std::ostream& out, const Transform& transform, const Alignment* 
     json["metric"] = name_in(metric_names(), result->metric);
     json["similarity"] = result->similarity;
     json["distinctness"] = result->distinctness;
+    json["agreement"] = result->agreement;
     json["overlap"] = result->overlap;
     json["folded_pixels"] = count_folded(transform);
     json["plausible"] = result->warnings.empty();

@@ -27,10 +27,32 @@ void declare_fitting_flags(CLI::App& app, Request& request, CLI::Option* apply) 
            example::add_number(app, "--smoothness", options.smoothness, 0, 1e6, "The stiffness of a deformation"),
            example::add_number(app, "--max-pixels", options.max_pixels, 1, 1 << 30, "Leave out larger levels"),
            app.add_option("--preview", request.preview, "Write a before-and-after picture"),
-           app.add_flag("--strict", request.strict, "Exit with 2 if the fit is implausible"),
+           app.add_flag("--lenient,!--strict", request.is_lenient,
+                        "Exit with 0, not 2, even if the fit is implausible"),
        }) {
     fitting->excludes(apply);
   }
+}
+
+void declare_point_flags(CLI::App& app, PointFormat& format) {
+  app.add_option("--points-columns", format.columns, "The columns of x, y and z, from 1, as in 2,3,4")
+      ->delimiter(',')
+      ->allow_extra_args(false)
+      ->check(CLI::Range(1, 1 << 20));
+  example::add_choice<std::optional<PointUnit>>(app, "--points-unit", format.unit,
+                                                {{"pixel", PointUnit::pixel},
+                                                 {"voxel", PointUnit::pixel},
+                                                 {"m", PointUnit::metre},
+                                                 {"cm", PointUnit::centimetre},
+                                                 {"mm", PointUnit::millimetre},
+                                                 {"um", PointUnit::micron}},
+                                                "Their unit, whatever the file says");
+  example::add_choice<std::optional<PointSystem>>(app, "--points-system", format.system,
+                                                  {{"ras", PointSystem::ras}, {"lps", PointSystem::lps}},
+                                                  "Their coordinate system, whatever the file says");
+  example::add_choice<std::optional<char>>(app, "--points-decimal", format.decimal_mark,
+                                           {{"point", '.'}, {"comma", ','}},
+                                           "Their decimal mark; the other one groups thousands");
 }
 
 void declare_flags(CLI::App& app, Request& request) {
@@ -54,9 +76,10 @@ void declare_flags(CLI::App& app, Request& request) {
   app.add_option("--save-itk", request.itk_transform, "Write it for ITK, as a .tfm or .txt, if it is affine");
   app.add_option("--save-field", request.itk_field, "Write it for ITK, as a field of displacements in NIfTI");
   auto* fixed_points =
-      app.add_option("--fixed-points", request.fixed_points, "Map this CSV of points from FIXED's world to MOVING's");
+      app.add_option("--fixed-points", request.fixed_points, "Map this file of points from FIXED's world to MOVING's");
   app.add_option("--moving-points", request.moving_points, "Or from MOVING's world to FIXED's")->excludes(fixed_points);
   app.add_option("--points-output", request.mapped_points, "Where to write those [mapped.csv]");
+  declare_point_flags(app, request.point_format);
   declare_fitting_flags(app, request, apply);
 }
 
@@ -107,8 +130,11 @@ std::optional<Request> parse_request(int argc, char** argv) {
   if (app.count("--smoothness") > 0 && request.options.model != Model::deformable)
     throw Error("--smoothness: expected --model deformable with it");
   const bool maps_points = !request.fixed_points.empty() || !request.moving_points.empty();
-  if (!maps_points && !request.mapped_points.empty())
-    throw Error("--points-output: expected --fixed-points or --moving-points with it");
+  for (const char* flag :
+       {"--points-output", "--points-columns", "--points-unit", "--points-system", "--points-decimal"}) {
+    if (!maps_points && app.count(flag) > 0)
+      throw Error(std::string(flag) + ": expected --fixed-points or --moving-points with it");
+  }
   if (maps_points && request.mapped_points.empty()) request.mapped_points = "mapped.csv";
 
   const bool needs_no_scan =

@@ -14,6 +14,9 @@ using namespace weft;
 
 namespace {
 
+/// Its brightest pixel. A 12-bit camera reaches a sixteenth.
+constexpr double dimmest_for_jpeg = 0.26;
+
 bool ends_with(const std::filesystem::path& path, const std::string& ending) {
   std::string name = path.filename().string();
   for (char& letter : name) letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
@@ -26,7 +29,13 @@ bool ends_with(const std::filesystem::path& path, const std::string& ending) {
 
 Grid converted(const Grid& grid, io::SpaceUnit unit) {
   if (grid.unit == io::SpaceUnit::unknown || unit == io::SpaceUnit::unknown) return grid;
-  return {grid.size, unit_conversion(grid.unit, unit) * grid.affine, unit, grid.header};
+  const Matrix conversion = unit_conversion(grid.unit, unit);
+  Grid result = {grid.size, conversion * grid.affine, unit, grid.header};
+  if (!result.header) return result;
+  io::NiftiPlacement& placement = result.header->placement;
+  for (const int length : {3, 4, 5, 7, 8, 9}) placement.qform[length] *= conversion.at[0][0];
+  std::ranges::copy(to_tensor({result.affine}, 3, DType::f64).to_vector<double>(), placement.affine.begin());
+  return result;
 }
 
 }  // namespace
@@ -83,16 +92,29 @@ bool names_picture(const std::filesystem::path& path) {
 
 Scan load_scan(const std::filesystem::path& path, io::SpaceUnit unit, bool labels) {
   if (!names_nifti(path)) {
-    const Tensor picture = io::load_image(path);
-    return {picture, {{picture.size(2), picture.size(3)}, Matrix()}, picture.size(1) % 2 == 0};
+    io::ImageInfo storage;
+    const Tensor picture = labels ? io::load_image_exactly(path, storage) : io::load_image(path, storage);
+    return {picture, {{picture.size(2), picture.size(3)}, Matrix()}, picture.size(1) % 2 == 0, {}, storage};
   }
   io::NiftiInfo info;
   const auto [data, affine] = labels ? io::load_nifti_exactly(path, info) : io::load_nifti(path, info);
+  // A blend of integers is not one, and its type must not depend on chance.
+  if (!labels) info.datatype = 0;
   const bool is_slice = data.size(2) == 1;
   const Grid grid{is_slice ? Shape{data.size(3), data.size(4)} : Shape{data.size(2), data.size(3), data.size(4)},
                   to_matrices(affine).front(), info.space_unit, info};
   if (!grid.to_world().is_invertible()) refuse(path, "expected an affine that can be inverted, got a singular one");
   return {is_slice ? squeeze(data, 2) : data, converted(grid, unit), false, info};
+}
+
+Scan in_colours(const Scan& scan) {
+  if (scan.storage.palette.empty()) return scan;
+  std::vector<std::uint8_t> table;
+  for (const auto& colour : scan.storage.palette) table.insert(table.end(), colour.begin(), colour.end());
+  const Tensor colours = transpose(from_data(table, {scan.storage.palette.size(), 4})) / 255;
+  const Tensor indices = minimum(cast(flatten(scan.data), DType::i32), colours.size(1) - 1);
+  return {
+      reshape(index_select(colours, 1, indices), with_channels(4, scan.grid.size)), scan.grid, true, {}, {}, scan.mask};
 }
 
 void save_scan(const std::filesystem::path& path, const Scan& scan) {
@@ -102,6 +124,7 @@ void save_scan(const std::filesystem::path& path, const Scan& scan) {
     info.space_unit = scan.grid.unit;
     const io::NiftiInfo of_grid = scan.grid.header.value_or(io::NiftiInfo());
     info.placement = of_grid.placement;
+    info.is_flat = of_grid.is_flat;
     // A series has its own clock.
     if (of_grid.time_unit != io::TimeUnit::unknown &&
         (scan.data.size(1) == 1 || info.time_unit == io::TimeUnit::unknown)) {
@@ -111,8 +134,9 @@ void save_scan(const std::filesystem::path& path, const Scan& scan) {
     }
     io::save_nifti(path, {scan.grid.dims() == 2 ? unsqueeze(scan.data, 2) : scan.data, affine}, info);
   } else {
-    const bool drop_alpha = scan.has_alpha && !ends_with(path, ".png");
-    io::save_image(path, cast(drop_alpha ? slice(scan.data, 1, 0, -1) : scan.data, DType::f32));
+    const bool is_png = ends_with(path, ".png");
+    io::save_image(path, scan.has_alpha && !is_png ? slice(scan.data, 1, 0, -1) : scan.data,
+                   is_png ? scan.storage : io::ImageInfo());
   }
 }
 
@@ -127,18 +151,29 @@ void check_folder(const std::filesystem::path& path) {
   }
 }
 
-void check_can_save(const std::filesystem::path& path, const Scan& scan, bool labels) {
-  if (names_nifti(path)) return;
+Scan ready_for(const std::filesystem::path& path, Scan scan, bool labels) {
+  if (names_nifti(path)) return scan;
   const bool is_png = ends_with(path, ".png");
   if (!names_picture(path)) {
     refuse(path, "expected a name that ends in .png, .jpg, .jpeg, .nii or .nii.gz");
   }
   if (scan.grid.dims() == 3) refuse(path, "a volume needs a name that ends in .nii or .nii.gz");
-  if (max(abs(scan.data - 0.5)).item() > 0.5) refuse(path, "a picture holds values from 0 to 1 only; save as .nii");
   if (labels && !is_png) refuse(path, "JPEG would change the labels; save as .png");
-  if (labels && max(abs(scan.data * 65535.0 - round(scan.data * 65535.0))).item() > 0.01) {
-    refuse(path, "these labels need more than 16 bits; save as .nii");
+  if (scan.storage.bits == 16 && !is_png && max(scan.data).item() < dimmest_for_jpeg)
+    refuse(path, "JPEG would leave few of this 16-bit picture's levels; save as .png");
+  if (scan.storage.bits != 0) return scan;
+
+  const double low = min(scan.data).item(), high = max(scan.data).item();
+  if (labels && all(equal(scan.data, round(scan.data))).item() != 0) {
+    if (low < 0 || high > 65535) refuse(path, "a picture holds labels from 0 to 65535 only; save as .nii");
+    scan.data = cast(scan.data, DType::i32);
+    scan.storage.bits = high > 255 ? 16 : 8;
+    return scan;
   }
+  if (low < 0 || high > 1) refuse(path, "a picture holds values from 0 to 1 only; save as .nii");
+  if (labels && max(abs(scan.data * 65535.0 - round(scan.data * 65535.0))).item() > 0.01)
+    refuse(path, "these labels need more than 16 bits; save as .nii");
+  return scan;
 }
 
 }  // namespace align

@@ -41,6 +41,7 @@ struct Scan {
   Grid grid;
   bool has_alpha = false;                 ///< In the last channel.
   weft::io::NiftiInfo info = {};          ///< What the channels are. The grid's unit counts, not this one's.
+  weft::io::ImageInfo storage = {};       ///< Of a PNG or a JPEG.
   std::optional<weft::Tensor> mask = {};  ///< [1, 1, *grid.size]: 1 where the scan is to count in a fit, else 0.
 };
 
@@ -57,12 +58,14 @@ bool names_picture(const std::filesystem::path& path);
 /// Its world is converted to `unit`, if that and the file's own are known. With `labels`, integers stay exact.
 Scan load_scan(const std::filesystem::path& path, weft::io::SpaceUnit unit = weft::io::SpaceUnit::unknown,
                bool labels = false);
+/// With a palette's colours in place of its indices.
+Scan in_colours(const Scan& scan);
 void save_scan(const std::filesystem::path& path, const Scan& scan);
 void save_text(const std::filesystem::path& path, const std::string& text);
 
 /// Throws, before any long work, if the file's folder is missing.
 void check_folder(const std::filesystem::path& path);
-/// Throws, before any long work, if the format that `path` names cannot hold a scan like this one.
-void check_can_save(const std::filesystem::path& path, const Scan& scan, bool labels);
+/// The scan as the format that `path` names stores it. Throws, before any long work, if that cannot hold it.
+Scan ready_for(const std::filesystem::path& path, Scan scan, bool labels);
 
 }  // namespace align

@@ -46,7 +46,7 @@ Scan warp(const Scan& moving, const Transform& transform, Mode mode, Impl impl) 
         where(is_inside,
               warped(finite, {.mode = mode, .padding = Padding::reflection, .align_corners = true, .impl = impl}), 0);
   }
-  return {data, fixed, moving.has_alpha, moving.info};
+  return {data, fixed, moving.has_alpha, moving.info, moving.storage};
 }
 
 // Directions are tried a few degrees apart, which is exact enough for a warning.

@@ -28,7 +28,7 @@ weft::Tensor positions(const Matrix& matrix, const weft::Shape& size);
 weft::Tensor sample(const weft::Tensor& image, const weft::Tensor& theta, bool is_affine, const weft::Shape& size,
                     weft::SampleOptions options);
 
-/// `moving` on the fixed scan's grid, with 0 where it has no data. Mode::bspline interpolates.
+/// `moving` on the fixed scan's grid, with 0 where it has no data.
 Scan warp(const Scan& moving, const Transform& transform, weft::Mode mode = weft::Mode::linear,
           weft::Impl impl = weft::Impl::automatic);
 /// From the fixed scan's world to the moving scan's, and back.

@@ -62,12 +62,9 @@ io::SpaceUnit read_unit(const Entries& entries) {
 /// A grid's NIfTI fields, as one list of numbers.
 constexpr std::int64_t header_numbers = 15;
 
-Tensor entry_of(const io::NiftiInfo& header, const Matrix& affine) {
+Tensor entry_of(const io::NiftiInfo& header) {
   const io::NiftiPlacement& placement = header.placement;
-  // A change of unit has left the placement behind.
-  const bool is_placed = std::ranges::equal(placement.affine, entry_of(affine, 3).to_vector<double>());
-  std::vector<double> numbers = {is_placed ? placement.qform_code * 1.0 : 0,
-                                 is_placed ? placement.sform_code * 1.0 : 0};
+  std::vector<double> numbers = {placement.qform_code * 1.0, placement.sform_code * 1.0};
   numbers.insert(numbers.end(), placement.qform.begin(), placement.qform.end());
   numbers.insert(numbers.end(), {static_cast<double>(header.time_unit), header.time_step, header.time_offset});
   return from_data(numbers, header_numbers);
@@ -89,7 +86,8 @@ io::NiftiInfo read_header(const Entries& entries, const std::string& name, const
 void add_grid(NamedTensors& entries, const std::string& role, const Grid& grid) {
   entries[role + "_size"] = flip(integers({grid.size.begin(), grid.size.end()}), 0);
   entries[role + "_affine"] = entry_of(grid.affine, 3);
-  if (grid.header) entries[role + "_header"] = entry_of(*grid.header, grid.affine);
+  if (grid.header) entries[role + "_header"] = entry_of(*grid.header);
+  if (grid.header && grid.header->is_flat) entries[role + "_is_flat"] = integers({1});
 }
 
 Grid read_grid(const Entries& entries, const std::string& role) {
@@ -106,6 +104,7 @@ Grid read_grid(const Entries& entries, const std::string& role) {
     entries.refuse("an affine map that can be inverted in '", role, "_affine'");
   }
   if (entries.has(role + "_header")) grid.header = read_header(entries, role + "_header", grid.affine);
+  if (grid.header) grid.header->is_flat = entries.has(role + "_is_flat");
   return grid;
 }
 
