@@ -10,7 +10,7 @@ constexpr ElementCode<int> element_codes[] = {{0x08, Element::u8},  {0x09, Eleme
 }  // namespace
 
 StoredArray parse_idx(ByteView file) {
-  if (file.size() < 4 || file[0] != 0 || file[1] != 0) reject_format("an IDX file", file);
+  if (file.size() < 4 || file[0] != 0 || file[1] != 0 || file[2] == 0) reject_format("an IDX file", file);
   const std::optional<Element> element = find_element(element_codes, file[2]);
   if (!element) reject("expected an element type of 8, 9 or 11 to 14, got {}", file[2]);
   Sizes shape(file[3]);

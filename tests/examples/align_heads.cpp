@@ -57,7 +57,7 @@ class Heads : public Workspace {
 
   nlohmann::json align(const io::Volume& moving, const std::string& flags = "") const {
     io::save_nifti(*this / "moving.nii", moving);
-    return nlohmann::json::parse(run("weft-align fixed.nii moving.nii -o aligned.nii --json --strict " + flags));
+    return nlohmann::json::parse(run("weft-align fixed.nii moving.nii -o aligned.nii --json " + flags));
   }
 
   const io::Volume t1 = load_template("ch2"), t2 = {other_contrast(t1.data), t1.affine};
@@ -91,6 +91,14 @@ TEST_CASE("weft-align does not enlarge a stripped brain to fill a scalp") {
   CHECK(result.at("model") == "rigid");
 }
 
+TEST_CASE("weft-align trusts a head of another contrast that is rightly scaled by 0.83") {
+  const Heads heads;
+  const Tensor truth = homogeneous(0.83 * eye(3, 4));
+  const nlohmann::json result = heads.align(scan_of(heads.t2, truth, {60, 72, 60}, 2.5, 2.5));
+  CHECK(error_of(result, truth) < 1.5);
+  CHECK(result.at("model") == "affine");
+}
+
 TEST_CASE("weft-align fits within a thin mask") {
   const Heads heads;
   const Tensor truth = pose({0.04, 0.04, 0}, {2, -2, 1});
@@ -99,15 +107,15 @@ TEST_CASE("weft-align fits within a thin mask") {
   CHECK(error_of(heads.align(scan_of(heads.t1, truth, {60, 72, 60}, 3, 3), "--fixed-mask mask.nii"), truth) < 1);
 }
 
-TEST_CASE("weft-align warns of a fit that cannot be right, and --strict exits with 2") {
+TEST_CASE("weft-align warns of a fit that cannot be right, and exits with 2") {
   const Heads heads;
   const io::Volume scan = scan_of(heads.t2, pose({0, 0, 1}, {0, 0, 0}), {60, 72, 60}, 3, 3);
   io::save_nifti(heads / "turned.nii", scan);
   io::save_nifti(heads / "noise.nii", {gaussian_blur(rand(scan.data.shape()), 2), scan.affine});
   for (const std::string arguments : {"turned.nii --model translation", "noise.nii --model rigid --no-search"}) {
     CAPTURE(arguments);
-    const Workspace::Outcome outcome = heads.execute("weft-align fixed.nii -o aligned.nii --strict " + arguments);
+    const Workspace::Outcome outcome = heads.execute("weft-align fixed.nii -o aligned.nii " + arguments);
     CHECK(outcome.status == 2);
-    CHECK(outcome.output.find("warning: ") != std::string::npos);
+    CHECK(outcome.errors.starts_with("warning: "));
   }
 }

@@ -1,5 +1,7 @@
 #include <fstream>
 
+#include <nlohmann/json.hpp>
+
 #include "workspace.hpp"
 
 using namespace weft;
@@ -69,6 +71,15 @@ TEST_CASE("weft-align recovers a homography, and its saved transform gives the s
   CHECK(error_of(folder, "moving.png --model homography", truth) < 0.1);
   folder.run("weft-align --apply found.safetensors moving.png -o again.png");
   check_close(io::load_image(folder / "again.png"), io::load_image(folder / "aligned.png"));
+}
+
+TEST_CASE("weft-align recovers a homography that enlarges one side and shrinks the other") {
+  const Workspace folder;
+  const Tensor camera = io::load_image(WEFT_EXAMPLE_IMAGES "/camera.png");
+  const Tensor crop = matrix({1, 0, 100, 0, 1, 80, 0, 0, 1}), truth = matrix({1.1, 0, 60, 0, 1.1, 0, 6e-4, 0, 1});
+  io::save_image(folder / "fixed.png", seen_through(camera, crop, {240, 320}));
+  io::save_image(folder / "moving.png", seen_through(camera, matmul(crop, inverse(truth)), {240, 320}));
+  CHECK(error_of(folder, "moving.png --model homography", truth) < 0.5);
 }
 
 TEST_CASE("weft-align keeps to the model that it is given") {
@@ -154,13 +165,49 @@ TEST_CASE("weft-align recovers a deformation of a picture") {
   check_close(io::load_image(folder / "again.png"), io::load_image(folder / "aligned.png"));
 }
 
-TEST_CASE("weft-align says so when it finds no match") {
+TEST_CASE("weft-align's deformation does not follow details that two pictures do not share") {
   const Workspace folder;
   manual_seed(0);
-  io::save_image(folder / "noise.png", rand({1, 1, 120, 180}));
+  const auto texture = [](double width) { return width * gaussian_blur(randn({1, 1, 240, 240}), width); };
+  const Tensor shared = texture(1.5) + texture(4) + texture(10);
+  for (const char* name : {"fixed.png", "moving.png"})
+    io::save_image(folder / name, 0.5 + 0.1 * (shared + 1.5 * texture(0.7) + 0.5 * texture(2) + texture(8)));
+  folder.run("weft-align fixed.png moving.png --model deformable --no-search --save-transform found");
+  CHECK(mean(norm(io::load_safetensors(folder / "found").at("displacement"), 0)).item() < 1.1);
+}
+
+TEST_CASE("weft-align exits with 2 when it finds no match, and still writes its files") {
+  const Workspace folder;
+  manual_seed(0);
   io::save_image(folder / "cat.png", photograph());
-  CHECK(folder.run("weft-align cat.png noise.png").find("may be wrong") != std::string::npos);
-  CHECK(folder.run("weft-align cat.png cat.png --no-search").find("similarity: 1.000\n") != std::string::npos);
+  io::save_image(folder / "noise.png", rand({1, 1, 120, 180}));
+  io::save_image(folder / "man.png", resize(io::load_image(WEFT_EXAMPLE_IMAGES "/camera.png"), {128, 128}));
+  for (const auto& [arguments, status] : {std::pair<std::string, int>{"noise.png", 2},
+                                          {"man.png --model homography --strict", 2},
+                                          {"man.png --lenient", 0}}) {
+    CAPTURE(arguments);
+    const Workspace::Outcome outcome = folder.execute("weft-align --json cat.png " + arguments);
+    CHECK(outcome.status == status);
+    CHECK(outcome.errors.starts_with("warning: few regions match"));
+    const nlohmann::json result = nlohmann::json::parse(outcome.output);
+    CHECK(result.at("plausible") == false);
+    CHECK(!result.at("warnings").empty());
+    CHECK(std::filesystem::remove(folder / "aligned.png"));
+  }
+  const std::string output = folder.run("weft-align cat.png cat.png --no-search");
+  CHECK(number_after(output, "similarity:") == 1);
+  CHECK(number_after(output, "agreement:") > 0.95);
+}
+
+TEST_CASE("weft-align trusts a right pose between pictures that are little alike") {
+  const Workspace folder;
+  manual_seed(0);
+  const Tensor truth = matrix({0.98, -0.1, 12, 0.1, 0.98, -6, 0, 0, 1});
+  const Tensor grey = mean(io::load_image(WEFT_EXAMPLE_IMAGES "/chelsea.png"), 1, true);
+  io::save_image(folder / "fixed.png", seen_through(grey, truth, {280, 400}));
+  io::save_image(folder / "moving.png", 0.2 + 2 * abs(grey - 0.45) + 0.25 * randn(grey.shape()));
+  CHECK(error_of(folder, "moving.png", truth) < 1.5);
+  CHECK(number_after(text_of(folder / "stdout"), "similarity:") < 0.4);
 }
 
 TEST_CASE("version 1 of the transform format keeps its meaning") {

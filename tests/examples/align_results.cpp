@@ -1,83 +1,11 @@
-// What becomes of a transform: other tools' files, its inverse, points, and the output's header.
+// What becomes of a transform: its inverse, and the output's values and header.
 #include <fstream>
-#include <iterator>
-#include <sstream>
 
+#include "transforms.hpp"
 #include "workspace.hpp"
 
 using namespace weft;
 using namespace weft::test;
-
-namespace {
-
-/// On a grid of 12 voxels a side, (x, y, z) goes to (1 - y, 2 + x, 3 + 2 z).
-NamedTensors quarter_turn() {
-  return {{"format_version", tensor({1}, {1}, DType::i64)},
-          {"fixed_size", tensor({12, 12, 12}, {3}, DType::i64)},
-          {"fixed_affine", eye(4, 4, DType::f64)},
-          {"matrix", tensor({0, -1, 0, 1, 1, 0, 0, 2, 0, 0, 2, 3, 0, 0, 0, 1}, {4, 4}, DType::f64)}};
-}
-
-std::string text_of(const std::filesystem::path& path) {
-  return (std::ostringstream() << std::ifstream(path, std::ios::binary).rdbuf()).str();
-}
-
-std::vector<double> numbers_in(const std::string& text) {
-  std::istringstream stream(text);
-  return {std::istream_iterator<double>(stream), {}};
-}
-
-}  // namespace
-
-TEST_CASE("weft-align writes ITK's files in LPS") {
-  const Workspace folder;
-  io::save_safetensors(folder / "turn", quarter_turn());
-  folder.run("weft-align --apply turn --save-itk turn.tfm --save-field field.nii");
-  const std::string text = text_of(folder / "turn.tfm"), label = "AffineTransform_double_3_3\nParameters:";
-  REQUIRE(text.find(label) != std::string::npos);
-  CHECK(numbers_in(text.substr(text.find(label) + label.size())) ==
-        std::vector<double>{0, -1, 0, 1, 0, 0, 0, 0, 2, -1, -2, 3});
-  io::NiftiInfo info;
-  const Tensor field = io::load_nifti(folder / "field.nii", info).data;
-  CHECK(info.intent == io::Intent::vector);
-  // Voxel (1, 0, 0) goes to (1, 3, 3).
-  check_values(select(flatten(field, 2), 2, 1), {0, -3, 3}, 1e-6);
-  folder.check_refused("weft-align --apply turn --save-itk turn.mat", ".tfm");
-
-  // Beside an sform of code 2, ITK reads FIXED's qform, which here lies 10 further along z.
-  NamedTensors transform = quarter_turn();
-  transform["fixed_header"] = tensor({1, 2, 0, 0, 0, 0, 0, 10, 1, 1, 1, 1, 0, 1, 0}, {15}, DType::f64);
-  transform["moving_size"] = transform.at("fixed_size");
-  transform["moving_affine"] = transform.at("fixed_affine");
-  io::save_safetensors(folder / "turn", transform);
-  folder.run("weft-align --apply turn --save-itk turn.tfm");
-  CHECK(numbers_in(text_of(folder / "turn.tfm").substr(text.find(label) + label.size())).back() == Approx(3 - 2 * 10));
-}
-
-TEST_CASE("weft-align maps points and keeps the rest of their file") {
-  const Workspace folder;
-  io::save_safetensors(folder / "turn", quarter_turn());
-  const auto mapped = [&](const std::string& text) {
-    std::ofstream(folder / "points.csv", std::ios::binary) << text;
-    folder.run("weft-align --apply turn --fixed-points points.csv");
-    return text_of(folder / "mapped.csv");
-  };
-  CHECK(mapped("4,5,0.25") == "-4,6,3.5");
-  CHECK(mapped("4  5\t0.25\n\n") == "-4  6\t3.5\n\n");
-  CHECK(mapped("\xEF\xBB\xBFid,Z (mm),X,Y,note\r\n7,0.25,4,5,\"a, b\"\r\n,,,,\r\n") ==
-        "\xEF\xBB\xBFid,Z (mm),X,Y,note\r\n7,3.5,-4,6,\"a, b\"\r\n,,,,\r\n");
-  CHECK(mapped("4,5 5,5 0,25\n") == "-4,5 6,5 3,5\n");
-  CHECK(mapped("sep=;\nx;y;z\n4;5;0,25\n") == "sep=;\nx;y;z\n-4;6;3,5\n");
-  for (const auto& [text, words] : {std::pair{"x,y,z\n1,2,n/a\n", "line 2: expected a number for z"},
-                                    {"7,1,2,3\n", "name the columns"},
-                                    {"# CoordinateSystem = LPS\n1,2,3\n", "LPS"},
-                                    {"x,y,z,note\n1,2,3,\"open\n4,5,6,b\n", "line 2: expected a closing quote"},
-                                    {"A,10,,\nB,3,4,5\n", "line 1"},
-                                    {"x,y,z\n", "got none"}}) {
-    std::ofstream(folder / "points.csv") << text;
-    folder.check_refused("weft-align --apply turn --fixed-points points.csv", words);
-  }
-}
 
 TEST_CASE("weft-align inverts a deformation, for points and for scans") {
   const Workspace folder;
@@ -126,4 +54,41 @@ TEST_CASE("weft-align's output keeps a label map's type and FIXED's qform") {
     CHECK(info.placement.sform_code == 4);
     CHECK(info.placement.qform == fixed.placement.qform);
   }
+}
+
+TEST_CASE("weft-align's output keeps a picture's depth") {
+  const Workspace folder;
+  io::save_safetensors(folder / "shift", shift_in_picture(0.5));
+  const auto applied = [&](const Tensor& levels, int bits) {
+    io::save_image(folder / "moving.png", reshape(levels, {1, -1}), {.bits = bits});
+    folder.run("weft-align --apply shift moving.png");
+    io::ImageInfo info;
+    Tensor moved = io::load_image_exactly(folder / "aligned.png", info);
+    CHECK(info.bits == bits);
+    return moved;
+  };
+  check_values(applied(tensor({0, 2, 6, 8}, {4}, DType::i32), 8), {1, 4, 7});
+  check_values(applied(tensor({0, 257 * 2, 257 * 6, 257 * 8}, {4}, DType::i32), 16), {257, 257 * 4, 257 * 7});
+  check_values(applied(tensor({4000, 4002, 4006, 4094}, {4}, DType::i32), 16), {4001, 4004, 4050});
+  folder.check_refused("weft-align --apply shift moving.png -o moved.jpg", "save as .png");
+}
+
+TEST_CASE("weft-align moves a label picture's integers, and keeps its palette") {
+  const Workspace folder;
+  io::save_safetensors(folder / "shift", shift_in_picture(2));
+  const Tensor labels = tensor({2, 2, 1, 2}, {1, 4}, DType::u8);
+  const io::ImageInfo colours = {.palette = {{255, 255, 255, 255}, {0, 0, 0, 255}, {0, 128, 0, 255}}};
+  for (const io::ImageInfo& storage : {colours, io::ImageInfo{.bits = 8}, io::ImageInfo{.bits = 16}}) {
+    io::save_image(folder / "labels.png", labels, storage);
+    folder.run("weft-align --apply shift labels.png --labels");
+    io::ImageInfo info;
+    check_values(io::load_image_exactly(folder / "aligned.png", info), {1, 2, 0});
+    CHECK(info.palette == storage.palette);
+    folder.run("weft-align --apply shift labels.png --labels -o moved.nii");
+    check_values(io::load_nifti(folder / "moved.nii").data, {1, 2, 0});
+  }
+  io::save_nifti(folder / "labels.nii", {tensor({0, 0, 7, 300}, {1, 1, 1, 1, 4}), eye(4, 4, DType::f64)});
+  folder.run("weft-align --apply shift labels.nii --labels -o moved.png");
+  io::ImageInfo info;
+  check_values(io::load_image_exactly(folder / "moved.png", info), {7, 300, 0});
 }

@@ -7,16 +7,19 @@
 #include <cstdlib>
 #include <fstream>
 #include <iterator>
+#include <sstream>
 
 namespace weft::test {
-namespace {
 
-std::string contents(const std::filesystem::path& path) {
-  std::ifstream file(path);
+std::string text_of(const std::filesystem::path& path) {
+  std::ifstream file(path, std::ios::binary);
   return {std::istreambuf_iterator<char>(file), {}};
 }
 
-}  // namespace
+std::vector<double> numbers_in(const std::string& text) {
+  std::istringstream stream(text);
+  return {std::istream_iterator<double>(stream), {}};
+}
 
 Workspace::Workspace() {
   std::string pattern = std::filesystem::temp_directory_path() / "weft-examples-XXXXXX";
@@ -33,7 +36,7 @@ Workspace::Outcome Workspace::execute(const std::string& command, const std::str
   const std::string line =
       "cd '" + folder_.string() + "' && " + settings + " '" WEFT_EXAMPLE_PROGRAMS "'/" + command + " >stdout 2>stderr";
   const int status = std::system(line.c_str());
-  return {WIFEXITED(status) ? WEXITSTATUS(status) : -1, contents(folder_ / "stdout"), contents(folder_ / "stderr")};
+  return {WIFEXITED(status) ? WEXITSTATUS(status) : -1, text_of(folder_ / "stdout"), text_of(folder_ / "stderr")};
 }
 
 std::string Workspace::run(const std::string& command) const {

@@ -3,6 +3,7 @@
 
 #include <filesystem>
 #include <string>
+#include <vector>
 
 #include "support/tensors.hpp"
 
@@ -32,6 +33,9 @@ class Workspace {
   std::filesystem::path folder_;
 };
 
+std::string text_of(const std::filesystem::path& path);
+/// Up to the first word that is not one.
+std::vector<double> numbers_in(const std::string& text);
 /// The number that follows `label` in a program's output.
 double number_after(const std::string& output, const std::string& label);
 /// The cat, in colour, at 120 x 180 pixels.

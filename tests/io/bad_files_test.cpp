@@ -60,6 +60,22 @@ TEST_CASE("an empty, missing or mistaken file is an error that names it") {
   check_error([] { io::load_npy(fixture("plain.npy").string() + '\0' + "x"); }, {"load_npy", "\\x00"});
 }
 
+TEST_CASE("a file of a format that no loader reads is named as such") {
+  using namespace std::string_literals;
+  const std::string padding(600, '\0');
+  for (const auto& [start, cause] : std::initializer_list<std::pair<std::string, std::string>>{
+           {"II*\0"s, "a TIFF image; weft reads PNG, JPEG, NIfTI"},
+           {"MM\0+"s, "a TIFF image"},
+           {"NRRD0004\ntype: short\n", "an NRRD file"},
+           {"ObjectType = Image\nNDims = 3\nElementDataFile = LOCAL\n", "a MetaImage file"},
+           {std::string(128, '\0') + "DICM", "a DICOM file"},
+           {"PK\x03\x04" + std::string(26, '\0') + "model/data.pkl", "st.save_file("},
+           {R"({"metadata": {"total_size": 8}, "weight_map": {}})", "the index of a sharded checkpoint"}}) {
+    for (const std::string name : {"a.npy", "a.npz", "a.safetensors", "a.idx", "a.png", "a.nii"})
+      check_rejected(name, start + padding, cause);
+  }
+}
+
 TEST_CASE("inconsistent npy files are errors") {
   const auto check = [](const std::string& descr, const std::string& shape, std::size_t size, const char* cause) {
     const std::string header = "{'descr': " + descr + ", 'fortran_order': True, 'shape': " + shape + "}";

@@ -14,6 +14,12 @@ using namespace weft;
 
 namespace {
 
+/// In pixels.
+struct RegionTest {
+  std::int64_t side, reach;  ///< Of a region, and of its shifts along each axis.
+  double tolerance;          ///< A region stays if its best shift is no longer.
+};
+
 struct Resolution {
   double pixels;  ///< Across the part that the scans share.
   RegionTest test;
@@ -55,9 +61,8 @@ Tensor regions_of(const Tensor& field, std::int64_t side, std::int64_t margin) {
   return reshape(transpose(flatten(patches, 2)), shape);
 }
 
-}  // namespace
-
-double share_that_stays(const Tensor& first, const Tensor& second, const Tensor& valid, const RegionTest& test) {
+/// The three are [1, 1, *size].
+Agreement agreement_of(const Tensor& first, const Tensor& second, const Tensor& valid, const RegionTest& test) {
   const Tensor own = edge_directions(first, valid), other = edge_directions(second, valid);
   const Tensor regions = regions_of(own, test.side, 0), around = regions_of(other, test.side, test.reach);
   const auto edges_in = [](const Tensor& x) { return sum(flatten(square(x), 1), 1); };
@@ -70,10 +75,15 @@ double share_that_stays(const Tensor& first, const Tensor& second, const Tensor&
   const std::vector<std::int64_t> shifts(first.rank() - 2, 2 * test.reach + 1);
   const Tensor lengths = flatten(norm(positions({}, shifts) - test.reach, 1));
   const Tensor stays = index_select(lengths, 0, argmax(reshape(matches, {regions.size(0), -1}), 1)) <= test.tolerance;
-  return (sum(weights * stays) / (sum(weights) + 1e-6)).item();
+  const Tensor share = sum(weights * stays) / (sum(weights) + 1e-6);
+  const Tensor count = square(sum(weights)) / (sum(square(weights)) + 1e-6);
+  eval({share, count});
+  return {share.item(), count.item()};
 }
 
-double agreement_under(const Matrix& pose, const Pyramid& fixed, const Pyramid& moving, Impl impl) {
+}  // namespace
+
+Agreement agreement_under(const Matrix& pose, const Pyramid& fixed, const Pyramid& moving, Impl impl) {
   // On the grid of the scan that the other covers more of.
   const double forwards = share_inside(pose, fixed.grid(), moving.grid());
   const double backwards = share_inside(inverse(pose), moving.grid(), fixed.grid());
@@ -82,7 +92,7 @@ double agreement_under(const Matrix& pose, const Pyramid& fixed, const Pyramid& 
   const int dims = from.grid().dims();
   const double shared_width = from.grid().width() * std::pow(std::max({forwards, backwards, 0.1}), 1.0 / dims);
 
-  double total = 0;
+  Agreement mean;
   for (const auto& [pixels, test] : dims == 2 ? for_pictures : for_volumes) {
     const auto [own, other] = levels_at(from, to, matrix, shared_width / pixels);
     const Tensor theta = to_tensor({in_pixels(matrix, own.grid, other.grid)}, dims);
@@ -94,11 +104,13 @@ double agreement_under(const Matrix& pose, const Pyramid& fixed, const Pyramid& 
     const auto scaled = [&](std::int64_t count, std::int64_t least) {
       return std::max<std::int64_t>(std::llround(static_cast<double>(count) * share), least);
     };
-    total += share_that_stays(own.sharp, moved(other.sharp, Padding::border),
-                              own.valid * (moved(other.valid, Padding::zeros) > 0.5),
-                              {scaled(test.side, 5), scaled(test.reach, 4), std::max(test.tolerance * share, 1.0)});
+    const Agreement found = agreement_of(
+        own.sharp, moved(other.sharp, Padding::border), own.valid * (moved(other.valid, Padding::zeros) > 0.5),
+        {scaled(test.side, 5), scaled(test.reach, 4), std::max(test.tolerance * share, 1.0)});
+    mean.share += found.share / std::size(for_pictures);
+    mean.regions += found.regions / std::size(for_pictures);
   }
-  return total / std::size(for_pictures);
+  return mean;
 }
 
 }  // namespace align

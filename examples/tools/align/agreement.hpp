@@ -7,16 +7,12 @@
 
 namespace align {
 
-/// In pixels.
-struct RegionTest {
-  std::int64_t side, reach;  ///< Of a region, and of its shifts along each axis.
-  double tolerance;          ///< A region stays if its best shift is no longer.
+struct Agreement {
+  double share = 0;    ///< Of the regions that stay, weighted by their edges: 1 for equal scans, about 0.1 by chance.
+  double regions = 0;  ///< How many of equal weight would say as much.
 };
 
-/// The share of the regions that stay, weighted by their edges. The three are [1, 1, *size].
-double share_that_stays(const weft::Tensor& first, const weft::Tensor& second, const weft::Tensor& valid,
-                        const RegionTest& test);
-/// The mean of that at three resolutions: 1 for equal scans, and about 0.1 by chance.
-double agreement_under(const Matrix& pose, const Pyramid& fixed, const Pyramid& moving, weft::Impl impl);
+/// The mean of three resolutions.
+Agreement agreement_under(const Matrix& pose, const Pyramid& fixed, const Pyramid& moving, weft::Impl impl);
 
 }  // namespace align

@@ -3,7 +3,6 @@
 
 #include <exception>
 
-#include "align/agreement.hpp"
 #include "align/doubts.hpp"
 #include "align/fits.hpp"
 #include "align/search.hpp"
@@ -64,7 +63,7 @@ class Attempt {
     return likeness.signed_similarity > one_signed_share * likeness.similarity;
   }
 
-  double agreement_of(const Alignment& fit) const {
+  Agreement agreement_of(const Alignment& fit) const {
     return agreement_under(fit.transform.matrix, fixed_, moving_, options_.impl);
   }
 
@@ -81,7 +80,7 @@ class Attempt {
     const double least = result.metric == Metric::mi ? -least_gain_in_information * rigid_loss
                                                      : std::min(least_gain * rigid_loss, least_rise);
     if (rigid_loss - affine_loss > least && !is_distorted(affine.transform.matrix, result.transform.fixed) &&
-        (!is_resized(affine.transform) || agreement_of(affine) > agreement_of(result)))
+        (!is_resized(affine.transform) || agreement_of(affine).share > agreement_of(result).share))
       result = affine;
     fit_matrix(levels.back(), options_, result, progress);
   }
@@ -107,7 +106,7 @@ Attempt best_attempt(const Pyramid& fixed, const Pyramid& moving, const Options&
   for (const Search search : searches_for(fixed.grid().dims(), options)) {
     try {
       Attempt attempt(fixed, moving, search, options);
-      const auto rank = [](const Alignment& fit) { return std::pair(fit.warnings.empty(), fit.agreement); };
+      const auto rank = [](const Alignment& fit) { return std::pair(fit.warnings.empty(), fit.agreement.share); };
       if (!best || rank(attempt.result) > rank(best->result)) best.emplace(std::move(attempt));
       if (rank(best->result) >=
           std::pair(true, fixed.grid().dims() == 2 ? clear_agreement : clear_agreement_of_volumes))

@@ -3,6 +3,7 @@
 
 #include <string>
 
+#include "align/agreement.hpp"
 #include "align/descent.hpp"
 #include "align/pyramid.hpp"
 #include "align/transform.hpp"
@@ -16,7 +17,7 @@ struct Alignment {
   double similarity = 0;  ///< The mean local NCC at the last level, whatever the metric: 1 for equal scans.
   /// Of the matrix: how much of the way from the similarity a few pixels off up to 1 its own similarity is.
   double distinctness = 0;
-  double agreement = 0;                    ///< Of the matrix: see agreement.hpp.
+  Agreement agreement = {};                ///< Of the matrix.
   double overlap = 0;                      ///< The share of the smaller scan that the other covers.
   StepCost step_cost = {};                 ///< At the last level.
   std::vector<std::string> warnings = {};  ///< Why it is implausible, if it is.

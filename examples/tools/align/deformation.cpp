@@ -12,6 +12,9 @@ namespace {
 constexpr double pixels_per_control_point = 3;
 /// Local correlation also serves between contrasts, but has false peaks there, which a stiffer field does not follow.
 constexpr double one_contrast_share = 0.97, stiffness_between_contrasts = 8;
+/// If even the deformed scans are little alike, as two sections of one tissue are, most of the peaks were false. The
+/// fit is then made again, stiffer by the fourth power of what it fell short by.
+constexpr double good_similarity = 0.55, least_stiffening = 2;
 
 Shape control_points(const Grid& grid) {
   std::vector<std::int64_t> size;
@@ -55,6 +58,15 @@ void fit_velocity(const Level& fixed, const Level& moving, const Options& option
   result.transform.displacement = map_vectors(matrix * controls.to_world(), integrate_velocity(velocity, 5));
 }
 
+void fit_levels(const std::vector<LevelPair>& levels, bool is_one_contrast, const Options& options, Alignment& result) {
+  example::Progress progress("fitting the deformation", std::ssize(levels) * options.steps);
+  const Grid& coarsest = levels.front().fixed.grid;
+  Tensor velocity = zeros(with_channels(coarsest.dims(), control_points(coarsest)));
+  for (const auto& [fixed, moving] : levels)
+    fit_velocity(is_one_contrast ? fixed : fixed.unblurred(), is_one_contrast ? moving : moving.unblurred(), options,
+                 velocity, result, progress);
+}
+
 }  // namespace
 
 void fit_deformation(const std::vector<LevelPair>& levels, Options options, Alignment& result) {
@@ -65,12 +77,12 @@ void fit_deformation(const std::vector<LevelPair>& levels, Options options, Alig
   if (!is_one_contrast && options.metric == Metric::ncc) options.smoothness *= stiffness_between_contrasts;
   result.model = Model::deformable;
   result.metric = options.metric;
-  example::Progress progress("fitting the deformation", std::ssize(levels) * options.steps);
-  const Grid& coarsest = levels.front().fixed.grid;
-  Tensor velocity = zeros(with_channels(coarsest.dims(), control_points(coarsest)));
-  for (const auto& [fixed, moving] : levels)
-    fit_velocity(is_one_contrast ? fixed : fixed.unblurred(), is_one_contrast ? moving : moving.unblurred(), options,
-                 velocity, result, progress);
+  fit_levels(levels, is_one_contrast, options, result);
+
+  const double stiffening = std::pow(good_similarity / std::max(result.similarity, 0.05), 4);
+  if (stiffening < least_stiffening) return;
+  options.smoothness *= stiffening;
+  fit_levels(levels, is_one_contrast, options, result);
 }
 
 }  // namespace align

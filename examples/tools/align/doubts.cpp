@@ -1,5 +1,6 @@
 #include "align/doubts.hpp"
 
+#include <algorithm>
 #include <iomanip>
 #include <sstream>
 
@@ -8,6 +9,8 @@ namespace {
 
 /// docs/align.md says what right and wrong poses reach. An unlikely pose needs more evidence.
 constexpr double least_agreement = 0.22, least_agreement_if_unlikely = 0.5;
+/// A fit can place a few regions whatever they show, so among few, this many must stay, or most of them.
+constexpr double least_staying_regions = 14, most_regions = 0.6;
 constexpr double least_overlap = 0.15;
 /// Between volumes, whose headers say how large things are. A brain that is enlarged to fill a scalp grows by a fifth.
 constexpr double most_scale = 1.4, most_growth = 1.18;
@@ -34,11 +37,13 @@ bool is_resized(const Transform& transform) { return scales_volume_beyond(most_g
 std::vector<std::string> doubts_about(const Alignment& result) {
   const Transform& transform = result.transform;
   std::vector<std::string> doubts;
-  if (result.agreement < least_agreement)
-    doubts.push_back(text_of("few regions match best where they lie (agreement ", result.agreement, ")"));
+  const auto [agreement, regions] = result.agreement;
+  const double needed = std::clamp(least_staying_regions / std::max(regions, 1.0), least_agreement, most_regions);
+  if (agreement < needed)
+    doubts.push_back(text_of("few regions match best where they lie (agreement ", agreement, ", below ", needed, ")"));
   if (result.overlap < least_overlap)
     doubts.push_back(text_of("the overlap is only ", result.overlap, " of the smaller scan"));
-  if (result.agreement >= least_agreement_if_unlikely) return doubts;
+  if (agreement >= least_agreement_if_unlikely) return doubts;
 
   if (is_distorted(transform.matrix, transform.fixed) || scales_volume_beyond(most_scale, transform)) {
     const auto [least, greatest] = stretches_of(transform.matrix, transform.fixed);

@@ -66,7 +66,7 @@ Matrix in_a_plane(const Matrix& directions, bool is_flat, bool is_exact) {
 // alone. The spacing is always the header's own. weft, like nibabel, prefers the sform as it is.
 Matrix itk_world_of_pixels(const Grid& grid) {
   if (grid.is_picture()) return {};
-  const Matrix in_millimetres = scaling(millimetres_in(grid.unit), grid.dims());
+  const Matrix in_millimetres = scaling(millimetres_in(grid.header ? grid.header->space_unit : grid.unit), grid.dims());
   const Point lengths = {grid.affine.stretch(0), grid.affine.stretch(1), grid.affine.stretch(2)};
   const io::NiftiPlacement placement = grid.header ? grid.header->placement : io::NiftiPlacement();
   const bool has_qform = placement.qform_code > 0, has_world = has_qform || placement.sform_code > 0;

@@ -178,22 +178,27 @@ PointFile read_table(std::string_view text, int dims, const PointFormat& flags) 
     first = above + 1;
   }
   for (const Row& row : rows) {
-    if (&row >= std::to_address(first) && !row.is_remark()) continue;
-    if (header && &row == &*above) continue;
+    if ((&row >= std::to_address(first) && !row.is_remark()) || (header && &row == &*above)) continue;
     read_preamble(row, flags, format);
-    if (format.columns.empty() && !row.is_remark() && !row.cells[0].starts_with("sep="))
+    if (header || row.is_remark() || row.is_title()) continue;
+    if (format.columns.empty())
       refuse_at(row, "expected columns named " + axes + ", or only points; give --points-columns");
+    const auto has_number = [&](std::size_t column) { return number_in(row.cell(column - 1)).has_value(); };
+    if (std::ranges::count_if(format.columns, has_number) == dims - 1 && row.cells.size() > 1)
+      refuse_at(row, "expected " + axes + ", got one number too few");
   }
-  if (!header && flags.columns.empty() && first != rows.end()) {
+  const bool has_only_points = !header && flags.columns.empty();
+  if (has_only_points && first != rows.end()) {
     for (const std::size_t column : first->numeric_columns()) format.columns.push_back(column + 1);
-    if (std::ssize(format.columns) != dims) {
-      refuse_at(*first, "expected " + axes + ", got " + std::to_string(format.columns.size()) +
-                            " numbers; name the columns in a header, or give --points-columns");
-    }
   }
 
   for (const Row& row : std::span(first, rows.end())) {
-    if (row.is_remark() && std::ssize(row.numeric_columns()) < dims) continue;
+    const std::ptrdiff_t numbers = std::ssize(row.numeric_columns());
+    if ((row.is_remark() && numbers < dims) || (header && row.cells == above->cells)) continue;
+    if (has_only_points && numbers > dims) {
+      refuse_at(row, "expected " + axes + ", got " + std::to_string(numbers) +
+                         " numbers; name the columns in a header, or give --points-columns");
+    }
     const std::size_t expected = header ? header->names.size() : first->cells.size();
     const bool has_more = std::ranges::any_of(std::span(row.cells).subspan(std::min(expected, row.cells.size())),
                                               [](std::string_view cell) { return !cell.empty(); });
@@ -203,8 +208,7 @@ PointFile read_table(std::string_view text, int dims, const PointFormat& flags) 
                          std::to_string(row.cells.size()) + "; give --points-columns");
     }
     for (int axis = 0; axis < dims; ++axis) {
-      const std::size_t column = format.columns[axis] - 1;
-      const std::string_view cell = column < row.cells.size() ? row.cells[column] : "";
+      const std::string_view cell = row.cell(format.columns[axis] - 1);
       if (!number_in(cell))
         refuse_at(row, std::string("expected a number for ") + "xyz"[axis] + ", got '" +
                            std::string(cell.substr(0, 40)) + "'");

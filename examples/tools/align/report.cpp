@@ -48,7 +48,7 @@ void print_result(std::ostream& out, const Alignment& result) {
     for (const double entry : row) out << ' ' << std::setw(15) << std::setprecision(9) << entry;
     out << '\n';
   }
-  out << "similarity: " << std::setprecision(3) << result.similarity << "\nagreement: " << result.agreement
+  out << "similarity: " << std::setprecision(3) << result.similarity << "\nagreement: " << result.agreement.share
       << "\noverlap: " << result.overlap << "\nmodel: " << name_in(model_names(), result.model) << ", by "
       << name_in(metric_names(), result.metric) << '\n';
   if (result.transform.displacement) out << "folded pixels: " << count_folded(result.transform) << '\n';
@@ -63,7 +63,7 @@ void print_json(std::ostream& out, const Transform& transform, const Alignment* 
     json["metric"] = name_in(metric_names(), result->metric);
     json["similarity"] = result->similarity;
     json["distinctness"] = result->distinctness;
-    json["agreement"] = result->agreement;
+    json["agreement"] = result->agreement.share;
     json["overlap"] = result->overlap;
     json["folded_pixels"] = count_folded(transform);
     json["plausible"] = result->warnings.empty();

@@ -32,6 +32,7 @@ Grid converted(const Grid& grid, io::SpaceUnit unit) {
   const Matrix conversion = unit_conversion(grid.unit, unit);
   Grid result = {grid.size, conversion * grid.affine, unit, grid.header};
   if (!result.header) return result;
+  result.header->space_unit = unit;
   io::NiftiPlacement& placement = result.header->placement;
   for (const int length : {3, 4, 5, 7, 8, 9}) placement.qform[length] *= conversion.at[0][0];
   std::ranges::copy(to_tensor({result.affine}, 3, DType::f64).to_vector<double>(), placement.affine.begin());

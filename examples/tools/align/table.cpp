@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <charconv>
 #include <cmath>
+#include <functional>
 #include <string>
 #include <utility>
 
@@ -53,6 +54,16 @@ std::optional<double> number_in(std::string_view cell) {
   const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
   return error == std::errc() && end == text.data() + text.size() && std::isfinite(value) ? std::optional(value)
                                                                                           : std::nullopt;
+}
+
+bool Row::is_remark() const {
+  const bool is_error =
+      cells[0].size() < 12 && (cells[0] == "#N/A" || cells[0].ends_with('!') || cells[0].ends_with('?'));
+  return cells[0].starts_with('#') && !is_error;
+}
+
+bool Row::is_title() const {
+  return std::ranges::count_if(cells, std::not_fn(&std::string_view::empty)) == 1 && numeric_columns().empty();
 }
 
 std::vector<std::size_t> Row::numeric_columns() const {

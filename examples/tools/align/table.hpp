@@ -12,7 +12,12 @@ struct Row {
   std::vector<std::string_view> cells;  ///< Without blanks and quotes around them.
   bool has_open_quote = false;
 
-  bool is_remark() const { return cells[0].starts_with('#'); }
+  /// Empty beyond the last.
+  std::string_view cell(std::size_t column) const { return column < cells.size() ? cells[column] : ""; }
+  /// It starts with #, and not with a spreadsheet's error such as #DIV/0!.
+  bool is_remark() const;
+  /// It has one cell of text, and nothing else.
+  bool is_title() const;
   std::vector<std::size_t> numeric_columns() const;
 };
 

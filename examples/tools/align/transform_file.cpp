@@ -52,12 +52,14 @@ class Entries {
   NamedTensors tensors_;
 };
 
-io::SpaceUnit read_unit(const Entries& entries) {
-  if (!entries.has("space_unit")) return io::SpaceUnit::unknown;
-  const double code = entries.get("space_unit", {1}).item();
-  if (code != 1 && code != 2 && code != 3) entries.refuse("1, 2 or 3 in 'space_unit', got ", code);
+io::SpaceUnit read_unit(const Entries& entries, const std::string& name, io::SpaceUnit otherwise) {
+  if (!entries.has(name)) return otherwise;
+  const double code = entries.get(name, {1}).item();
+  if (code != 0 && code != 1 && code != 2 && code != 3) entries.refuse("0, 1, 2 or 3 in '", name, "', got ", code);
   return static_cast<io::SpaceUnit>(code);
 }
+
+Tensor entry_of(io::SpaceUnit unit) { return integers({static_cast<std::int64_t>(unit)}); }
 
 /// A grid's NIfTI fields, as one list of numbers.
 constexpr std::int64_t header_numbers = 15;
@@ -83,11 +85,13 @@ io::NiftiInfo read_header(const Entries& entries, const std::string& name, const
   return header;
 }
 
-void add_grid(NamedTensors& entries, const std::string& role, const Grid& grid) {
+void add_grid(NamedTensors& entries, const std::string& role, const Grid& grid, io::SpaceUnit unit) {
   entries[role + "_size"] = flip(integers({grid.size.begin(), grid.size.end()}), 0);
   entries[role + "_affine"] = entry_of(grid.affine, 3);
-  if (grid.header) entries[role + "_header"] = entry_of(*grid.header);
-  if (grid.header && grid.header->is_flat) entries[role + "_is_flat"] = integers({1});
+  if (!grid.header) return;
+  entries[role + "_header"] = entry_of(*grid.header);
+  if (grid.header->is_flat) entries[role + "_is_flat"] = integers({1});
+  if (grid.header->space_unit != unit) entries[role + "_header_unit"] = entry_of(grid.header->space_unit);
 }
 
 Grid read_grid(const Entries& entries, const std::string& role) {
@@ -96,15 +100,17 @@ Grid read_grid(const Entries& entries, const std::string& role) {
     entries.refuse("2 or 3 numbers in '", role, "_size', got shape ", size.shape());
   }
   Grid grid{flip(size, 0).to_vector<std::int64_t>(), to_matrices(entries.get(role + "_affine", {4, 4})).front(),
-            read_unit(entries)};
+            read_unit(entries, "space_unit", io::SpaceUnit::unknown)};
   if (*std::min_element(grid.size.begin(), grid.size.end()) < 1 || grid.pixel_count() > max_pixels) {
     entries.refuse("a '", role, "_size' of 1 to 2^30 pixels, got ", size);
   }
   if (!grid.affine.is_affine() || !grid.to_world().is_invertible()) {
     entries.refuse("an affine map that can be inverted in '", role, "_affine'");
   }
-  if (entries.has(role + "_header")) grid.header = read_header(entries, role + "_header", grid.affine);
-  if (grid.header) grid.header->is_flat = entries.has(role + "_is_flat");
+  if (!entries.has(role + "_header")) return grid;
+  grid.header = read_header(entries, role + "_header", grid.affine);
+  grid.header->is_flat = entries.has(role + "_is_flat");
+  grid.header->space_unit = read_unit(entries, role + "_header_unit", grid.unit);
   return grid;
 }
 
@@ -114,9 +120,9 @@ void save_transform(const std::filesystem::path& path, const Transform& transfor
   const Grid& fixed = transform.fixed;
   NamedTensors entries{{"format_version", integers({format_version})},
                        {"matrix", entry_of(transform.matrix, fixed.dims())}};
-  add_grid(entries, "fixed", fixed);
-  if (transform.moving) add_grid(entries, "moving", *transform.moving);
-  if (fixed.unit != io::SpaceUnit::unknown) entries["space_unit"] = integers({static_cast<std::int64_t>(fixed.unit)});
+  add_grid(entries, "fixed", fixed, fixed.unit);
+  if (transform.moving) add_grid(entries, "moving", *transform.moving, fixed.unit);
+  if (fixed.unit != io::SpaceUnit::unknown) entries["space_unit"] = entry_of(fixed.unit);
   if (transform.displacement) entries["displacement"] = squeeze(*transform.displacement, 0);
   io::save_safetensors(path, entries);
 }
