@@ -41,8 +41,8 @@ struct StoredVolume {
   io::NiftiInfo info;
 };
 StoredVolume parse_nifti(ByteView file);
-/// Whole numbers in the integer or colour type of that code, if it holds them all.
-std::optional<std::string> as_nifti_datatype(const HostArray& voxels, int code);
+/// The voxels in the integer or colour type that `info` names, and under its scaling, if that loses nothing.
+std::optional<std::string> as_nifti_datatype(const HostArray& voxels, const io::NiftiInfo& info);
 /// All that comes before the elements of `voxels`, which are [1, C, D, H, W], or before their conversion to info's
 /// datatype.
 std::string nifti_header(const HostArray& voxels, const Affine& affine, const io::NiftiInfo& info,

@@ -14,7 +14,8 @@ int level_of(T value, int top) {
 /// Whether only 16 bits hold the values exactly, or they are so dim or faint that 8 would leave few levels.
 template <class T>
 bool needs_16_bits(std::span<const T> values) {
-  constexpr std::ptrdiff_t enough_levels = 128, least_gain = 2;
+  constexpr std::ptrdiff_t enough_levels = 100, least_gain = 2;
+  constexpr T dim = 1.0 / 16;
   const auto lies_on_levels = [&](int top) {
     return std::ranges::all_of(values, [top](T value) { return value == static_cast<T>(level_of(value, top)) / top; });
   };
@@ -26,7 +27,8 @@ bool needs_16_bits(std::span<const T> values) {
     return std::count(is_used.begin(), is_used.end(), true);
   };
   const std::ptrdiff_t coarse = levels_used(255);
-  return coarse < enough_levels && levels_used(65535) > least_gain * coarse;
+  return coarse < enough_levels && (levels_used(65535) >= least_gain * coarse ||
+                                    std::ranges::none_of(values, [](T value) { return value > dim; }));
 }
 
 template <class T>

@@ -179,8 +179,8 @@ void keep_digits(Volume& volume, const Tensor& stored) {
       if constexpr (std::is_floating_point_v<T>) is_whole = is_whole && !(std::floor(exact[i]) < exact[i]);
     }
   });
-  if (!is_rounded) return;
-  if (is_whole) {
+  if (!is_rounded && stored.dtype() != DType::f64) return;
+  if (is_rounded && is_whole) {
     const std::vector<double> wide = stored.to_vector<double>();
     StoredArray array = checked_array(Element::f64, std::endian::native, {std::ssize(wide)});
     array.first = reinterpret_cast<const std::uint8_t*>(wide.data());
@@ -238,7 +238,7 @@ void save_nifti(const Path& path, const Volume& volume, const NiftiInfo& info) {
     std::ranges::copy(volume.affine.to_vector<double>(), affine.begin());
     const bool is_as_loaded = volume.rounding && TensorAccess::node(volume.rounding->first) == &node_of(volume.data);
     const HostArray voxels = to_host(is_as_loaded ? volume.rounding->second : volume.data);
-    const std::optional<std::string> narrowed = as_nifti_datatype(voxels, info.datatype);
+    const std::optional<std::string> narrowed = as_nifti_datatype(voxels, info);
     const std::string header = nifti_header(voxels, affine, info, narrowed.has_value());
     write_array_file(path, {as_bytes(header), narrowed ? as_bytes(*narrowed) : voxels.bytes});
   });

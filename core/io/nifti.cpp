@@ -219,6 +219,10 @@ Affine affine_of(const Header& header) {
   return affine;
 }
 
+bool has_vectors(const io::NiftiInfo& info) {
+  return info.intent == io::Intent::displacement || info.intent == io::Intent::vector;
+}
+
 /// Only once voxels_of has checked the sizes.
 io::NiftiInfo info_in(const Header& header) {
   const auto finite_or = [&](Field field, std::size_t index, double otherwise) {
@@ -233,6 +237,7 @@ io::NiftiInfo info_in(const Header& header) {
                         .time_offset = finite_or(header.at.toffset, 0, 0),
                         .intent = static_cast<io::Intent>(header.get<std::int16_t>(header.at.intent_code)),
                         .components = components > 1 ? components : 0};
+  if (has_vectors(info)) info.components = components;
   if (space <= static_cast<int>(io::SpaceUnit::micron)) info.space_unit = static_cast<io::SpaceUnit>(space);
   if (time <= static_cast<int>(io::TimeUnit::radians_per_second)) info.time_unit = static_cast<io::TimeUnit>(time);
   for (std::size_t i = 0; i < 3; ++i) info.intent_parameters[i] = finite_or(header.at.intent_p, i, 0);
@@ -247,8 +252,7 @@ io::NiftiInfo info_in(const Header& header) {
 
 /// The file's seven axes, x first, for voxels of `shape`.
 Sizes axes_for(const Sizes& shape, const io::NiftiInfo& info) {
-  const bool has_vectors = info.intent == io::Intent::displacement || info.intent == io::Intent::vector;
-  const std::int64_t components = info.components != 0 ? info.components : has_vectors ? shape[1] : 1;
+  const std::int64_t components = info.components != 0 ? info.components : has_vectors(info) ? shape[1] : 1;
   if (components < 1 || shape[1] % components != 0) {
     reject("expected a number of components that divides the {} channels, got {}", shape[1], components);
   }
@@ -259,10 +263,17 @@ Sizes axes_for(const Sizes& shape, const io::NiftiInfo& info) {
 
 StoredVolume parse_nifti(ByteView file) {
   const Header header = find_header(file);
-  return {voxels_of(header, file), affine_of(header), info_in(header)};
+  StoredVolume volume = {voxels_of(header, file), affine_of(header), info_in(header)};
+  volume.info.slope = volume.voxels.scaling.value().slope;
+  volume.info.intercept = volume.voxels.scaling.value().intercept;
+  return volume;
 }
 
-std::optional<std::string> as_nifti_datatype(const HostArray& voxels, int code) {
+std::optional<std::string> as_nifti_datatype(const HostArray& voxels, const io::NiftiInfo& info) {
+  const int code = info.datatype;
+  // As a NIfTI-1 header holds them.
+  const double slope = static_cast<float>(info.slope), intercept = static_cast<float>(info.intercept);
+  const bool is_scaled = slope != 1 || intercept != 0;
   const std::optional<Element> element = find_element(nifti_codes, code);
   const auto colours = static_cast<std::size_t>(colours_in(code));
   if (voxels.shape.size() != 5 || voxels.shape[1] % colours_in(code) != 0 || voxels.bytes.empty()) return {};
@@ -272,8 +283,13 @@ std::optional<std::string> as_nifti_datatype(const HostArray& voxels, int code) 
       const std::span values(reinterpret_cast<const From*>(voxels.bytes.data()), voxels.bytes.size() / sizeof(From));
       std::string bytes(values.size() * sizeof(To), '\0');
       for (std::size_t i = 0; i < values.size(); ++i) {
-        const auto whole = convert<std::int64_t>(values[i]);
-        if (static_cast<From>(whole) != values[i] || !std::in_range<To>(whole)) return {};
+        const auto whole = is_scaled
+                               ? convert<std::int64_t>(std::round((static_cast<double>(values[i]) - intercept) / slope))
+                               : convert<std::int64_t>(values[i]);
+        const From loaded =
+            is_scaled ? convert<From>(static_cast<double>(whole) * slope + intercept) : static_cast<From>(whole);
+        if (loaded != values[i] || !std::in_range<To>(whole) || (is_scaled && !std::is_floating_point_v<From>))
+          return {};
         const std::size_t place =
             colours == 1 ? i : (i / plane / colours * plane + i % plane) * colours + i / plane % colours;
         write_number(&bytes[place * sizeof(To)], static_cast<To>(whole));
@@ -336,7 +352,8 @@ std::string nifti_header(const HostArray& voxels, const Affine& affine, const io
   set(at.intent_code, 0, static_cast<int>(info.intent));
   for (std::size_t i = 0; i < 3; ++i) set(at.intent_p, i, info.intent_parameters[i]);
   set(at.vox_offset, 0, static_cast<double>(header.size()));
-  set(at.scl_slope, 0, 1);
+  set(at.scl_slope, 0, is_converted ? static_cast<float>(info.slope) : 1);
+  set(at.scl_inter, 0, is_converted ? static_cast<float>(info.intercept) : 0);
   set(at.sform_code, 0, aligned_space_code);
   for (std::size_t i = 0; i < 12; ++i) set(at.sform, i, affine[i]);
   if (const auto& [qform_code, sform_code, qform, placed] = info.placement; placed == affine) {

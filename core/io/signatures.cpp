@@ -18,6 +18,7 @@ std::string_view foreign_format(std::string_view text) {
   }
   if (has_at(0, "NRRD000")) return "an NRRD file";
   if (has("NDims") && has("ElementDataFile")) return "a MetaImage file";
+  if (has_at(0, "#Insight Transform")) return "an ITK transform";
   if (has_at(0, "GIF8")) return "a GIF image";
   if (has_at(0, "RIFF") && has_at(8, "WEBP")) return "a WebP image";
   if (has_at(0, "BM") && has_at(6, "\0\0\0\0"sv)) return "a BMP image";
@@ -60,8 +61,10 @@ void reject_format(std::string_view format, ByteView file) {
   if (const std::string_view kind = foreign_checkpoint(as_text(file)); !kind.empty())
     reject("expected {}, got {}", format, kind);
   if (const std::string_view kind = foreign_format(as_text(file)); !kind.empty()) {
-    reject("expected {}, got {}; weft reads PNG, JPEG, NIfTI, .npy, .npz, safetensors and IDX, so convert it first",
-           format, kind);
+    reject(
+        "expected {}, got {}; weft reads pictures as PNG or JPEG, scans as NIfTI, and "
+        "arrays as .npy, .npz, safetensors or IDX",
+        format, kind);
   }
   switch (format_of(file)) {
     case Format::gzip: reject("expected {}, got gzip data", format);

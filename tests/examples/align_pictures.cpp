@@ -199,6 +199,16 @@ TEST_CASE("weft-align exits with 2 when it finds no match, and still writes its 
   CHECK(number_after(output, "agreement:") > 0.95);
 }
 
+TEST_CASE("weft-align fits and trusts a label picture that has only straight edges, and alpha") {
+  const Workspace folder;
+  const auto box = [](int top, int left) {
+    return pad(ones({1, 1, 50, 80}, DType::u8), {top, left}, {100 - top, 70 - left});
+  };
+  io::save_image(folder / "fixed.png", box(40, 30));
+  io::save_image(folder / "moving.png", concat({box(45, 37), full({1, 1, 150, 150}, 255, DType::u8)}, 1));
+  CHECK(error_of(folder, "moving.png --labels --model translation", matrix({1, 0, 7, 0, 1, 5, 0, 0, 1})) < 0.1);
+}
+
 TEST_CASE("weft-align trusts a right pose between pictures that are little alike") {
   const Workspace folder;
   manual_seed(0);

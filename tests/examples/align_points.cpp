@@ -51,6 +51,10 @@ TEST_CASE("weft-align maps points and keeps the rest of their file") {
   points.check("Landmarks of scan 7\n\nname,x,y,z\nnose,@\n", "4,5,1", "-4,6,5");
   points.check("Landmarks,,\n,,\n@\n", "4,5,1", "-4,6,5");
   points.check("x,y,z\nx,y,z\n@\n", "4,5,1", "-4,6,5");
+  points.check("#;X;Y;Z;Note\n1;@;\n", "4;5;1", "-4;6;5");
+  points.check("#1,@\n# 1,2,3\n", "4,5,1", "-4,6,5");
+  points.check("Left eye @\n# 1 2 3\n", "4 5 1", "-4 6 5");
+  points.check("x;y;z\n@\n", "1.234,5;2.345,5;1", "-2344,5;1236,5;5");
   points.check("# x y z t\n@ 100\n", "4 5 1", "-4 6 5");
   points.check(",x,y,z\n0,@\n", "4,5,1", "-4,6,5");
   Points(shift_in_picture(10)).check("# x y intensity\n@ 100\n", "1 2", "11 2");
@@ -64,6 +68,7 @@ TEST_CASE("weft-align keeps the unit and the system that a file of points names"
   points.check("label,l,p,s,defined,description\nF-1,@,1,\n", "4,5,1", "-6,2,5");
   points.check("label,r,a,s,defined,description\nF-1,@,1,\n", "4,5,1", "-4,6,5");
   for (const char* system : {"LPS", "1"}) points.check(fiducials(system), "4,5,1", "-6,2,5");
+  points.check(fiducials("LPS") + "2,,,,0,0,0,1,1,1,0,F-2,,,0,0\n", "4,5,1", "-6,2,5");
   for (const char* system : {"RAS", "0"}) points.check(fiducials(system), "4,5,1", "-4,6,5");
   points.check(R"({"markups": [{"type": "Fiducial", "coordinateSystem": "LPS", "controlPoints": [
                   {"label": "position", "position": [@], "orientation": [-1, 0, 0, 0, -1, 0, 0, 0, 1]}]}]})",
@@ -80,10 +85,16 @@ TEST_CASE("weft-align names the flag that settles an ambiguous file of points") 
   check_settled("7,@\n", "4,5,1", "--points-columns", "2,3,4", "-4,6,5");
   check_settled("\"x\" \"y\" \"z\" \"name\"\n\"1\" @ \"nose\"\n", "4 5 1", "--points-columns", "2,3,4", "-4 6 5");
   check_settled("# from ITK\n@\n", "4 5 1", "--points-system", "lps", "-6 2 5");
+  for (const char* file : {"# x,y,z in LPS\n@\n", "# LPS+\n@\n", "x,y,z,system\n@,LPS\n"})
+    check_settled(file, "4,5,1", "--points-system", "lps", "-6,2,5");
+  check_settled("# x,y,z in cm\n@\n", "4,5,1", "--points-unit", "cm", "-4.9,4.2,2.3");
+  check_settled("# z_pos y_pos x_pos\n@\n", "1 5 4", "--points-columns", "3,2,1", "5 6 -4");
+  check_settled("# points as (z, y, x)\n@\n", "1 5 4", "--points-columns", "3,2,1", "5 6 -4");
+  check_settled("0,1,2\n@\n", "4,5,0.25", "--points-columns", "1,2,3", "-4,6,3.5");
   check_settled("x,y,z,unit\n@,cm\n", "4,5,1", "--points-unit", "cm", "-4.9,4.2,2.3");
   check_settled("x,y,z\n@\n", "\"1,234\",5,1", "--points-decimal", "point", "\"-4\",1236,5");
   points.check_refuses("x (voxels),y (voxels),z (voxels)\n1,2,3\n", "--points-unit voxel");
-  points.check_refuses("point\n1\n4 5 1\n", "line 2");
+  points.check_refuses("point\n1\n4 5 1\n", "--points-system lps");
 }
 
 TEST_CASE("weft-align maps voxels from one scan's grid to the other's") {
@@ -101,6 +112,8 @@ TEST_CASE("weft-align refuses a file of points that lacks a coordinate") {
   points.check_refuses("1,2,3\n#DIV/0!,2,3\n", "line 2: expected a number for x");
   points.check_refuses("7,1,2,\n8,1,2,3\n", "line 2: expected x, y and z, got 4 numbers");
   points.check_refuses("NaN,2,3\n1,2,3\n", "line 1: expected x, y and z", "--points-columns 1,2,3");
+  points.check_refuses("1,2,3\n", "3 different columns", "--points-columns 2,2,3");
+  points.check_refuses("1.5 2 3\n", "'1.5'", "--points-decimal comma");
   points.check_refuses("x,y,z\n", "got none");
   points.check_refuses(R"({"markups": [{"controlPoints": [{"position": [1, 2]}]}]})", "three numbers");
   points.check_refuses(R"({"markups": )", "3D Slicer's markups");

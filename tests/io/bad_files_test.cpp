@@ -64,7 +64,7 @@ TEST_CASE("a file of a format that no loader reads is named as such") {
   using namespace std::string_literals;
   const std::string padding(600, '\0');
   for (const auto& [start, cause] : std::initializer_list<std::pair<std::string, std::string>>{
-           {"II*\0"s, "a TIFF image; weft reads PNG, JPEG, NIfTI"},
+           {"II*\0"s, "a TIFF image; weft reads pictures as PNG or JPEG"},
            {"MM\0+"s, "a TIFF image"},
            {"NRRD0004\ntype: short\n", "an NRRD file"},
            {"ObjectType = Image\nNDims = 3\nElementDataFile = LOCAL\n", "a MetaImage file"},

@@ -55,6 +55,8 @@ TEST_CASE("a dim picture gets 16 bits, unless the depth is given") {
   CHECK(depth_of(ramp / 16) == 16);
   CHECK(depth_of(cast(ramp, DType::f64) / 16) == 16);
   CHECK(depth_of(0.5 + ramp / 16) == 16);
+  CHECK(depth_of(full({1, 1, 4, 4}, 0.001)) == 16);
+  CHECK(depth_of(0.25 + ramp / 2) == 8);
   CHECK(depth_of(ramp, {.bits = 16}) == 16);
   CHECK(depth_of(ramp / 16, {.bits = 8}) == 8);
 }
@@ -97,12 +99,22 @@ TEST_CASE("a plain load and save keeps a NIfTI file's header") {
 TEST_CASE("a plain load and save keeps every digit of a NIfTI file") {
   const Scratch scratch;
   for (const Tensor& stored : {arange(8, DType::i32) + (1 << 24), arange(8, DType::i64) + (std::int64_t{1} << 60),
-                               arange(8, DType::f64) / 7}) {
+                               arange(8, DType::f64) / 7, arange(8, DType::f64)}) {
     const Tensor voxels = reshape(stored, {1, 1, 2, 2, 2});
     io::save_nifti(scratch / "a.nii", {voxels, eye(4, 4, DType::f64)});
     io::save_nifti(scratch / "b.nii", io::load_nifti(scratch / "a.nii"));
     CHECK(read_bytes(scratch / "b.nii") == read_bytes(scratch / "a.nii"));
   }
+}
+
+TEST_CASE("a plain load and save keeps scaled integers") {
+  const Scratch scratch;
+  constexpr int int16_code = 4;
+  constexpr std::size_t slope_at = 112;
+  io::save_nifti(scratch / "a.nii", {reshape(arange(8) * 1001, {1, 1, 2, 2, 2}), eye(4, 4)}, {.datatype = int16_code});
+  const std::string scaled = read_bytes(scratch / "a.nii").replace(slope_at, 8, bytes_of(0.37F) + bytes_of(-11.3F));
+  io::save_nifti(scratch / "b.nii", io::load_nifti(scratch.write("a.nii", scaled)));
+  CHECK(read_bytes(scratch / "b.nii") == scaled);
 }
 
 TEST_CASE("labels above 2^24 stay whole through an edit, and a blend of labels is not rounded") {

@@ -93,7 +93,8 @@ struct NiftiInfo {
   NiftiPlacement placement = {};  ///< As it was loaded.
   /// The standard's code of the stored type, such as 4 for int16. Whole numbers are saved so if it holds them all.
   int datatype = 0;
-  bool is_flat = false;  ///< Whether a single slice is stored with two axes, not three.
+  double slope = 1, intercept = 0;  ///< From the stored whole numbers to the data. They are saved only with those.
+  bool is_flat = false;             ///< Whether a single slice is stored with two axes, not three.
 };
 
 /// A scan and its place in the world. It unpacks as `auto [data, affine]`.

@@ -29,6 +29,8 @@ constexpr std::array<Resolution, 3> for_pictures = {{{64, {8, 6, 1.5}}, {128, {1
 constexpr std::array<Resolution, 3> for_volumes = {{{28, {7, 4, 1}}, {40, {8, 4, 1.5}}, {56, {11, 5, 1.8}}}};
 /// An edge counts half if its slope's square is this share of the mean slope's.
 constexpr double faint_edge = 0.3;
+/// Of the best match. Along a straight edge, all shifts match equally well.
+constexpr double as_good = 0.99;
 
 /// Channels whose dot product, between two clear edges, is the squared cosine of their angle minus its mean.
 Tensor edge_directions(const Tensor& image, const Tensor& valid) {
@@ -74,7 +76,8 @@ Agreement agreement_of(const Tensor& first, const Tensor& second, const Tensor& 
   const Tensor matches = conv(reshape(around, in_a_row), regions, {.groups = regions.size(0)});
   const std::vector<std::int64_t> shifts(first.rank() - 2, 2 * test.reach + 1);
   const Tensor lengths = flatten(norm(positions({}, shifts) - test.reach, 1));
-  const Tensor stays = index_select(lengths, 0, argmax(reshape(matches, {regions.size(0), -1}), 1)) <= test.tolerance;
+  const Tensor scores = reshape(matches, {regions.size(0), -1});
+  const Tensor stays = max(where(lengths <= test.tolerance, scores, 0), 1) > as_good * max(scores, 1);
   const Tensor share = sum(weights * stays) / (sum(weights) + 1e-6);
   const Tensor count = square(sum(weights)) / (sum(square(weights)) + 1e-6);
   eval({share, count});

@@ -10,7 +10,7 @@
 
 namespace align {
 
-enum class PointUnit : std::uint8_t { pixel, metre, centimetre, millimetre, micron };
+enum class PointUnit : std::uint8_t { pixel, metre, centimetre, millimetre, micron, nanometre };
 enum class PointSystem : std::uint8_t { ras, lps };
 
 /// What flags say of a file, or else the file itself.

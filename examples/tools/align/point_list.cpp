@@ -6,6 +6,7 @@
 #include <cmath>
 #include <fstream>
 #include <numeric>
+#include <set>
 #include <sstream>
 
 #include "align/table.hpp"
@@ -15,8 +16,9 @@ namespace {
 
 using weft::Error;
 
-double millimetres_in(PointUnit unit) {
+double in_millimetres(PointUnit unit) {
   if (unit == PointUnit::metre) return 1e3;
+  if (unit == PointUnit::nanometre) return 1e-6;
   return unit == PointUnit::centimetre ? 10 : unit == PointUnit::micron ? 1e-3 : 1;
 }
 
@@ -35,7 +37,7 @@ Matrix world_from(const PointFormat& format, bool is_unit_flagged, const std::op
     return grid->to_world();
   }
   if (format.unit && is_picture) throw Error("expected pixels for a picture, got a unit of length; give --points-unit");
-  const double factor = format.unit ? millimetres_in(*format.unit) / align::millimetres_in(known.unit) : 1;
+  const double factor = format.unit ? in_millimetres(*format.unit) / millimetres_in(known.unit) : 1;
   return scaling(factor, known.dims()) * scaling({is_lps ? -1.0 : 1, is_lps ? -1.0 : 1, 1});
 }
 
@@ -49,9 +51,9 @@ PointList::PointList(const std::filesystem::path& path, const PointFormat& flags
   text_ = (std::ostringstream() << stream.rdbuf()).str();
   if (text_.find('\0') != std::string::npos)
     throw Error("expected text in UTF-8, got UTF-16 or no text; save it as CSV");
-  if (!flags.columns.empty() && std::ssize(flags.columns) != dims_)
-    throw Error("expected " + std::to_string(dims_) + " columns in --points-columns, got " +
-                std::to_string(flags.columns.size()));
+  const std::set different(flags.columns.begin(), flags.columns.end());
+  if (!flags.columns.empty() && (std::ssize(flags.columns) != dims_ || std::ssize(different) != dims_))
+    throw Error("expected " + std::to_string(dims_) + " different columns in --points-columns");
   const std::size_t start = text_.find_first_not_of(" \t\r\n\xEF\xBB\xBF");
   file_ = (start != std::string::npos && text_[start] == '{' ? read_markups : read_table)(text_, dims_, flags);
   const Grid& known = (from ? from : to).value();
@@ -63,13 +65,9 @@ PointList::PointList(const std::filesystem::path& path, const PointFormat& flags
 }
 
 std::vector<Point> PointList::points() const {
-  const char grouping_mark = file_.format.decimal_mark == ',' ? '.' : ',';
   std::vector<Point> points(file_.numbers.size() / dims_);
-  for (std::size_t i = 0; i < file_.numbers.size(); ++i) {
-    std::string number(file_.numbers[i]);
-    std::erase(number, grouping_mark);
-    points[i / dims_][i % dims_] = number_in(number).value_or(NAN);
-  }
+  for (std::size_t i = 0; i < file_.numbers.size(); ++i)
+    points[i / dims_][i % dims_] = number_in(file_.numbers[i], file_.format.decimal_mark.value_or('.')).value_or(NAN);
   for (Point& point : points) point = to_world_(point);
   return points;
 }

@@ -49,7 +49,7 @@ std::vector<std::string_view> next_position(std::string_view& rest) {
 }  // namespace
 
 PointFile read_markups(std::string_view text, int dims, const PointFormat& flags) try {
-  if (dims == 2) throw Error("expected points in a picture, got 3D Slicer's, which are in space");
+  if (dims == 2) throw Error("expected a table of points for a picture, got JSON");
   const json document = json::parse(text);
   PointFile file = {flags};
   for (const json& markup : document.at("markups")) {
@@ -61,7 +61,7 @@ PointFile read_markups(std::string_view text, int dims, const PointFormat& flags
       if (!point.value("position", json()).is_array()) continue;
       const std::vector<std::string_view> cells = next_position(text);
       const auto is_read = [](std::string_view cell, const json& number) {
-        return number_in(cell) == number.get<double>();
+        return number_in(cell, '.') == number.get<double>();
       };
       const json& position = point.at("position");
       if (cells.size() != 3 || !std::equal(cells.begin(), cells.end(), position.begin(), position.end(), is_read))

@@ -45,7 +45,8 @@ void declare_point_flags(CLI::App& app, PointFormat& format) {
                                                  {"m", PointUnit::metre},
                                                  {"cm", PointUnit::centimetre},
                                                  {"mm", PointUnit::millimetre},
-                                                 {"um", PointUnit::micron}},
+                                                 {"um", PointUnit::micron},
+                                                 {"nm", PointUnit::nanometre}},
                                                 "Their unit, whatever the file says");
   example::add_choice<std::optional<PointSystem>>(app, "--points-system", format.system,
                                                   {{"ras", PointSystem::ras}, {"lps", PointSystem::lps}},

@@ -109,7 +109,9 @@ Scan load_scan(const std::filesystem::path& path, io::SpaceUnit unit, bool label
 }
 
 Scan in_colours(const Scan& scan) {
-  if (scan.storage.palette.empty()) return scan;
+  if (scan.storage.bits == 0 || scan.data.dtype() == DType::f32) return scan;
+  if (scan.storage.palette.empty())
+    return {scan.data / ((1 << scan.storage.bits) - 1), scan.grid, scan.has_alpha, {}, {}, scan.mask};
   std::vector<std::uint8_t> table;
   for (const auto& colour : scan.storage.palette) table.insert(table.end(), colour.begin(), colour.end());
   const Tensor colours = transpose(from_data(table, {scan.storage.palette.size(), 4})) / 255;
@@ -160,7 +162,8 @@ Scan ready_for(const std::filesystem::path& path, Scan scan, bool labels) {
   }
   if (scan.grid.dims() == 3) refuse(path, "a volume needs a name that ends in .nii or .nii.gz");
   if (labels && !is_png) refuse(path, "JPEG would change the labels; save as .png");
-  if (scan.storage.bits == 16 && !is_png && max(scan.data).item() < dimmest_for_jpeg)
+  if (scan.storage.bits == 16 && !is_png &&
+      max(slice(scan.data, 1, 0, scan.has_alpha ? -1 : to_end)).item() < dimmest_for_jpeg)
     refuse(path, "JPEG would leave few of this 16-bit picture's levels; save as .png");
   if (scan.storage.bits != 0) return scan;
 

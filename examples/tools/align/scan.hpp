@@ -58,7 +58,7 @@ bool names_picture(const std::filesystem::path& path);
 /// Its world is converted to `unit`, if that and the file's own are known. With `labels`, integers stay exact.
 Scan load_scan(const std::filesystem::path& path, weft::io::SpaceUnit unit = weft::io::SpaceUnit::unknown,
                bool labels = false);
-/// With a palette's colours in place of its indices.
+/// A picture's stored integers as values from 0 to 1, and a palette's indices as its colours.
 Scan in_colours(const Scan& scan);
 void save_scan(const std::filesystem::path& path, const Scan& scan);
 void save_text(const std::filesystem::path& path, const std::string& text);

@@ -45,10 +45,14 @@ std::vector<Row> rows_of(std::string_view text, char separator) {
   return rows;
 }
 
-std::optional<double> number_in(std::string_view cell) {
+std::optional<double> number_in(std::string_view cell, char decimal_mark) {
   if (cell.starts_with(',') || cell.ends_with(',')) return {};
   std::string text(cell.substr(cell.starts_with('+') ? 1 : 0));
   if (text.starts_with("\xE2\x88\x92")) text.replace(0, 3, "-");  // A typeset minus.
+  const char grouping_mark = decimal_mark == ',' ? '.' : ',';
+  for (std::size_t end = std::min(text.find(decimal_mark), text.size()); end > 4 && text[end - 4] == grouping_mark;)
+    text.erase(end -= 4, 1);
+  if (text.find(grouping_mark) != std::string::npos) return {};
   std::ranges::replace(text, ',', '.');
   double value = 0;
   const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
@@ -56,10 +60,12 @@ std::optional<double> number_in(std::string_view cell) {
                                                                                           : std::nullopt;
 }
 
-bool Row::is_remark() const {
-  const bool is_error =
-      cells[0].size() < 12 && (cells[0] == "#N/A" || cells[0].ends_with('!') || cells[0].ends_with('?'));
-  return cells[0].starts_with('#') && !is_error;
+bool Row::is_remark(int dims) const {
+  const std::string_view first = cells[0];
+  if (!first.starts_with('#')) return false;
+  if (first == "#" || first.starts_with("# ")) return true;
+  const bool is_error = first == "#N/A" || first.ends_with('!') || first.ends_with('?');
+  return !is_error && std::ssize(numeric_columns()) < dims;
 }
 
 bool Row::is_title() const {
@@ -69,7 +75,7 @@ bool Row::is_title() const {
 std::vector<std::size_t> Row::numeric_columns() const {
   std::vector<std::size_t> columns;
   for (std::size_t i = 0; i < cells.size(); ++i) {
-    if (number_in(cells[i])) columns.push_back(i);
+    if (is_number(cells[i])) columns.push_back(i);
   }
   return columns;
 }

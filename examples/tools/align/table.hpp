@@ -14,8 +14,8 @@ struct Row {
 
   /// Empty beyond the last.
   std::string_view cell(std::size_t column) const { return column < cells.size() ? cells[column] : ""; }
-  /// It starts with #, and not with a spreadsheet's error such as #DIV/0!.
-  bool is_remark() const;
+  /// It starts with #, and that is neither a point's label, as in #1, nor a spreadsheet's error, as in #DIV/0!.
+  bool is_remark(int dims) const;
   /// It has one cell of text, and nothing else.
   bool is_title() const;
   std::vector<std::size_t> numeric_columns() const;
@@ -23,7 +23,9 @@ struct Row {
 
 /// Leaves out empty rows. Quotes may hold separators and line ends. With a blank, any run of blanks and tabs separates.
 std::vector<Row> rows_of(std::string_view text, char separator);
-/// A finite number, with a decimal point or comma.
-std::optional<double> number_in(std::string_view cell);
+/// A finite number with this decimal mark, a point or a comma. The other one may group thousands.
+std::optional<double> number_in(std::string_view cell, char decimal_mark);
+/// With either mark.
+inline bool is_number(std::string_view cell) { return number_in(cell, '.') || number_in(cell, ','); }
 
 }  // namespace align
