@@ -29,8 +29,8 @@ constexpr std::array<Resolution, 3> for_pictures = {{{64, {8, 6, 1.5}}, {128, {1
 constexpr std::array<Resolution, 3> for_volumes = {{{28, {7, 4, 1}}, {40, {8, 4, 1.5}}, {56, {11, 5, 1.8}}}};
 /// An edge counts half if its slope's square is this share of the mean slope's.
 constexpr double faint_edge = 0.3;
-/// Of the best match. Along a straight edge, all shifts match equally well.
-constexpr double as_good = 0.99;
+/// A region has no say if staying and moving match within this share of each other, as along a straight edge.
+constexpr double undecided = 0.01;
 
 /// Channels whose dot product, between two clear edges, is the squared cosine of their angle minus its mean.
 Tensor edge_directions(const Tensor& image, const Tensor& valid) {
@@ -68,7 +68,7 @@ Agreement agreement_of(const Tensor& first, const Tensor& second, const Tensor& 
   const Tensor own = edge_directions(first, valid), other = edge_directions(second, valid);
   const Tensor regions = regions_of(own, test.side, 0), around = regions_of(other, test.side, test.reach);
   const auto edges_in = [](const Tensor& x) { return sum(flatten(square(x), 1), 1); };
-  const Tensor weights = minimum(edges_in(regions), edges_in(regions_of(other, test.side, 0)));
+  const Tensor edges = minimum(edges_in(regions), edges_in(regions_of(other, test.side, 0)));
 
   const Shape shape = around.shape();
   std::vector<std::int64_t> in_a_row(shape.begin(), shape.end());
@@ -76,8 +76,14 @@ Agreement agreement_of(const Tensor& first, const Tensor& second, const Tensor& 
   const Tensor matches = conv(reshape(around, in_a_row), regions, {.groups = regions.size(0)});
   const std::vector<std::int64_t> shifts(first.rank() - 2, 2 * test.reach + 1);
   const Tensor lengths = flatten(norm(positions({}, shifts) - test.reach, 1));
-  const Tensor scores = reshape(matches, {regions.size(0), -1});
-  const Tensor stays = max(where(lengths <= test.tolerance, scores, 0), 1) > as_good * max(scores, 1);
+  // A place must not match better only because it has more edges than the region.
+  const Tensor edges_there = flatten(avg_pool(sum(square(around), 1, true), test.side, {.stride = 1}), 1) *
+                             std::pow(test.side, first.rank() - 2);
+  const Tensor scores =
+      reshape(matches, edges_there.shape()) * rsqrt(maximum(edges_there, unsqueeze(edges_in(regions), 1)) + 1e-12);
+  const Tensor near = max(where(lengths <= test.tolerance, scores, 0), 1);
+  const Tensor far = max(where(lengths > test.tolerance, scores, 0), 1);
+  const Tensor stays = near > far, weights = where(abs(near - far) > undecided * far, edges, 0);
   const Tensor share = sum(weights * stays) / (sum(weights) + 1e-6);
   const Tensor count = square(sum(weights)) / (sum(square(weights)) + 1e-6);
   eval({share, count});
