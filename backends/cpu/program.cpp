@@ -5,6 +5,7 @@
 #include "backends/cpu/interpreter/interpreter.hpp"
 #include "backends/cpu/jit/jit.hpp"
 #include "backends/cpu/made_once.hpp"
+#include "backends/cpu/nests/nest.hpp"
 #include "backends/plan/rewrites/rewrites.hpp"
 
 namespace weft::cpu {
@@ -72,11 +73,18 @@ plan::Launch prepare_program(const plan::Program& program) {
   const std::optional<Isa> target = jit::target_for(program);
   if (!target) return prepare_routine(program, choose_tiling(program, false), {});
   plan::Program narrow = plan::narrow_indices(program);
+  if (const std::optional<Nest> nest = nest_of(narrow)) {
+    if (std::optional<plan::Launch> launch = prepare_nest(narrow, *nest, *target)) return *std::move(launch);
+  }
   Tiling tiling = choose_tiling(narrow, true);
   return prepare_compiled(std::move(narrow), std::move(tiling), *target);
 }
 
 plan::Launch prepare_one_task(const plan::Program& program, std::optional<Isa> target) {
+  if (std::optional<Nest> nest = target ? nest_of(program) : std::nullopt) {
+    nest->ranges = nest->parts = 1;
+    if (std::optional<plan::Launch> launch = prepare_nest(program, *nest, *target)) return *std::move(launch);
+  }
   Tiling tiling = choose_tiling(program, target.has_value());
   tiling.ranges = tiling.parts = 1;
   tiling.cut_loop = -1;

@@ -2,6 +2,7 @@
 #include "backends/cpu/jit/allocation.hpp"
 #include "backends/cpu/jit/guard.hpp"
 #include "backends/cpu/jit/lowering.hpp"
+#include "backends/cpu/nests/nest.hpp"
 #include "backends/plan/pipeline.hpp"
 #include "backends/plan/rewrites/rewrites.hpp"
 #include "plan/graphs.hpp"
@@ -99,9 +100,9 @@ for i0 < 64:
 
 TEST_CASE("a costly map parts two segments, and compiled calls wait for the later") {
   const Tensor x = input({64});
-  const cpu::Routine routine = routine_of(program_of(abs(x) + exp(x * x)));
+  const cpu::Routine routine = routine_of(program_of(abs(x) + log(x * x)));
   std::vector<std::vector<plan::Opcode>> opcodes;
-  for (const Segment& segment : find_segments(routine.calls).segments) {
+  for (const Segment& segment : find_segments(routine.calls, 4).segments) {
     opcodes.emplace_back();
     for (const int call : segment.calls) opcodes.back().push_back(routine.calls[call].opcode);
   }
@@ -110,7 +111,7 @@ TEST_CASE("a costly map parts two segments, and compiled calls wait for the late
 }
 
 TEST_CASE("the builder moves constants outwards, and joins duplicates") {
-  Builder builder;
+  Builder builder(4);
   const int x = builder.unfolded({.op = Op::load, .place = 0}), y = builder.unfolded({.op = Op::load, .place = 1});
   const auto offset = [&](int dy, int dx) {
     const int row =
@@ -123,29 +124,29 @@ TEST_CASE("the builder moves constants outwards, and joins duplicates") {
 }
 
 TEST_CASE("a guard's range settles the tests that it implies, and no others") {
-  Builder builder;
+  Builder builder(4);
   const int x = builder.unfolded({.op = Op::load, .place = 0});
-  const int cell = builder.unfolded({Op::round_f32, {x, -1, -1}, down});
+  const int cell = builder.unfolded({Op::round_real, {x, -1, -1}, down});
   Guard guard(builder);
   CHECK_FALSE(guard.assume_within(x, true, 0, 10));
   CHECK_FALSE(guard.test());
   CHECK(guard.assume_within(cell, true, 0, 10));
-  CHECK(builder.make(Op::equal_f32, x, x) == builder.mask(true));
-  CHECK(builder.make(Op::less_f32, builder.real(10), cell) == builder.mask(false));
-  CHECK_FALSE(builder.constant_of(builder.make(Op::less_f32, builder.real(10), x), false));
+  CHECK(builder.make(Op::equal_real, x, x) == builder.mask(true));
+  CHECK(builder.make(Op::less_real, builder.real(10), cell) == builder.mask(false));
+  CHECK_FALSE(builder.constant_of(builder.make(Op::less_real, builder.real(10), x), false));
   CHECK_FALSE(guard.assume_within(cell, true, 11, 20));
   CHECK(guard.test());
 }
 
 TEST_CASE("lowering guards a version without clamps, whose loads are paired") {
   cpu::Routine routine = routine_of(plan::narrow_indices(two_taps()));
-  const std::vector<VectorLoop> loops = lower(routine, find_segments(routine.calls));
+  const std::vector<VectorLoop> loops = lower(routine, find_segments(routine.calls, 4));
   REQUIRE(loops.size() == 1);
   CHECK(loops[0].choice == VectorLoop::Choice::by_guard);
   check_text(loops[0].fast, R"(
   v0 = constant 0x80000063
   v1 = load p1
-  v2 = round_f32 v1 +1
+  v2 = round_real v1 +1
   v3 = to_i32 v2
   v4 = constant 0x80000000
   v5 = add_i32 v3 v4
@@ -155,15 +156,38 @@ TEST_CASE("lowering guards a version without clamps, whose loads are paired") {
   v9 = gather v3 p15 part 1 of 2
   v10 = shuffle v8 v9 +136
   v11 = shuffle v8 v9 +221
-  v12 = multiply_f32 v10 v11
+  v12 = multiply_real v10 v11
   store v12 p13
+)");
+}
+
+TEST_CASE("a nest computes a row's own values before the row, and keeps its total in a register") {
+  const plan::Program program = program_of(sum(input({40, 32}) * abs(input({40, 1})), 1));
+  check_text(lower(program, cpu::nest_of(program).value(), 32).loop, R"(
+before each row:
+  v0 = load_uniform p4
+  set_total v0
+  v2 = broadcast p1
+  v3 = constant 0x7fffffff
+  v4 = and v2 v3
+  store_uniform v4 p5
+for whole vectors:
+  v0 = total
+  v1 = load p0
+  v2 = load_uniform p5
+  v3 = multiply_real v1 v2
+  v4 = add_widened v0 v3
+  set_total v4
+after each row:
+  v0 = total
+  store_uniform v0 p4
 )");
 }
 
 TEST_CASE("pair_loads reads only what the gathers did, and the last row prefetches") {
   Code code = {{.op = Op::load, .place = 0}};
   for (const int displacement : {0, 1, 2, 50}) append(code, {Op::gather, {0, -1, -1}, displacement, 1});
-  check_text(add_prefetches(pair_loads(code)), R"(
+  check_text(add_prefetches(pair_loads(code, 4)), R"(
   v0 = load p0
   v1 = gather v0 p1 part 0 of 2
   v2 = gather v0 p1 +2
@@ -176,15 +200,15 @@ TEST_CASE("pair_loads reads only what the gathers did, and the last row prefetch
 
 TEST_CASE("the allocator spills the value whose next use is furthest") {
   Code code = {{.op = Op::load, .place = 0}};
-  for (int i = 0; i < 5; ++i) append(code, {Op::sqrt_f32, {i, -1, -1}});
+  for (int i = 0; i < 5; ++i) append(code, {Op::sqrt_real, {i, -1, -1}});
   for (const int value : {5, 1, 2, 4, 3}) append(code, {.op = Op::store, .operands = {value, -1, -1}, .place = value});
   check_text(allocate(code, 0, 4), R"(
-  x0 = sqrt_f32 p0
-  x1 = sqrt_f32 x0
-  x2 = sqrt_f32 x1
-  x3 = sqrt_f32 x2
+  x0 = sqrt_real p0
+  x1 = sqrt_real x0
+  x2 = sqrt_real x1
+  x3 = sqrt_real x2
   slot0 = move x2
-  x2 = sqrt_f32 x3
+  x2 = sqrt_real x3
   store x2 p5
   store x0 p1
   store x1 p2

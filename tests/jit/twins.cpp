@@ -8,6 +8,7 @@
 #include "backends/cpu/device.hpp"
 #include "backends/cpu/interpreter/interpreter.hpp"
 #include "backends/cpu/jit/executable.hpp"
+#include "backends/cpu/nests/nest.hpp"
 #include "backends/plan/ir/print.hpp"
 #include "backends/plan/plan.hpp"
 #include "backends/plan/rewrites/rewrites.hpp"
@@ -46,17 +47,18 @@ std::vector<BufferPtr> run_fenced(const plan::Launch& launch, const Bindings& bi
   return results;
 }
 
-/// The first element that differs, or -1.
-std::int64_t first_difference(Buffer& actual, Buffer& expected, DType dtype) {
+/// The first element that differs, or -1. The tolerance is in units of the last place of 1 + |expected|.
+std::int64_t first_difference(Buffer& actual, Buffer& expected, DType dtype, double tolerance) {
   if (std::memcmp(actual.host(), expected.host(), actual.bytes()) == 0) return -1;
   const std::int64_t size = detail::size_of(dtype);
-  const auto is_nan = [&](Buffer& buffer, std::int64_t i) {
-    return dtype == DType::f32 ? std::isnan(buffer.as<float>()[i])
-                               : dtype == DType::f64 && std::isnan(buffer.as<double>()[i]);
+  const auto is_close = [&]<class T>(T a, T b) {
+    return (std::isnan(a) && std::isnan(b)) ||
+           std::abs(a - b) < tolerance * std::numeric_limits<T>::epsilon() * (1 + std::abs(b));
   };
   for (std::int64_t i = 0; i * size < actual.bytes(); ++i) {
-    const bool is_same = std::memcmp(actual.as<char>() + i * size, expected.as<char>() + i * size, size) == 0;
-    if (!is_same && !(is_nan(actual, i) && is_nan(expected, i))) return i;
+    if (std::memcmp(actual.as<char>() + i * size, expected.as<char>() + i * size, size) == 0) continue;
+    if (dtype == DType::f32 && is_close(actual.as<float>()[i], expected.as<float>()[i])) continue;
+    if (dtype != DType::f64 || !is_close(actual.as<double>()[i], expected.as<double>()[i])) return i;
   }
   return -1;
 }
@@ -82,24 +84,31 @@ void run_twins(const plan::Program& program, const Bindings& bindings) {
   tiling.is_for_compiler = false;
   const std::vector<BufferPtr> expected = run_fenced(cpu::prepare_routine(program, tiling, {}), bindings, true);
   tiling.is_for_compiler = true;
-  const auto check_twin = [&](const plan::Program& twin, std::optional<cpu::Isa> isa) {
-    const plan::Launch launch = cpu::prepare_routine(twin, tiling, isa);
+  const auto check_twin = [&](const plan::Program& twin, const plan::Launch& launch, const std::string& name,
+                              double tolerance_of_sums) {
     for (const bool ends_at_fence : {true, false}) {
       const std::vector<BufferPtr> actual = run_fenced(launch, bindings, ends_at_fence);
       for (const plan::Instruction& effect : program.code) {
         if (!plan::is_effect(effect.action)) continue;
-        const std::int64_t wrong = first_difference(*actual[effect.buffer], *expected[effect.buffer], effect.dtype);
-        if (wrong < 0) continue;
-        FAIL((isa ? cpu::name_of(*isa) : "the interpreter")
-             << " differs at out" << effect.buffer << '[' << wrong << "] of\n"
-             << plan::to_text(twin));
+        const double tolerance = effect.action == plan::Action::reduce ? tolerance_of_sums : 0;
+        const std::int64_t wrong =
+            first_difference(*actual[effect.buffer], *expected[effect.buffer], effect.dtype, tolerance);
+        if (wrong >= 0)
+          FAIL(name << " differs at out" << effect.buffer << '[' << wrong << "] of\n" << plan::to_text(twin));
       }
     }
     SUCCEED();
   };
   for (const plan::Program& twin : rewritten(program, bindings.arguments)) {
-    check_twin(twin, {});
-    for (const cpu::Isa isa : compilable_isas()) check_twin(twin, isa);
+    check_twin(twin, cpu::prepare_routine(twin, tiling, {}), "the interpreter", 0);
+    for (const cpu::Isa isa : compilable_isas()) {
+      check_twin(twin, cpu::prepare_routine(twin, tiling, isa), cpu::name_of(isa), 0);
+      // A nest adds in another order.
+      const double tolerance = 4 * static_cast<double>(plan::positions_along(twin, twin.reduced));
+      if (const std::optional<cpu::Nest> nest = cpu::nest_of(twin))
+        check_twin(twin, cpu::prepare_nest(twin, *nest, isa).value(), std::string("a nest for ") + cpu::name_of(isa),
+                   tolerance);
+    }
   }
   for (std::size_t i = 0; i < expected.size(); ++i)
     std::memcpy(bindings.outputs[i]->host(), expected[i]->host(), expected[i]->bytes());

@@ -23,11 +23,12 @@ Tensor sprinkled(std::mt19937& random, const Tensor& x, double rarity) {
   return evaluated(where(uniform(random, x.shape(), DType::f32, 0, rarity) < 1, specials, x));
 }
 
-void check_with_gradients(std::mt19937& random, const Function& f, Tensors inputs) {
+void check_with_gradients(std::mt19937& random, const Function& f, Tensors inputs, DType dtype) {
+  for (Tensor& input : inputs) input = evaluated(cast(input, dtype));
   check_compiled_twins({f(inputs)});
   for (Tensor& input : inputs) input = track(input);
   const Tensor result = f(inputs);
-  Tensors outputs = vjp(result, inputs, uniform(random, result.shape()));
+  Tensors outputs = vjp(result, inputs, uniform(random, result.shape(), dtype));
   outputs.push_back(result);
   check_compiled_twins(outputs);
 }
@@ -50,6 +51,7 @@ TEST_CASE("compiled random graphs give the interpreter's bits, and agree with th
 
 TEST_CASE("a sampler's guarded and general versions give the interpreter's bits") {
   std::mt19937 random(1);
+  const DType dtype = GENERATE(DType::f32, DType::f64);
   for (const Mode mode : {Mode::nearest, Mode::linear, Mode::cubic}) {
     for (const Padding padding : {Padding::zeros, Padding::border, Padding::reflection, Padding::circular}) {
       INFO("mode " << static_cast<int>(mode) << ", padding " << static_cast<int>(padding));
@@ -58,18 +60,20 @@ TEST_CASE("a sampler's guarded and general versions give the interpreter's bits"
       const Tensor image = sprinkled(random, uniform(random, {2, 3, rows, columns}), 300);
       const Tensor theta = tensor({1, 0.05, 0, -0.05, 1, 0, 0.7, 0, 0.1, 0, 0.8, 0}, {2, 2, 3});
       const Tensor grid = sprinkled(random, affine_grid(theta, {rows, columns}), 100);
-      check_with_gradients(random, [&](const Tensors& in) { return grid_sample(in[0], in[1], options); },
-                           {image, grid});
-      check_with_gradients(random, [&](const Tensors& in) { return affine_sample(in[0], in[1], {17, 41}, options); },
-                           {image, theta});
+      check_with_gradients(
+          random, [&](const Tensors& in) { return grid_sample(in[0], in[1], options); }, {image, grid}, dtype);
+      check_with_gradients(
+          random, [&](const Tensors& in) { return affine_sample(in[0], in[1], {17, 41}, options); }, {image, theta},
+          dtype);
       // Whole numbers put samples on the edges.
       const Tensor flow = sprinkled(random, round(uniform(random, {1, 3, 7, 8, 50}) * 2) / 2, 200);
       if (mode != Mode::cubic)
-        check_with_gradients(random, [&](const Tensors& in) { return flow_sample(in[0], in[1], options); },
-                             {flow, flow});
+        check_with_gradients(
+            random, [&](const Tensors& in) { return flow_sample(in[0], in[1], options); }, {flow, flow}, dtype);
       if (mode != Mode::linear || padding == Padding::circular) continue;
-      check_with_gradients(random, [&](const Tensors& in) { return lesson::bilinear_sample(in[0], in[1], padding); },
-                           {image, evaluated(where(abs(grid) < 1e9, grid, 0))});
+      check_with_gradients(
+          random, [&](const Tensors& in) { return lesson::bilinear_sample(in[0], in[1], padding); },
+          {image, evaluated(where(abs(grid) < 1e9, grid, 0))}, dtype);
     }
   }
 }
@@ -92,7 +96,7 @@ Tensor random_position(std::mt19937& random, const Tensor& data, const Tensor& o
       case 7: p = minimum(p, other + 30); break;
       case 8: p = where((p >= number()) & (p < 40), p, number()); break;
       case 9: p = where(is_nan(p) | (p > 45), other, p); break;
-      case 10: p = cast(cast(p, between(random, 0, 1) == 0 ? DType::i32 : DType::i64), DType::f32); break;
+      case 10: p = cast(cast(p, between(random, 0, 1) == 0 ? DType::i32 : DType::i64), data.dtype()); break;
       case 11: p = index_select(data, 0, clamp(cast(p, DType::i32), 0, 63)); break;
       case 12: p = p + index_select(other, 0, clamp(evaluated(cast(data, DType::i32)), 0, 63)); break;
       default: p = p + floor(other); break;
@@ -102,12 +106,14 @@ Tensor random_position(std::mt19937& random, const Tensor& data, const Tensor& o
 }
 
 TEST_CASE("whatever a guard assumes of an index, the bits stay") {
-  for (int seed = 0; seed < 300; ++seed) {
+  for (int seed = 0; seed < 500; ++seed) {
     INFO("seed " << seed);
     std::mt19937 random(seed);
     const std::int64_t count = between(random, 300, 400), size = between(random, 40, 60);
-    const Tensor table = uniform(random, {2, size}), other = sprinkled(random, uniform(random, count) * 3, 100);
-    const Tensor data = sprinkled(random, round(linspace(-8, 70, count) * 2) / 2, 60);
+    const DType real = seed % 7 < 4 ? DType::f32 : DType::f64;
+    const Tensor table = uniform(random, {2, size}, real),
+                 other = sprinkled(random, uniform(random, count, real) * 3, 100);
+    const Tensor data = sprinkled(random, cast(round(linspace(-8, 70, count) * 2) / 2, real), 60);
     const Tensor p = random_position(random, data, other);
     const DType dtype = seed % 2 == 0 ? DType::i32 : DType::i64;
     Tensors outputs = {p};
@@ -137,20 +143,47 @@ TEST_CASE("no lookup that rests on the guard comes before it") {
 
 TEST_CASE("compiled code reads rows of any length in place, and nothing beside them") {
   std::mt19937 random(2);
+  const DType dtype = GENERATE(DType::f32, DType::f64);
   for (const std::int64_t width : {7, 8, 15, 16, 17, 31, 32, 33, 47, 100, 513}) {
     INFO("rows of " << width);
-    const Tensor x = uniform(random, {3, 9, width + 2}), scales = uniform(random, {3, 9, 1});
+    const Tensor x = uniform(random, {3, 9, width + 2}, dtype), scales = uniform(random, {3, 9, 1}, dtype);
     const Tensor rows = tensor({8, 0, 3, 3, 0, 1, 8}, 7, DType::i32);
     const auto f = [&](const Tensors& in) {
       const Tensor inner = slice(in[0], 2, 2) * in[1] - slice(in[0], 2, 0, width);
       return index_select(inner, 1, rows) + expand(index_select(in[1], 1, rows), {3, 7, width});
     };
-    check_with_gradients(random, f, {x, scales});
+    check_with_gradients(random, f, {x, scales}, dtype);
     check_compiled_twins({sum(slice(x, 2, 2) * scales, {0, 2}), index_select(x, 1, rows) * 2});
     const Tensor image = uniform(random, {1, 9, 11, width}), grid = uniform(random, {1, 5, 9, 2}) * 1.05;
-    check_with_gradients(random,
-                         [](const Tensors& in) { return grid_sample(in[0], in[1], {.layout = Layout::channels_last}); },
-                         {image, grid});
+    check_with_gradients(
+        random, [](const Tensors& in) { return grid_sample(in[0], in[1], {.layout = Layout::channels_last}); },
+        {image, grid}, dtype);
+  }
+}
+
+TEST_CASE("compiled elementary functions give the interpreter's bits over their whole range") {
+  for (const auto& [dtype, reach] : {std::pair{DType::f32, 110.0}, {DType::f64, 760.0}}) {
+    const Tensor unit = cast(linspace(-1, 1, 4001), dtype), x = evaluated(unit * unit * unit * reach);
+    check_compiled_twins({exp(x), tanh(x), sigmoid(x), gelu(x)});
+  }
+}
+
+TEST_CASE("a nest reduces any axes of rows of any length, and touches nothing beside them") {
+  std::mt19937 random(4);
+  const DType dtype = GENERATE(DType::f32, DType::f64);
+  for (const std::int64_t width : {16, 17, 23, 32, 47, 384, 1030, 8200}) {
+    INFO("rows of " << width);
+    const std::int64_t rows = width < 100 ? 150 : 11;
+    const Tensor x = sprinkled(random, uniform(random, {3, rows, width + 1}, dtype), 3.0 * width);
+    const Tensor by_row = uniform(random, {3, rows, 1}, dtype), by_column = uniform(random, width, dtype);
+    const Tensor y = clamp(slice(x, 2, 1), -2, 2) * sqrt(abs(by_row)) + by_column;
+    for (const Axes& axes : {Axes{2}, Axes{1}, Axes{0}, Axes{0, 1}, Axes{0, 2}, Axes{1, 2}, Axes{0, 1, 2}}) {
+      CAPTURE(axes);
+      check_compiled_twins({sum(y, axes), mean(y * y, axes)});
+      check_compiled_twins({max(y, axes), min(y, axes), y * 2});
+    }
+    const auto normalised = [](const Tensors& in) { return softmax(layer_norm(in[0]) * in[1]); };
+    check_with_gradients(random, normalised, {uniform(random, {rows, width}), by_column}, dtype);
   }
 }
 

@@ -1,10 +1,25 @@
-// Elementary functions of a vector. A lane's result never depends on the other lanes, so no cut of the work changes it.
+// The elementary functions that only the interpreter has. A lane's result never depends on the other lanes, so no cut
+// of the work changes it.
 #pragma once
 
 #include <cstdint>
 #include <limits>
 
+#include "backends/cpu/elementary.hpp"
 #include "backends/cpu/vectors.hpp"
+
+template <class T>
+struct weft::cpu::Vectors<xsimd::batch<T>> {
+  using Batch = xsimd::batch<T>;
+  [[gnu::always_inline]] static Batch multiply_add(Batch a, Batch b, Batch c) {
+    return WEFT_ISA::multiply_add(a, b, c);
+  }
+  [[gnu::always_inline]] static Batch shifted_left(Batch x, int bits) {
+    using Bits = WEFT_ISA::Lanes<std::conditional_t<sizeof(T) == 4, std::uint32_t, std::uint64_t>>;
+    using Register = typename Batch::register_type;
+    return reinterpret_cast<Register>(reinterpret_cast<Bits>(Register(x)) << bits);
+  }
+};
 
 namespace weft::cpu::WEFT_ISA {
 
@@ -16,31 +31,6 @@ template <class T, class Function>
   const Batch tame = xsimd::select(x > Batch(-bound), xsimd::select(x < Batch(bound), x, Batch(bound)), Batch(-bound));
   return xsimd::select(xsimd::isnan(x), x, function(tame));
 }
-
-/// Lowest power first. The even and the odd powers are two chains, which the CPU overlaps.
-template <int Count, class T>
-[[gnu::always_inline]] inline xsimd::batch<T> polynomial(const double* coefficients, xsimd::batch<T> x) {
-  static_assert(Count % 2 == 0);
-  const auto coefficient = [&](int i) { return xsimd::batch<T>(static_cast<T>(coefficients[i])); };
-  xsimd::batch<T> even = coefficient(Count - 2), odd = coefficient(Count - 1);
-#pragma GCC unroll 8
-  for (int i = Count - 4; i >= 0; i -= 2) {
-    even = multiply_add(even, x * x, coefficient(i));
-    odd = multiply_add(odd, x * x, coefficient(i + 1));
-  }
-  return multiply_add(odd, x, even);
-}
-
-/// Adding this rounds to a whole number n, and leaves the exponent field of 2^n in the lowest bits.
-template <class T>
-inline constexpr T exponent_shifter = sizeof(T) == 4 ? 0x1.8p23 + 127 : 0x1.8p52 + 1023;
-template <class T>
-inline constexpr int fraction_bits = std::numeric_limits<T>::digits - 1;
-/// The first part of ln 2 is short, so that its product with an exponent is exact.
-template <class T>
-inline constexpr T ln2_high = sizeof(T) == 4 ? 0x1.63p-1 : 0x1.62e42feep-1;
-template <class T>
-inline constexpr auto ln2_low = static_cast<T>(sizeof(T) == 4 ? -2.12194440054690583e-4 : 1.90821492927058770e-10);
 
 template <class T>
 using BitsOf = Lanes<std::conditional_t<sizeof(T) == 4, std::uint32_t, std::uint64_t>>;
@@ -58,29 +48,6 @@ template <class T>
   return reinterpret_cast<typename xsimd::batch<T>::register_type>(bits);
 }
 
-template <class T>
-[[gnu::always_inline]] inline xsimd::batch<T> power_of_two(xsimd::batch<T> shifted) {
-  return from_bits<T>(bits_of(shifted) << fraction_bits<T>);
-}
-
-/// x 2^n, rounded once even if that is denormal.
-template <class T>
-[[gnu::always_inline]] inline xsimd::batch<T> times_power_of_two(xsimd::batch<T> x, xsimd::batch<T> n) {
-#if defined(__AVX512F__)
-  if constexpr (sizeof(T) == 4) return _mm512_scalef_ps(x, n);
-  if constexpr (sizeof(T) == 8) return _mm512_scalef_pd(x, n);
-#else
-  const xsimd::batch<T> shifter(exponent_shifter<T>), half = multiply_add(n, xsimd::batch<T>(0.5), shifter);
-  return x * power_of_two(half) * power_of_two(n - (half - shifter) + shifter);
-#endif
-}
-
-/// The smaller of the two, and NaN if x is.
-template <class T>
-[[gnu::always_inline]] inline xsimd::batch<T> at_most(xsimd::batch<T> x, T bound) {
-  return xsimd::select(x > xsimd::batch<T>(bound), xsimd::batch<T>(bound), x);
-}
-
 /// `results`, with function(lane) in the lanes that are not `is_done`. It is the C library's turn for rare arguments.
 template <class T, class Function>
 [[gnu::noinline]] xsimd::batch<T> completed(xsimd::batch<T> results, xsimd::batch_bool<T> is_done, Function function) {
@@ -92,40 +59,6 @@ template <class T, class Function>
     if (flags[i] == 0) values[i] = static_cast<T>(function(i));
   }
   return Batch::load_unaligned(values);
-}
-
-/// e^r - 1 for |r| <= ln(2) / 2, from `Terms` + 1 terms of its series.
-template <int Terms, class T>
-[[gnu::always_inline]] inline xsimd::batch<T> growth_near_zero(xsimd::batch<T> r) {
-  constexpr double series[] = {1. / 2,     1. / 6,      1. / 24,      1. / 120,      1. / 720,       1. / 5040,
-                               1. / 40320, 1. / 362880, 1. / 3628800, 1. / 39916800, 1. / 479001600, 1. / 6227020800};
-  return multiply_add(polynomial<Terms>(series, r), r * r, r);
-}
-
-/// e^x = (1 + growth) 2^n.
-template <class T>
-struct SplitExponential {
-  xsimd::batch<T> n, growth;
-
-  /// Of x + rest, where the rest is far smaller.
-  template <class... Rest>
-  [[gnu::always_inline]] explicit SplitExponential(xsimd::batch<T> x, Rest... rest) {
-    using Batch = xsimd::batch<T>;
-    const Batch shifter(exponent_shifter<T>);
-    n = multiply_add(x, Batch(static_cast<T>(1.4426950408889634)), shifter) - shifter;
-    const Batch r = multiply_add(n, Batch(-ln2_low<T>), (multiply_add(n, Batch(-ln2_high<T>), x) + ... + rest));
-    growth = growth_near_zero < sizeof(T) == 4 ? 6 : 12 > (r);
-  }
-  [[gnu::always_inline]] xsimd::batch<T> value() const { return times_power_of_two(growth + T{1}, n); }
-};
-
-/// It has no branch and makes no denormal on the way to 0, so the minus infinities of a masked softmax cost nothing.
-template <class T>
-[[gnu::always_inline]] inline xsimd::batch<T> exponential(xsimd::batch<T> argument) {
-  using Batch = xsimd::batch<T>;
-  const auto vanishes = argument < Batch(sizeof(T) == 4 ? -104 : -746);
-  const Batch x = xsimd::select(vanishes, Batch(0), at_most(argument, T{sizeof(T) == 4 ? 89 : 710}));
-  return xsimd::select(vanishes, Batch(0), SplitExponential<T>(x).value());
 }
 
 /// A positive normal x = fraction * 2^n, with the fraction between the roots of 1/2 and 2.
@@ -148,7 +81,7 @@ template <int Terms, class T>
 [[gnu::always_inline]] inline xsimd::batch<T> logarithm_tail(xsimd::batch<T> square) {
   constexpr double series[] = {2. / 3,  2. / 5,  2. / 7,  2. / 9,  2. / 11, 2. / 13,
                                2. / 15, 2. / 17, 2. / 19, 2. / 21, 2. / 23, 2. / 25};
-  return polynomial<Terms>(series, square);
+  return polynomial<Terms, T>(series, square);
 }
 
 template <class T>
@@ -174,23 +107,6 @@ template <class T>
                        xsimd::select(x == Batch(0), Batch(-infinity), other));
 }
 
-template <class T>
-[[gnu::always_inline]] inline xsimd::batch<T> logistic(xsimd::batch<T> x) {
-  using Batch = xsimd::batch<T>;
-  const Batch small = exponential(-xsimd::abs(x));
-  return xsimd::select(x < Batch(0), small, Batch(1)) / (Batch(1) + small);
-}
-
-/// g / (g + 2) with g = e^(2 |x|) - 1, which loses nothing near 0.
-template <class T>
-[[gnu::always_inline]] inline xsimd::batch<T> hyperbolic_tangent(xsimd::batch<T> x) {
-  using Batch = xsimd::batch<T>;
-  const Batch size = at_most(xsimd::abs(x), T{20});
-  const SplitExponential<T> split(size + size);
-  const Batch scale = power_of_two(split.n + exponent_shifter<T>), g = multiply_add(split.growth, scale, scale - T{1});
-  return g / (g + T{2}) | (x & Batch(-T{0}));
-}
-
 /// The sine of x + Quarters * pi / 2. Subtracting multiples of pi / 2 takes a fused multiply-add, and an x that is not
 /// huge.
 template <int Quarters, class T>
@@ -208,9 +124,9 @@ template <int Quarters, class T>
   const Batch shifted = multiply_add(size, Batch(static_cast<T>(0.6366197723675814)), shifter), n = shifted - shifter;
   Batch r = size;
   for (const T part : quarter) r = multiply_add(n, Batch(-part), r);
-  const Batch square = r * r, near_sine = multiply_add(polynomial<is_single ? 4 : 8>(odd, square) * square, r, r);
+  const Batch square = r * r, near_sine = multiply_add(polynomial<is_single ? 4 : 8, T>(odd, square) * square, r, r);
   const Batch near_cosine =
-      multiply_add(multiply_add(polynomial<is_single ? 4 : 8>(even, square), square, Batch(-0.5)), square, Batch(1));
+      multiply_add(multiply_add(polynomial<is_single ? 4 : 8, T>(even, square), square, Batch(-0.5)), square, Batch(1));
   const BitsOf<T> turns = bits_of(shifted) + Quarters;
   Batch result = from_bits<T>((turns & 1) != 0 ? bits_of(near_cosine) : bits_of(near_sine));
   result ^= from_bits<T>(turns << (8 * sizeof(T) - 2)) & sign;
@@ -221,26 +137,6 @@ template <int Quarters, class T>
     const double angle = angles[i];
     return Quarters == 0 ? __builtin_sin(angle) : __builtin_cos(angle);
   });
-}
-
-template <class T>
-[[gnu::always_inline]] inline xsimd::batch<T> complementary_error_function(xsimd::batch<T> argument) {
-  using Batch = xsimd::batch<T>;
-  if constexpr (sizeof(T) == 8) {
-    return within(T{30}, argument, [](Batch x) { return xsimd::erfc(x); });
-  } else {
-    // erfc(a) = e^(-a^2) t (1 + u P(u)) with t = 2 / (2 + a) = 1 + u. P is a minimax fit up to where erfc vanishes,
-    // with a relative error of 5e-8.
-    constexpr double fit[] = {1.25675266,   0.486265695,  -0.21459974,  -0.117914885,
-                              0.0254332485, -0.146170529, -0.186029635, -0.0585363875};
-    // Beside 2, the tail vanishes long before it would be denormal, and slow.
-    const auto vanishes = (argument > Batch(10.1F)) | (argument < Batch(-5));
-    const Batch one(1), a = xsimd::select(vanishes, Batch(0), xsimd::abs(argument));
-    const Batch t = Batch(2) / (a + 2), u = a * t * T{-0.5};
-    const Batch factor = xsimd::select(vanishes, Batch(0), t * multiply_add(polynomial<8>(fit, u), u, one));
-    const Batch tail = SplitExponential<T>(-a * a).value() * factor;
-    return xsimd::select(argument < Batch(0), Batch(2) - tail, tail);
-  }
 }
 
 template <class T>
@@ -261,7 +157,7 @@ template <class T>
 template <class T>
 [[gnu::always_inline]] inline xsimd::batch<T> exponential_minus_one(xsimd::batch<T> x) {
   const auto near_zero = within(T{1}, x, [](auto tame) { return xsimd::expm1(tame); });
-  return xsimd::select(xsimd::abs(x) < xsimd::batch<T>(1), with_sign_of(near_zero, x), exponential(x) - T{1});
+  return xsimd::select(xsimd::abs(x) < xsimd::batch<T>(1), with_sign_of(near_zero, x), exponential<T>(x) - T{1});
 }
 
 /// atan2, which in xsimd knows neither zeros nor infinities. The angle is found in the first octant, and mirrored.

@@ -240,17 +240,19 @@ MapLoop find_for(Opcode opcode, DType result) {
     case Opcode::ceil: return real_vectors<T>([](auto x) { return with_other_sign(signed_floor(with_other_sign(x))); });
     case Opcode::round: return real_vectors<T>([](auto x) { return xsimd::nearbyint(x); });
     case Opcode::sqrt: return real_vectors<T>([](auto x) { return xsimd::sqrt(x); });
-    case Opcode::exp: return real_vectors<T>([](auto x) { return exponential(x); });
+    case Opcode::exp: return real_vectors<T>([](auto x) { return exponential<typename decltype(x)::value_type>(x); });
     case Opcode::log: return real_vectors<T>([](auto x) { return logarithm(x); });
     case Opcode::log1p: return real_vectors<T>([](auto x) { return with_sign_of(xsimd::log1p(x), x); });
     case Opcode::sin: return real_vectors<T>([](auto x) { return sine<0>(x); });
     case Opcode::cos: return real_vectors<T>([](auto x) { return sine<1>(x); });
-    case Opcode::tanh: return real_vectors<T>([](auto x) { return hyperbolic_tangent(x); });
-    case Opcode::sigmoid: return real_vectors<T>([](auto x) { return logistic(x); });
+    case Opcode::tanh:
+      return real_vectors<T>([](auto x) { return hyperbolic_tangent<typename decltype(x)::value_type>(x); });
+    case Opcode::sigmoid: return real_vectors<T>([](auto x) { return logistic<typename decltype(x)::value_type>(x); });
     case Opcode::expm1: return real_vectors<T>([](auto x) { return exponential_minus_one(x); });
     case Opcode::atan2: return real_vectors<T>([](auto y, auto x) { return angle_of(y, x); });
     case Opcode::erf: return real_vectors<T>([](auto x) { return error_function(x); });
-    case Opcode::erfc: return real_vectors<T>([](auto x) { return complementary_error_function(x); });
+    case Opcode::erfc:
+      return real_vectors<T>([](auto x) { return complementary_error_function<typename decltype(x)::value_type>(x); });
     case Opcode::add: return arithmetic<T>([](auto x, auto y) { return x + y; });
     case Opcode::subtract: return arithmetic<T>([](auto x, auto y) { return x - y; });
     case Opcode::multiply: return arithmetic<T>([](auto x, auto y) { return x * y; });

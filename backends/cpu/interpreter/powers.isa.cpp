@@ -76,7 +76,7 @@ template <class T>
                         (xsimd::abs(z) < Batch(is_single ? 87 : 708)) & (xsimd::abs(y) <= Batch(64)) &
                         (~is_whole | (size + shifter - shifter != size));
   const Batch magnitude =
-      SplitExponential<T>(xsimd::select(is_plain, z, zero), xsimd::select(is_plain, z_error, zero)).value();
+      SplitExponential<T, Batch>(xsimd::select(is_plain, z, zero), xsimd::select(is_plain, z_error, zero)).value();
   if (has_fused_multiply_add && xsimd::all(is_plain & (x > zero))) return magnitude;
 
   const Batch sign = from_bits<T>(bits_of(shifted) << (8 * sizeof(T) - 1)) & x;

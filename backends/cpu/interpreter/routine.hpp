@@ -4,6 +4,7 @@
 
 #include <memory>
 
+#include "backends/cpu/compiled_loop.hpp"
 #include "backends/cpu/interpreter/tiling.hpp"
 #include "backends/plan/device.hpp"
 
@@ -23,10 +24,6 @@ struct TileOffset {
   std::vector<plan::Term> loops = {}, arguments = {}, narrow_registers = {}, wide_registers = {};
   auto operator<=>(const TileOffset&) const = default;
 };
-
-/// `registers` points to each register's lanes, and follows the task's scratch space. Computes the padding too, up to
-/// a whole vector.
-using CompiledLoop = void (*)(const void* const* registers, int count);
 
 struct LoopCall {
   enum class Kind : std::uint8_t {

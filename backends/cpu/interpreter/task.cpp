@@ -26,14 +26,6 @@ class RegisterFile {
   std::byte* data_ = nearby_.data();
 };
 
-// clang's UBSan would look for a signature in the bytes before the code.
-#if defined(__clang__)
-__attribute__((no_sanitize("function")))
-#endif
-void run_compiled(CompiledLoop loop, const void* const* registers, int count) {
-  loop(registers, count);
-}
-
 class Task {
  public:
   Task(const Routine& routine, const plan::Bindings& bindings, const Share& share)
@@ -163,7 +155,7 @@ class Task {
               !call.is_dense_store || to != operand(0))
             call.transfer(to, operand(0), operand(1), call.run, count);
           break;
-        case Kind::compiled: run_compiled(call.compiled, values_, count); break;
+        case Kind::compiled: run_compiled(call.compiled, values_, count, 1); break;
         case Kind::lanes: break;
         case Kind::address:
           values_[call.result] = bindings_.inputs[call.buffer]->as<std::byte>() +

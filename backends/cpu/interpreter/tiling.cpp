@@ -2,6 +2,7 @@
 
 #include <numeric>
 
+#include "backends/cpu/compiled_loop.hpp"
 #include "core/graph/types.hpp"
 
 namespace weft::cpu {
@@ -58,12 +59,11 @@ bool is_streamed(const Program& program) {
   return true;
 }
 
-// A short program has few registers, so longer ones still fit the first-level cache. So has a compiled one, but for
-// f64.
+// A short program has few registers, so longer ones still fit the first-level cache. So has a compiled one.
 int most_lanes(const Program& program, bool is_for_compiler) {
   const int lanes_per_word = !is_for_compiler && has_byte_lanes(program) ? 4 : 1;
   if (is_streamed(program)) return 3072 * lanes_per_word;
-  if (is_for_compiler && std::ranges::count(program.code, DType::f64, &Instruction::dtype) <= 10) return 1024;
+  if (is_for_compiler) return 4096 / lane_bytes_of(program);
   if (program.code.size() <= 10) return 1024 * lanes_per_word;
   return program.code.size() <= 40 ? 512 : 256;
 }
@@ -229,6 +229,7 @@ Tiling choose_tiling(const Program& program, bool is_for_compiler) {
     }
   }
   best.is_for_compiler = is_for_compiler;
+  best.lane_bytes = lane_bytes_of(program);
   share_out(program, costs_by_nesting(program, best), best);
   return best;
 }

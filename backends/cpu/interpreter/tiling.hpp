@@ -47,6 +47,7 @@ inline constexpr int threads_worth_slicing = 4;
 struct Tiling {
   Tile tile;
   bool is_for_compiler = false;
+  int lane_bytes = 4;  ///< Of the compiled loops.
   plan::AxisSet tile_axes = 0;
   /// Outermost first: those that tasks share out, those on which scatters collide, and the reduced ones.
   std::vector<Loop> loops;

@@ -165,7 +165,7 @@ class Translator {
 
   // Compiled code reads rows in place, where the interpreter copies them. It finds them by each lane's offset.
   bool is_read_in_place(const LoopCall& call, Placement placement) const {
-    return tiling_.is_for_compiler && call.kind == Kind::load && detail::size_of(call.dtype) == 4 &&
+    return tiling_.is_for_compiler && call.kind == Kind::load && fills_lane(call.dtype, tiling_.lane_bytes) &&
            placement.run >= block_lanes && placement.run < lanes_of(tiling_.tile);
   }
 

@@ -18,6 +18,7 @@ class Allocator {
   Allocator(const Code& code, int first, int end)
       : code_(code),
         first_(first),
+        end_(end),
         holders_(end - first, -1),
         values_(code.size()),
         later_uses_(code.size(), {-1, -1, -1}) {
@@ -36,7 +37,8 @@ class Allocator {
       if (instruction.op == Op::constant) values_[i].home = {Where::constant, instruction.immediate};
       if (instruction.op == Op::load) values_[i].home = {Where::lanes, instruction.place};
       if (instruction.op == Op::load_uniform) values_[i].home = {Where::uniform, instruction.place};
-      if (!is_in_memory(instruction.op)) add_instruction(i);
+      if (instruction.op == Op::total) values_[i].vector = {Where::vector, end_ + instruction.immediate};
+      if (!is_in_memory(instruction.op) && instruction.op != Op::total) add_instruction(i);
     }
     return std::move(allocation_);
   }
@@ -71,7 +73,7 @@ class Allocator {
       values_[*holder].vector = {};
     }
     *holder = value;
-    return values_[value].vector = {Where::vector, first_ + static_cast<int>(holder - holders_.begin())};
+    return values_[value].vector = {Where::vector, first_ + (holder - holders_.begin())};
   }
 
   Location in_vector(int value) {
@@ -94,7 +96,7 @@ class Allocator {
     const OpInfo info = info_of(op);
     std::array<int, 3>& operands = allocated.instruction.operands;
     // Of two NaNs the first wins, and which that is must not depend on the version's registers.
-    const bool may_swap = info.commutes && op != Op::add_f32 && op != Op::multiply_f32;
+    const bool may_swap = info.commutes && op != Op::add_real && op != Op::multiply_real;
     if (may_swap && !is_in_vector(operands[0]) && is_in_vector(operands[1])) std::swap(operands[0], operands[1]);
     for (int i = 0; i < info.arity; ++i) {
       if (is_lookup(op) && i == 0) {
@@ -105,14 +107,16 @@ class Allocator {
         }
         allocated.operands[i] = in_memory(operands[i]);
       } else {
-        allocated.operands[i] = i + 1 == info.arity && !is_effect(op) && !is_lookup(op) ? anywhere(operands[i], index)
-                                                                                        : in_vector(operands[i]);
+        const bool takes_memory = !is_effect(op) && !is_lookup(op) && op != Op::masked_load && op != Op::add_widened;
+        allocated.operands[i] =
+            i + 1 == info.arity && takes_memory ? anywhere(operands[i], index) : in_vector(operands[i]);
       }
     }
     for (int i = 0; i < info.arity; ++i) {
       if (later_uses_[index][i] >= 0) values_[code_[index].operands[i]].next_use = later_uses_[index][i];
     }
     if (!is_effect(op)) allocated.result = take_vector(index);
+    if (op == Op::set_total) allocated.result = {Where::vector, end_ + allocated.instruction.immediate};
     allocation_.code.push_back(allocated);
     // Only now, or a spill for the result could overwrite an operand.
     for (int i = 0; i < info.arity; ++i) {
@@ -124,12 +128,12 @@ class Allocator {
   }
 
   const Code& code_;
-  int first_;
+  int first_, end_;
   std::vector<int> holders_;  // The value in each vector register, or -1.
   std::vector<Value> values_;
   // For each instruction's operands, where they are used next. -1 for one that repeats an earlier operand.
   std::vector<std::array<int, 3>> later_uses_;
-  std::vector<int> free_slots_;
+  std::vector<std::int64_t> free_slots_;
   Allocation allocation_;
 };
 
@@ -137,7 +141,7 @@ std::string text_of(Location location) {
   switch (location.kind) {
     case Where::vector: return fmt::format(" x{}", location.index);
     case Where::slot: return fmt::format(" slot{}", location.index);
-    case Where::constant: return fmt::format(" {:#x}", static_cast<std::uint32_t>(location.index));
+    case Where::constant: return fmt::format(" {:#x}", static_cast<std::uint64_t>(location.index));
     case Where::lanes:
     case Where::uniform: return fmt::format(" p{}", location.index);
     case Where::none: break;

@@ -9,8 +9,8 @@ namespace weft::cpu::jit {
 struct Location {
   enum class Kind : std::uint8_t { none, vector, slot, constant, lanes, uniform };
   Kind kind = Kind::none;
-  /// A vector register, a slot on the stack, a constant's bits, or one of the routine's registers.
-  std::int32_t index = 0;
+  /// A vector register, a slot on the stack, a constant's bits, or a place.
+  std::int64_t index = 0;
   bool operator==(const Location&) const = default;
 };
 
@@ -27,7 +27,7 @@ struct Allocation {
   int slots = 0;
 };
 
-/// Uses the vector registers from `first` up to `end`, at least four.
+/// Uses the vector registers from `first` up to `end`, at least four. Running totals have those from `end` on.
 Allocation allocate(const Code& code, int first, int end);
 
 std::string to_text(const Allocation& allocation);

@@ -20,12 +20,25 @@ std::optional<bool> opposite(std::optional<bool> truth) { return truth ? std::op
 
 std::size_t Builder::Hash::operator()(const VectorInstruction& instruction) const {
   auto hash = static_cast<std::size_t>(instruction.op);
-  for (const int field : {instruction.operands[0], instruction.operands[1], instruction.immediate, instruction.place})
+  hash += static_cast<std::size_t>(instruction.immediate);
+  for (const int field : {instruction.operands[0], instruction.operands[1], instruction.place})
     hash = hash * 8191 + static_cast<std::size_t>(field);
   return hash;
 }
 
-int Builder::real(float number) { return integer(std::bit_cast<std::int32_t>(number)); }
+std::int64_t lane_of_integer(std::int32_t number, int lane_bytes) {
+  const std::uint64_t bits = static_cast<std::uint32_t>(number);
+  return static_cast<std::int64_t>(lane_bytes == 4 ? bits : bits << 32 | bits);
+}
+
+std::int64_t lane_of_real(double number, int lane_bytes) {
+  return lane_bytes == 4 ? std::bit_cast<std::uint32_t>(static_cast<float>(number))
+                         : std::bit_cast<std::int64_t>(number);
+}
+
+bool Builder::is(int value, std::int32_t number) const {
+  return constant_of(value, false) && nodes_[value].instruction.immediate == lane_of_integer(number, lane_bytes_);
+}
 
 int Builder::unfolded(const VectorInstruction& instruction) {
   const auto [entry, is_new] = numbers_.try_emplace(instruction, size());
@@ -40,8 +53,8 @@ int Builder::unfolded(const VectorInstruction& instruction) {
   for (const int operand : operands) {
     if (operand >= 0) node.last_gather = std::max(node.last_gather, nodes_[operand].last_gather);
   }
-  node.facts.is_whole = op == Op::round_f32 || op == Op::to_f32;
-  if (op == Op::add_f32 || op == Op::subtract_f32 || op == Op::multiply_f32)
+  node.facts.is_whole = op == Op::round_real || op == Op::to_real;
+  if (op == Op::add_real || op == Op::subtract_real || op == Op::multiply_real)
     node.facts.is_whole = facts_of(operands[0], true).is_whole && facts_of(operands[1], true).is_whole;
   nodes_.push_back(node);
   return entry->second;
@@ -49,7 +62,9 @@ int Builder::unfolded(const VectorInstruction& instruction) {
 
 std::optional<double> Builder::constant_of(int value, bool is_real) const {
   if (value < 0 || nodes_[value].instruction.op != Op::constant) return {};
-  const std::int32_t bits = nodes_[value].instruction.immediate;
+  const std::int64_t lane = nodes_[value].instruction.immediate;
+  if (is_real && lane_bytes_ == 8) return std::bit_cast<double>(lane);
+  const auto bits = static_cast<std::int32_t>(lane);
   return is_real ? static_cast<double>(std::bit_cast<float>(bits)) : bits;
 }
 
@@ -58,7 +73,7 @@ Offset Builder::as_offset(int value, bool is_real) const {
   for (;;) {
     const Node& node = nodes_[offset.base];
     const std::optional<double> term = constant_of(node.instruction.operands[1], is_real);
-    if (node.instruction.op != (is_real ? Op::add_f32 : Op::add_i32) || !term) return offset;
+    if (node.instruction.op != (is_real ? Op::add_real : Op::add_i32) || !term) return offset;
     if (is_real && !(node.facts.is_whole && std::abs(offset.constant + *term) <= exact_whole)) return offset;
     offset = {node.instruction.operands[0], offset.constant + *term};
     if (!is_real) return offset;  // Sums of constants are folded already.
@@ -79,20 +94,21 @@ Facts Builder::facts_of(int value, bool is_real) const {
 
 std::optional<bool> Builder::decide(const VectorInstruction& comparison) const {
   const Op op = comparison.op;
-  const bool is_real = op == Op::less_f32 || op == Op::less_equal_f32 || op == Op::equal_f32 || op == Op::unequal_f32;
+  const bool is_real =
+      op == Op::less_real || op == Op::less_equal_real || op == Op::equal_real || op == Op::unequal_real;
   if (!is_real && op != Op::equal_i32 && op != Op::greater_i32) return {};
   const int left = comparison.operands[0], right = comparison.operands[1];
   const Facts a = facts_of(left, is_real), b = facts_of(right, is_real);
   if (is_real && !(a.is_number && b.is_number)) return {};
-  if (op == Op::less_f32) return decide_less(a, b);
+  if (op == Op::less_real) return decide_less(a, b);
   if (op == Op::greater_i32) return decide_less(b, a);
-  if (op == Op::less_equal_f32) return opposite(decide_less(b, a));
+  if (op == Op::less_equal_real) return opposite(decide_less(b, a));
   const Offset x = as_offset(left, is_real), y = as_offset(right, is_real);
   std::optional<bool> is_equal;
   if (a.high < b.low || b.high < a.low) is_equal = false;
   if (left == right || (x.base == y.base && (!is_real || nodes_[x.base].facts.is_within(exact_whole))))
     is_equal = x.constant == y.constant;
-  return op == Op::unequal_f32 ? opposite(is_equal) : is_equal;
+  return op == Op::unequal_real ? opposite(is_equal) : is_equal;
 }
 
 int Builder::with_truth(int value) {
@@ -144,13 +160,38 @@ int Builder::make(Op op, int a, int b, int c) {
   b = with_truth(b);
   c = with_truth(c);
   if (info_of(op).commutes && constant_of(a, false)) std::swap(a, b);
-  if (const std::optional<double> term = constant_of(b, true); term && op == Op::subtract_f32 && !std::isnan(*term))
-    return make(Op::add_f32, a, real(-static_cast<float>(*term)));
+  if (const std::optional<double> term = constant_of(b, true); term && op == Op::subtract_real && !std::isnan(*term))
+    return make(Op::add_real, a, real(-*term));
   if (const std::optional<int> folded = fold_integers(op, a, b)) return *folded;
   if (const std::optional<int> folded = fold_masks(op, a, b, c)) return *folded;
   const VectorInstruction instruction = {op, {a, b, c}};
   if (const std::optional<bool> outcome = decide(instruction)) return mask(*outcome);
   return with_truth(unfolded(instruction));
+}
+
+void Listing::add_operands_of(const VectorInstruction& effect) {
+  const auto is_missing = [&](int operand) { return operand >= 0 && values_[operand] < 0; };
+  for (std::vector<int> path(effect.operands.rbegin(), effect.operands.rend()); !path.empty();) {
+    const int node = path.back();
+    if (!is_missing(node)) {
+      path.pop_back();
+      continue;
+    }
+    const VectorInstruction& instruction = graph_[node].instruction;
+    const auto* missing = std::ranges::find_if(instruction.operands, is_missing);
+    if (const std::optional<VectorInstruction> fetch = is_in_memory(instruction.op) ? std::nullopt : elsewhere_(node)) {
+      values_[node] = append(code, *fetch);
+    } else if (missing != instruction.operands.end()) {
+      path.push_back(*missing);
+    } else {
+      values_[node] = append(code, renumbered(instruction, values_));
+    }
+  }
+}
+
+void Listing::add(const VectorInstruction& effect) {
+  add_operands_of(effect);
+  append(code, renumbered(effect, values_));
 }
 
 }  // namespace weft::cpu::jit

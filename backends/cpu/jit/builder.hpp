@@ -2,6 +2,7 @@
 // bits of the result, for as long as the facts hold.
 #pragma once
 
+#include <functional>
 #include <limits>
 #include <optional>
 #include <unordered_map>
@@ -31,6 +32,10 @@ struct Offset {
   double constant;
 };
 
+/// The bits of a lane that holds a number.
+std::int64_t lane_of_integer(std::int32_t number, int lane_bytes);
+std::int64_t lane_of_real(double number, int lane_bytes);
+
 class Builder {
  public:
   struct Node {
@@ -39,6 +44,9 @@ class Builder {
     int last_gather;  ///< The last segment in which it depends on a lookup that must wait for the guard, or -1.
     Facts facts;
   };
+
+  explicit Builder(int lane_bytes) : lane_bytes_(lane_bytes) {}
+  int lane_bytes() const { return lane_bytes_; }
 
   /// Where new nodes go.
   void enter(int segment) { segment_ = segment; }
@@ -50,8 +58,10 @@ class Builder {
   /// For a lookup that is in bounds whatever is assumed, before anything reads it.
   void allow_before_guard(int lookup) { nodes_[lookup].last_gather = -1; }
 
-  int integer(std::int32_t number) { return unfolded({.op = Op::constant, .immediate = number}); }
-  int real(float number);
+  /// A constant with these bits in each lane.
+  int bits(std::int64_t lane) { return unfolded({.op = Op::constant, .immediate = lane}); }
+  int integer(std::int32_t number) { return bits(lane_of_integer(number, lane_bytes_)); }
+  int real(double number) { return bits(lane_of_real(number, lane_bytes_)); }
   int mask(bool truth) { return integer(truth ? -1 : 0); }
   int inverse(int value) { return make(Op::bit_xor, value, mask(true)); }
   int make(Op op, int a, int b = -1, int c = -1);
@@ -65,7 +75,7 @@ class Builder {
   std::optional<bool> decide(const VectorInstruction& comparison) const;
 
  private:
-  bool is(int value, std::int32_t bits) const { return constant_of(value, false) == bits; }
+  bool is(int value, std::int32_t number) const;
   int with_truth(int value);
   int plus(int value, std::uint32_t constant);
   std::optional<int> fold_integers(Op op, int a, int b);
@@ -75,9 +85,28 @@ class Builder {
     std::size_t operator()(const VectorInstruction& instruction) const;
   };
 
+  int lane_bytes_;
   std::vector<Node> nodes_;
   std::unordered_map<VectorInstruction, int, Hash> numbers_;
   int segment_ = 0;
+};
+
+/// Lists the nodes that some effects need, depth first.
+class Listing {
+ public:
+  /// `elsewhere` gives the instruction that fetches a node, if it is not to be computed here.
+  Listing(const Builder& graph, std::function<std::optional<VectorInstruction>(int node)> elsewhere)
+      : graph_(graph), elsewhere_(std::move(elsewhere)), values_(graph.size(), -1) {}
+
+  void add_operands_of(const VectorInstruction& effect);
+  void add(const VectorInstruction& effect);
+
+  Code code;
+
+ private:
+  const Builder& graph_;
+  std::function<std::optional<VectorInstruction>(int node)> elsewhere_;
+  std::vector<int> values_;
 };
 
 }  // namespace weft::cpu::jit

@@ -18,46 +18,60 @@ using Xbyak::Label;
 using Xbyak::Operand;
 using Xbyak::Reg64;
 using Xbyak::RegExp;
+using Xbyak::Xmm;
 using Xbyak::Ymm;
 
 // Predicates of vcmpps, and the bit that keeps rounding from raising an exception.
 constexpr std::uint8_t equal_to = 0, less_than = 1, at_most = 2, unequal_to = 4, quietly = 8;
-constexpr int lane_bytes = 4, alignment = 64;
+constexpr int alignment = 64;
 // About a tile.
 constexpr int prefetched_bytes = 4096;
 
 struct Target {
-  int lanes;
   int first_vector, vectors;  ///< The registers below the first are the emitter's own.
 };
-Target target_of(Isa isa) { return isa == Isa::avx512 ? Target{16, 3, 32} : Target{8, 1, 16}; }
+Target target_of(Isa isa) { return isa == Isa::avx512 ? Target{3, 32} : Target{1, 16}; }
 
-// rdi has the table of registers, rsi the number of lanes, and rcx the current vector's first. rax is scratch, and r8
+struct AllocatedLoop {
+  Allocation before_rows, before_row, fast, general, after_row;
+
+  std::array<const Allocation*, 5> parts() const { return {&before_rows, &before_row, &fast, &general, &after_row}; }
+};
+
+// rdi has the table of pointers, rsi the lanes of a row, and rcx the current vector's first. rax is scratch, and r8
 // to r15 hold the offsets of a gather's lanes. What is left holds pointers from the table.
 class Emitter : Xbyak::CodeGenerator {
  public:
-  Emitter(std::span<std::uint8_t> buffer, const Layout& layout, Target target)
-      : CodeGenerator(buffer.size(), buffer.data()), layout_(layout), lanes_(target.lanes) {}
+  Emitter(std::span<std::uint8_t> buffer, const Layout& layout, Isa isa, int lane_bytes)
+      : CodeGenerator(buffer.size(), buffer.data()),
+        layout_(layout),
+        lane_bytes_(lane_bytes),
+        lanes_(vector_bytes_of(isa) / lane_bytes) {}
 
-  std::size_t run(const VectorLoop& loop, const Allocation& fast, const Allocation& general) {
+  std::size_t run(const VectorLoop& loop, const AllocatedLoop& allocated) {
     const std::array<Reg64, 6> saved = {rbx, rbp, r12, r13, r14, r15};
     for (const Reg64& reg : saved) push(reg);
-    const int slots_bytes = std::max(fast.slots, general.slots) * vector_bytes();
+    const int slots_bytes = std::ranges::max(allocated.parts(), {}, &Allocation::slots)->slots * vector_bytes();
     mov(rax, rsp);
     sub(rsp, slots_bytes + alignment);
     and_(rsp, -alignment);
-    const Xbyak::Address old_stack = qword[rsp + slots_bytes], whole_lanes = qword[rsp + slots_bytes + 8];
+    const Xbyak::Address old_stack = qword[rsp + slots_bytes], whole_lanes = qword[rsp + slots_bytes + 8],
+                         rows_left = dword[rsp + slots_bytes + 16];
     mov(old_stack, rax);
+    mov(rows_left, edx);
     mov(esi, esi);
     mov(rax, rsi);
     and_(rax, -lanes_);
     mov(whole_lanes, rax);
     hold_pointers(loop);
-    xor_(ecx, ecx);
+    add_code(allocated.before_rows);
 
-    Label again, next;
+    Label row, again, next;
+    L(row);
+    add_code(allocated.before_row);
+    xor_(ecx, ecx);
     L(again);
-    for (const int place : loop.streams) prefetcht1(ptr[start_of(place) + rcx * lane_bytes + prefetched_bytes]);
+    for (const int place : loop.streams) prefetcht1(ptr[start_of(place) + rcx * lane_bytes_ + prefetched_bytes]);
     if (loop.choice == Choice::by_flags) {
       cmp(byte[start_of(loop.flags) + rcx], 0);
       je(general_, T_NEAR);
@@ -65,26 +79,41 @@ class Emitter : Xbyak::CodeGenerator {
       cmp(rcx, whole_lanes);
       jae(general_, T_NEAR);
     }
-    add_version(loop, fast, true);
+    add_version(loop, allocated.fast, true);
     L(next);
     add(rcx, lanes_);
     cmp(rcx, rsi);
     jb(again, T_NEAR);
+    add_code(allocated.after_row);
+    for (const auto& [place, bytes] : loop.row_steps) {
+      const auto held = pointers_.find(place);
+      mov(rax, bytes);
+      held != pointers_.end() ? add(held->second, rax) : add(qword[rdi + place * sizeof(void*)], rax);
+    }
+    dec(rows_left);
+    jnz(row, T_NEAR);
+
     mov(rsp, old_stack);
     std::for_each(saved.rbegin(), saved.rend(), [&](const Reg64& reg) { pop(reg); });
     vzeroupper();
     ret();
     L(general_);
-    add_version(loop, general, false);
+    add_version(loop, allocated.general, false);
     jmp(next, T_NEAR);
     add_constants();
     return getSize();
   }
 
  private:
-  bool is_wide() const { return lanes_ == 16; }
-  int vector_bytes() const { return lanes_ * lane_bytes; }
-  Ymm vector(int index) const { return is_wide() ? Ymm(index, Operand::ZMM, 512) : Ymm(index); }
+  int vector_bytes() const { return lanes_ * lane_bytes_; }
+  bool is_wide() const { return vector_bytes() == 64; }
+  bool has_doubles() const { return lane_bytes_ == 8; }
+  Ymm vector(std::int64_t index) const {
+    return is_wide() ? Ymm(static_cast<int>(index), Operand::ZMM, 512) : Ymm(static_cast<int>(index));
+  }
+  Xmm half_of(const Ymm& whole) const {
+    return is_wide() ? Xmm(whole.getIdx(), Operand::YMM, 256) : Xmm(whole.getIdx());
+  }
 
   void hold_pointers(const VectorLoop& loop) {
     const auto gathers = [](const Code& code) {
@@ -113,8 +142,8 @@ class Emitter : Xbyak::CodeGenerator {
 
   RegExp address_of(Location location) {
     if (location.kind == Where::slot) return rsp + location.index * vector_bytes();
-    const RegExp start = start_of(location.index);
-    return location.kind == Where::uniform ? start : start + rcx * lane_bytes;
+    const RegExp start = start_of(static_cast<int>(location.index));
+    return location.kind == Where::uniform ? start : start + rcx * lane_bytes_;
   }
 
   Xbyak::Address memory(Location location) {
@@ -124,15 +153,15 @@ class Emitter : Xbyak::CodeGenerator {
   void add_constants() {
     while (getSize() % alignment != 0) db(0xcc);
     L(lane_numbers_);
-    for (int lane = 0; lane < alignment / lane_bytes; ++lane) dd(lane);
+    for (int byte = 0; byte < alignment; byte += 4) dd(byte / lane_bytes_);
     for (auto& [bits, label] : constants_) {
       L(label);
-      for (int lane = 0; lane < lanes_; ++lane) dd(bits);
+      for (int lane = 0; lane < lanes_; ++lane) db(bits, lane_bytes_);
     }
     while (getSize() % alignment != 0) db(0);
   }
 
-  void add_version(const VectorLoop& loop, const Allocation& allocation, bool is_fast) {
+  void add_code(const Allocation& allocation) {
     held_offsets_.fill({-1, -1});
     for (const AllocatedInstruction& allocated : allocation.code) {
       const Op op = allocated.instruction.op;
@@ -147,6 +176,10 @@ class Emitter : Xbyak::CodeGenerator {
         add_instruction(allocated, memory(last));
       }
     }
+  }
+
+  void add_version(const VectorLoop& loop, const Allocation& allocation, bool is_fast) {
+    add_code(allocation);
     if (loop.choice == Choice::by_guard && loop.flags >= 0) mov(byte[start_of(loop.flags) + rcx], is_fast ? 1 : 0);
   }
 
@@ -155,42 +188,73 @@ class Emitter : Xbyak::CodeGenerator {
     const Reg64 reg(Operand::R8 + holder);
     const std::pair wanted = {allocated.instruction.operands[0], lane};
     if (std::exchange(held_offsets_[holder], wanted) != wanted)
-      movsxd(reg, dword[address_of(allocated.operands[0]) + lane * lane_bytes]);
+      movsxd(reg, dword[address_of(allocated.operands[0]) + lane * lane_bytes_]);
     return reg;
   }
 
   // Scalar loads, since gather instructions are slower on AMD's CPUs and on Intel's patched ones. A broadcast and a
   // blend need no shuffle unit, as an insertion would.
-  void gather_eight(const AllocatedInstruction& allocated, const Ymm& to, int first_lane) {
+  void gather_256_bits(const AllocatedInstruction& allocated, const Ymm& to, int first_lane) {
     const VectorInstruction& instruction = allocated.instruction;
-    const int run = instruction.run, elements = 8 / run;
+    const int run = instruction.run, words = run * lane_bytes_ / 4, loads = 8 / words, per_half = loads / 2;
     const auto lane_of = [&](int i) {
-      return first_lane + i / (4 / run) * 4 + instruction.part * (4 / run) + i % (4 / run);
+      return first_lane + (i / per_half * run + instruction.part) * per_half + i % per_half;
     };
     // Eight lanes all stay in registers. Of sixteen, those of one part do.
     const auto offset = [&](int i) {
-      return offset_of(allocated, lane_of(i), is_wide() ? (first_lane / run + i) % 8 : lane_of(i));
+      return offset_of(allocated, lane_of(i), lanes_ > 8 ? (first_lane / run + i) % 8 : lane_of(i));
     };
-    for (int i = 0; i < elements; ++i) offset(i);
-    const RegExp start = start_of(instruction.place) + instruction.immediate * lane_bytes;
+    for (int i = 0; i < loads; ++i) offset(i);
+    const RegExp start = start_of(instruction.place) + instruction.immediate * lane_bytes_;
     if (instruction.prefetch != 0 && first_lane == 0)
-      prefetcht1(ptr[start + offset(0) * lane_bytes + instruction.prefetch * lane_bytes]);
-    for (int i = 0; i < elements; ++i) {
-      const Xbyak::Address from = ptr[start + offset(i) * lane_bytes];
-      if (run == 4) {
-        i == 0 ? vmovups(Xbyak::Xmm(to.getIdx()), from) : vinsertf128(to, to, from, 1);
+      prefetcht1(ptr[start + offset(0) * lane_bytes_ + instruction.prefetch * lane_bytes_]);
+    for (int i = 0; i < loads; ++i) {
+      const Xbyak::Address from = ptr[start + offset(i) * lane_bytes_];
+      if (words == 4) {
+        i == 0 ? vmovups(Xmm(to.getIdx()), from) : vinsertf128(to, to, from, 1);
         continue;
       }
-      run == 2 ? vbroadcastsd(i == 0 ? to : ymm0, from) : vbroadcastss(i == 0 ? to : ymm0, from);
-      if (i > 0) vblendps(to, to, ymm0, ((1 << run) - 1) << (i * run));
+      words == 2 ? vbroadcastsd(i == 0 ? to : ymm0, from) : vbroadcastss(i == 0 ? to : ymm0, from);
+      if (i > 0) vblendps(to, to, ymm0, ((1 << words) - 1) << (i * words));
     }
   }
 
   void gather(const AllocatedInstruction& allocated) {
-    if (!is_wide()) return gather_eight(allocated, vector(allocated.result.index), 0);
-    gather_eight(allocated, ymm1, 0);
-    gather_eight(allocated, ymm2, 8);
-    vinsertf64x4(Xbyak::Zmm(allocated.result.index), zmm1, ymm2, 1);
+    if (!is_wide()) return gather_256_bits(allocated, vector(allocated.result.index), 0);
+    gather_256_bits(allocated, ymm1, 0);
+    gather_256_bits(allocated, ymm2, lanes_ / 2);
+    vinsertf64x4(Xbyak::Zmm(vector(allocated.result.index).getIdx()), zmm1, ymm2, 1);
+  }
+
+  void broadcast(const Ymm& to, const Xbyak::Address& from) {
+    has_doubles() ? vbroadcastsd(to, from) : vbroadcastss(to, from);
+  }
+
+  void masked_load(const Ymm& to, const Ymm& mask, const Xbyak::Address& from) {
+    if (!is_wide()) return vmaskmovps(to, mask, from);
+    vpmovd2m(k1, mask);
+    vmovups(to | k1 | T_z, from);
+  }
+
+  void masked_store(const Xbyak::Address& to, const Ymm& mask, const Ymm& value) {
+    if (!is_wide()) return vmaskmovps(to, mask, value);
+    vpmovd2m(k1, mask);
+    vmovups(to | k1, value);
+  }
+
+  /// From half a vector of i32 to lanes of 64 bits.
+  void double_up(const Ymm& to, const Operand& narrow) {
+    vpmovzxdq(to, narrow);
+    vmovsldup(to, to);
+  }
+
+  /// The reverse, into the emitter's own register.
+  Xmm halved(const Operand& lanes) {
+    const Ymm own = vector(0);
+    constexpr std::uint8_t even = 0x08;
+    is_wide() ? vmovups(own, lanes) : vpshufd(own, lanes, even);
+    is_wide() ? vpmovqd(ymm0, own) : vpermq(own, own, even);
+    return half_of(own);
   }
 
   void load_at_one_lane(const AllocatedInstruction& allocated) {
@@ -198,19 +262,17 @@ class Emitter : Xbyak::CodeGenerator {
     const int lane = instruction.part * (lanes_ - 1), shift = instruction.op == Op::load_one ? 0 : lane;
     const Reg64 offset = offset_of(allocated, lane, instruction.part);
     const Xbyak::Address from =
-        ptr[start_of(instruction.place) + offset * lane_bytes + (instruction.immediate - shift) * lane_bytes];
+        ptr[start_of(instruction.place) + offset * lane_bytes_ + (instruction.immediate - shift) * lane_bytes_];
     const Ymm to = vector(allocated.result.index);
-    if (instruction.op == Op::load_one) return vbroadcastss(to, from);
+    if (instruction.op == Op::load_one) return broadcast(to, from);
     if (instruction.op == Op::load_run) return vmovups(to, from);
-    if (!is_wide()) return vmaskmovps(to, vector(allocated.operands[1].index), from);
-    vpmovd2m(k1, vector(allocated.operands[1].index));
-    vmovups(to | k1 | T_z, from);
+    masked_load(to, vector(allocated.operands[1].index), from);
   }
 
   void compare_reals(const Ymm& to, const Ymm& a, const Operand& b, std::uint8_t predicate) {
-    if (!is_wide()) return vcmpps(to, a, b, predicate);
-    vcmpps(k1, a, b, predicate);
-    vpmovm2d(to, k1);
+    if (!is_wide()) return has_doubles() ? vcmppd(to, a, b, predicate) : vcmpps(to, a, b, predicate);
+    has_doubles() ? vcmppd(k1, a, b, predicate) : vcmpps(k1, a, b, predicate);
+    has_doubles() ? vpmovm2q(to, k1) : vpmovm2d(to, k1);
   }
 
   void compare_integers(const Ymm& to, const Ymm& a, const Operand& b, bool for_equality) {
@@ -233,16 +295,47 @@ class Emitter : Xbyak::CodeGenerator {
     compare_integers(to, to, ptr[rip + lane_numbers_], false);
   }
 
+  /// One half of a vector of f32, as f64 in the emitter's own register.
+  Ymm widened(const Ymm& values, int half) {
+    if (half == 1) is_wide() ? vextractf64x4(ymm0, Xbyak::Zmm(values.getIdx()), 1) : vextractf128(xmm0, values, 1);
+    vcvtps2pd(vector(0), half_of(half == 0 ? values : vector(0)));
+    return vector(0);
+  }
+
   void add_to_totals(int place, const Ymm& values) {
     const RegExp totals = start_of(place) + rcx * sizeof(double);
-    const Ymm sum = vector(0);
-    for (const int half : {0, 1}) {
-      const int source = half == 0 ? values.getIdx() : 0;
-      if (half == 1) is_wide() ? vextractf64x4(ymm0, Xbyak::Zmm(values.getIdx()), 1) : vextractf128(xmm0, values, 1);
-      is_wide() ? vcvtps2pd(sum, Ymm(source)) : vcvtps2pd(sum, Xbyak::Xmm(source));
-      vaddpd(sum, sum, ptr[totals + half * vector_bytes()]);
-      vmovupd(ptr[totals + half * vector_bytes()], sum);
+    for (int half = 0; half < (has_doubles() ? 1 : 2); ++half) {
+      vaddpd(vector(0), has_doubles() ? values : widened(values, half), ptr[totals + half * vector_bytes()]);
+      vmovupd(ptr[totals + half * vector_bytes()], vector(0));
     }
+  }
+
+  // The result may share the values' register, and the sums wait for one addition only.
+  void add_widened(const Ymm& to, const Ymm& sums, const Ymm& values) {
+    const Ymm upper = widened(values, 1);
+    vcvtps2pd(to, half_of(values));
+    vaddpd(to, to, upper);
+    vaddpd(to, to, sums);
+  }
+
+  void multiply_add(const Ymm& to, const Ymm& a, const Ymm& b, const Operand& c) {
+    if (!c.isMEM() && c.getIdx() == to.getIdx()) return has_doubles() ? vfmadd231pd(to, a, b) : vfmadd231ps(to, a, b);
+    if (to != a && to != b) vmovaps(to, a);
+    const Ymm& other = to == b ? a : b;
+    has_doubles() ? vfmadd213pd(to, other, c) : vfmadd213ps(to, other, c);
+  }
+
+  void round(const Ymm& to, const Operand& x, std::uint8_t mode) {
+    if (is_wide()) return has_doubles() ? vrndscalepd(to, x, mode) : vrndscaleps(to, x, mode);
+    has_doubles() ? vroundpd(to, x, mode) : vroundps(to, x, mode);
+  }
+
+  void to_integers(const Ymm& to, const Operand& x) {
+    if (!has_doubles()) return vcvttps2dq(to, x);
+    // From memory, the instruction would not say how many it reads.
+    vmovups(to, x);
+    vcvttpd2dq(half_of(to), to);
+    double_up(to, half_of(to));
   }
 
   void guard(const Ymm& mask) {
@@ -260,31 +353,40 @@ class Emitter : Xbyak::CodeGenerator {
   void add_instruction(const AllocatedInstruction& allocated, const Operand& last) {
     const auto immediate = static_cast<std::uint8_t>(allocated.instruction.immediate);
     const auto in_vector = [&](Location at) { return vector(at.kind == Where::vector ? at.index : 0); };
-    const Ymm to = in_vector(allocated.result), a = in_vector(allocated.operands[0]);
+    const Ymm to = in_vector(allocated.result), a = in_vector(allocated.operands[0]),
+              b = in_vector(allocated.operands[1]);
+    const int place = allocated.instruction.place;
     switch (allocated.instruction.op) {
+      case Op::broadcast: return broadcast(to, memory({Where::uniform, place}));
+      case Op::load_narrow: return double_up(to, ptr[start_of(place) + rcx * 4]);
+      case Op::masked_load: return masked_load(to, a, memory({Where::lanes, place}));
+      case Op::multiply_add: return multiply_add(to, a, b, last);
+      case Op::add_widened: return add_widened(to, a, b);
       case Op::live_lanes: return live_lanes(to);
-      case Op::first_lane: return last.isMEM() ? vbroadcastss(to, last) : vbroadcastss(to, Xbyak::Xmm(a.getIdx()));
-      case Op::add_f32: return vaddps(to, a, last);
-      case Op::subtract_f32: return vsubps(to, a, last);
-      case Op::multiply_f32: return vmulps(to, a, last);
-      case Op::divide_f32: return vdivps(to, a, last);
-      case Op::min_f32: return vminps(to, a, last);
-      case Op::max_f32: return vmaxps(to, a, last);
-      case Op::sqrt_f32: return vsqrtps(to, last);
-      case Op::round_f32:
-        return is_wide() ? vrndscaleps(to, last, immediate | quietly) : vroundps(to, last, immediate | quietly);
-      case Op::less_f32: return compare_reals(to, a, last, less_than);
-      case Op::less_equal_f32: return compare_reals(to, a, last, at_most);
-      case Op::equal_f32: return compare_reals(to, a, last, equal_to);
-      case Op::unequal_f32: return compare_reals(to, a, last, unequal_to);
-      case Op::to_i32: return vcvttps2dq(to, last);
-      case Op::to_f32: return vcvtdq2ps(to, last);
+      case Op::first_lane: return last.isMEM() ? vbroadcastss(to, last) : vbroadcastss(to, Xmm(a.getIdx()));
+      case Op::add_real: return has_doubles() ? vaddpd(to, a, last) : vaddps(to, a, last);
+      case Op::subtract_real: return has_doubles() ? vsubpd(to, a, last) : vsubps(to, a, last);
+      case Op::multiply_real: return has_doubles() ? vmulpd(to, a, last) : vmulps(to, a, last);
+      case Op::divide_real: return has_doubles() ? vdivpd(to, a, last) : vdivps(to, a, last);
+      case Op::min_real: return has_doubles() ? vminpd(to, a, last) : vminps(to, a, last);
+      case Op::max_real: return has_doubles() ? vmaxpd(to, a, last) : vmaxps(to, a, last);
+      case Op::sqrt_real: return has_doubles() ? vsqrtpd(to, last) : vsqrtps(to, last);
+      case Op::round_real: return round(to, last, immediate | quietly);
+      case Op::less_real: return compare_reals(to, a, last, less_than);
+      case Op::less_equal_real: return compare_reals(to, a, last, at_most);
+      case Op::equal_real: return compare_reals(to, a, last, equal_to);
+      case Op::unequal_real: return compare_reals(to, a, last, unequal_to);
+      case Op::to_i32: return to_integers(to, last);
+      case Op::to_real: return has_doubles() ? vcvtdq2pd(to, halved(last)) : vcvtdq2ps(to, last);
       case Op::add_i32: return vpaddd(to, a, last);
       case Op::subtract_i32: return vpsubd(to, a, last);
       case Op::multiply_i32: return vpmulld(to, a, last);
       case Op::shift_left:
+      case Op::shift_real:
         // AVX2 has no shift of memory.
         if (last.isMEM()) vmovups(to, last);
+        if (has_doubles() && allocated.instruction.op == Op::shift_real)
+          return vpsllq(to, last.isMEM() ? to : a, immediate);
         return vpslld(to, last.isMEM() ? to : a, immediate);
       case Op::min_i32: return vpminsd(to, a, last);
       case Op::max_i32: return vpmaxsd(to, a, last);
@@ -295,18 +397,23 @@ class Emitter : Xbyak::CodeGenerator {
       case Op::and_not: return vandnps(to, a, last);
       case Op::bit_or: return vorps(to, a, last);
       case Op::bit_xor: return vxorps(to, a, last);
-      case Op::blend: return blend(to, a, in_vector(allocated.operands[1]), last);
+      case Op::blend: return blend(to, a, b, last);
       case Op::shuffle: return vshufps(to, a, last, immediate);
       case Op::unpack_low: return vunpcklps(to, a, last);
       case Op::unpack_high: return vunpckhps(to, a, last);
-      case Op::store: return vmovups(memory({Where::lanes, allocated.instruction.place}), a);
-      case Op::add_to_totals: return add_to_totals(allocated.instruction.place, a);
+      case Op::store: return vmovups(memory({Where::lanes, place}), a);
+      case Op::store_narrow: return vmovups(ptr[start_of(place) + rcx * 4], halved(a));
+      case Op::masked_store: return masked_store(memory({Where::lanes, place}), b, a);
+      case Op::store_uniform: return vmovups(memory({Where::uniform, place}), a);
+      case Op::set_total: return vmovaps(to, a);
+      case Op::add_to_totals: return add_to_totals(place, a);
       case Op::guard: return guard(a);
       case Op::move:
         return allocated.result.kind == Where::slot ? vmovups(memory(allocated.result), a) : vmovups(to, last);
       case Op::constant:
       case Op::load:
       case Op::load_uniform:
+      case Op::total:
       case Op::gather:
       case Op::load_one:
       case Op::load_run:
@@ -315,9 +422,9 @@ class Emitter : Xbyak::CodeGenerator {
   }
 
   const Layout& layout_;
-  int lanes_;
+  int lane_bytes_, lanes_;
   Label general_, lane_numbers_;
-  std::map<std::int32_t, Label> constants_;
+  std::map<std::int64_t, Label> constants_;
   std::map<int, Reg64> pointers_;                    // By place.
   std::array<std::pair<int, int>, 8> held_offsets_;  // The value and the lane in each of r8 to r15.
 };
@@ -336,14 +443,19 @@ std::size_t most_bytes_of(const Allocation& allocation) {
 
 void emit(const VectorLoop& loop, const Layout& layout, Isa isa, std::vector<std::uint8_t>& code) {
   const Target target = target_of(isa);
-  const Allocation fast = allocate(loop.fast, target.first_vector, target.vectors);
-  const Allocation general = allocate(loop.general, target.first_vector, target.vectors);
-  if (detail::logs_code()) detail::log_debug("after allocation:\n" + to_text(fast) + "otherwise:\n" + to_text(general));
+  const auto allocated = [&](const Code& part) {
+    return allocate(part, target.first_vector, target.vectors - loop.totals);
+  };
+  const AllocatedLoop parts = {allocated(loop.before_rows), allocated(loop.before_row), allocated(loop.fast),
+                               allocated(loop.general), allocated(loop.after_row)};
+  if (detail::logs_code())
+    detail::log_debug("after allocation:\n" + to_text(parts.fast) + "otherwise:\n" + to_text(parts.general));
   constexpr std::size_t frame_bytes = 512;
+  std::size_t most_bytes = frame_bytes + (loop.streams.size() + loop.row_steps.size()) * most_instruction_bytes;
+  for (const Allocation* part : parts.parts()) most_bytes += most_bytes_of(*part);
   const std::size_t start = code.size();
-  code.resize(start + frame_bytes + loop.streams.size() * most_instruction_bytes + most_bytes_of(fast) +
-              most_bytes_of(general));
-  code.resize(start + Emitter(std::span(code).subspan(start), layout, target).run(loop, fast, general));
+  code.resize(start + most_bytes);
+  code.resize(start + Emitter(std::span(code).subspan(start), layout, isa, loop.lane_bytes).run(loop, parts));
 }
 
 }  // namespace weft::cpu::jit

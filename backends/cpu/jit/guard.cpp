@@ -49,9 +49,9 @@ void Guard::learn_of_real(int value, double low, double high) {
   facts.low = std::max(facts.low, low);
   facts.high = std::min(facts.high, high);
   const VectorInstruction& made = builder_[value].instruction;
-  if (made.op == Op::round_f32) return learn_of_real(made.operands[0], low - 1, high + 1);
-  const bool is_sum = made.op == Op::add_f32 || made.op == Op::subtract_f32;
-  if (!is_sum && made.op != Op::multiply_f32 && made.op != Op::divide_f32) return;
+  if (made.op == Op::round_real) return learn_of_real(made.operands[0], low - 1, high + 1);
+  const bool is_sum = made.op == Op::add_real || made.op == Op::subtract_real;
+  if (!is_sum && made.op != Op::multiply_real && made.op != Op::divide_real) return;
   const auto size_of = [](const Facts& of) { return std::max(-of.low, of.high); };
   const std::array<double, 2> sizes = {size_of(builder_.facts_of(made.operands[0], true)),
                                        size_of(builder_.facts_of(made.operands[1], true))};

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "backends/cpu/jit/emission.hpp"
 #include "backends/cpu/jit/executable.hpp"
+#include "backends/cpu/jit/lowering.hpp"
 #include "backends/plan/ir/print.hpp"
 #include "core/error.hpp"
 #include "core/log.hpp"
@@ -58,15 +58,9 @@ std::optional<Isa> target_for(const plan::Program& program) {
   return work >= least_work || mode() == Mode::all ? std::optional(active_isa()) : std::nullopt;
 }
 
-std::optional<Routine> compile(const plan::Program& program, const Tiling& tiling, Isa isa) {
+std::optional<MachineCode> machine_code(const plan::Program& program, std::span<const VectorLoop> loops,
+                                        const Layout& layout, Isa isa) {
   if (detail::logs_code()) detail::log_debug("after rewrites:\n" + plan::to_text(program));
-  Routine routine = translate(program, tiling);
-  const Segmentation segmentation = find_segments(routine.calls);
-  if (segmentation.segments.empty()) return {};
-  const std::vector<VectorLoop> loops = lower(routine, segmentation);
-  allocate_registers(routine);
-
-  const Layout layout = layout_of(routine);
   std::vector<std::uint8_t> bytes;
   std::vector<std::size_t> starts = {0};
   for (const VectorLoop& loop : loops) {
@@ -75,20 +69,34 @@ std::optional<Routine> compile(const plan::Program& program, const Tiling& tilin
     if constexpr (has_emitter) emit(loop, layout, isa, bytes);
     starts.push_back(bytes.size());
   }
-  routine.code = make_executable(bytes);
-  if (!routine.code) return {};
-  routine.code_bytes = in_whole_pages(bytes.size());
+  MachineCode code = {make_executable(bytes), in_whole_pages(bytes.size())};
+  if (!code.pages) return {};
   const std::string name =
       fmt::format("program {}, {} instructions", fmt::join(program.extents, "x"), program.code.size());
   if (detail::logs_debug()) {
     const bool is_guarded = std::ranges::count(loops, VectorLoop::Choice::by_guard, &VectorLoop::choice) > 0;
     detail::log_debug(fmt::format("compiled {}, for {}{}", name, name_of(isa), is_guarded ? ", with a guard" : ""));
   }
+  for (std::size_t i = 0; i < loops.size(); ++i) {
+    const std::span loop(code.pages.get() + starts[i], code.pages.get() + starts[i + 1]);
+    code.loops.push_back(reinterpret_cast<CompiledLoop>(const_cast<std::uint8_t*>(loop.data())));
+    if (mode() == Mode::perf) name_for_perf(loop, fmt::format("weft {}, loop {}", name, i + 1));
+  }
+  return code;
+}
+
+std::optional<Routine> compile(const plan::Program& program, const Tiling& tiling, Isa isa) {
+  Routine routine = translate(program, tiling);
+  const Segmentation segmentation = find_segments(routine.calls, tiling.lane_bytes);
+  if (segmentation.segments.empty()) return {};
+  const std::vector<VectorLoop> loops = lower(routine, segmentation);
+  allocate_registers(routine);
+  const std::optional<MachineCode> code = machine_code(program, loops, layout_of(routine), isa);
+  if (!code) return {};
+  routine.code = code->pages;
+  routine.code_bytes = code->bytes;
   for (LoopCall& call : routine.calls) {
-    if (call.kind != Kind::compiled) continue;
-    const std::span code(routine.code.get() + starts[call.immediate], routine.code.get() + starts[call.immediate + 1]);
-    call.compiled = reinterpret_cast<CompiledLoop>(const_cast<std::uint8_t*>(code.data()));
-    if (mode() == Mode::perf) name_for_perf(code, fmt::format("weft {}, loop {}", name, call.immediate + 1));
+    if (call.kind == Kind::compiled) call.compiled = code->loops[call.immediate];
   }
   return routine;
 }

@@ -15,9 +15,11 @@ constexpr std::int64_t shortest_row = 16;
 constexpr std::int64_t rows_ahead = 2;
 
 /// The value of each neighbour, from the parts of their run.
-std::vector<int> unpacked(Code& code, const std::vector<int>& parts) {
+std::vector<int> unpacked(Code& code, const std::vector<int>& parts, int lane_bytes) {
   const auto mix = [&](Op op, int a, int b, int choice = 0) { return append(code, {op, {a, b, -1}, choice}); };
   if (parts.size() == 1) return parts;
+  if (lane_bytes == 8)
+    return {mix(Op::shuffle, parts[0], parts[1], low_halves), mix(Op::shuffle, parts[0], parts[1], high_halves)};
   if (parts.size() == 2)
     return {mix(Op::shuffle, parts[0], parts[1], even_lanes), mix(Op::shuffle, parts[0], parts[1], odd_lanes)};
   std::vector<int> neighbours;
@@ -31,6 +33,8 @@ std::vector<int> unpacked(Code& code, const std::vector<int>& parts) {
 /// The gathers from one buffer at one set of offsets. A run reads only what they would have, so it stays in bounds.
 class Family {
  public:
+  explicit Family(int lane_bytes) : lane_bytes_(lane_bytes) {}
+
   void add(std::int64_t displacement) { values_[displacement] = unread; }
 
   int value_of(const VectorInstruction& gather, Code& code) {
@@ -46,7 +50,9 @@ class Family {
   }
 
  private:
-  static constexpr int unread = -1, claimed = -2, longest_run = 4;
+  static constexpr int unread = -1, claimed = -2, longest_load_bytes = 16;
+
+  int longest_run() const { return longest_load_bytes / lane_bytes_; }
 
   bool is_unread(std::int64_t displacement) const {
     const auto found = values_.find(displacement);
@@ -56,8 +62,8 @@ class Family {
   VectorInstruction claim_run(VectorInstruction gather, std::int64_t first) {
     while (is_unread(first - 1)) --first;
     int length = 1;
-    while (length < longest_run && is_unread(first + length)) ++length;
-    gather.immediate = static_cast<std::int32_t>(first);
+    while (length < longest_run() && is_unread(first + length)) ++length;
+    gather.immediate = first;
     gather.run = length == 3 ? 2 : length;
     for (int i = 0; i < gather.run; ++i) values_[first + i] = claimed;
     return gather;
@@ -65,7 +71,7 @@ class Family {
 
   void load(std::vector<VectorInstruction> runs, Code& code) {
     std::vector<std::vector<int>> parts(runs.size());
-    for (int part = 0; part < longest_run; ++part) {
+    for (int part = 0; part < longest_run(); ++part) {
       for (std::size_t i = 0; i < runs.size(); ++i) {
         runs[i].part = part;
         if (part < runs[i].run) parts[i].push_back(append(code, runs[i]));
@@ -73,10 +79,11 @@ class Family {
     }
     for (std::size_t i = 0; i < runs.size(); ++i) {
       std::int64_t displacement = runs[i].immediate;
-      for (const int value : unpacked(code, parts[i])) values_[displacement++] = value;
+      for (const int value : unpacked(code, parts[i], lane_bytes_)) values_[displacement++] = value;
     }
   }
 
+  int lane_bytes_;
   std::map<std::int64_t, int> values_;  // By displacement.
 };
 
@@ -84,16 +91,17 @@ std::pair<int, int> family_of(const VectorInstruction& gather) { return {gather.
 
 }  // namespace
 
-Code pair_loads(const Code& code) {
+Code pair_loads(const Code& code, int lane_bytes) {
   std::map<std::pair<int, int>, Family> families;
   for (const VectorInstruction& instruction : code) {
-    if (instruction.op == Op::gather) families[family_of(instruction)].add(instruction.immediate);
+    if (instruction.op == Op::gather)
+      families.try_emplace(family_of(instruction), lane_bytes).first->second.add(instruction.immediate);
   }
   Code paired;
   std::vector<int> values;
   for (const VectorInstruction& original : code) {
     const VectorInstruction instruction = renumbered(original, values);
-    values.push_back(original.op == Op::gather ? families[family_of(original)].value_of(instruction, paired)
+    values.push_back(original.op == Op::gather ? families.at(family_of(original)).value_of(instruction, paired)
                                                : append(paired, instruction));
   }
   return paired;

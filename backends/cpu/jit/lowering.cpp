@@ -17,7 +17,7 @@ class Lowerer {
       : routine_(routine),
         calls_(routine.calls),
         segmentation_(segmentation),
-        versions_(build_versions(calls_, segmentation)) {}
+        versions_(build_versions(calls_, segmentation, routine.tiling.lane_bytes)) {}
 
   std::vector<VectorLoop> run() {
     std::vector<VectorLoop> loops(segmentation_.segments.size());
@@ -27,12 +27,13 @@ class Lowerer {
     Wanted by_fast, by_general;
     for (int i = static_cast<int>(loops.size()) - 1; i >= 0; --i) {
       VectorLoop& loop = loops[i];
+      loop.lane_bytes = routine_.tiling.lane_bytes;
       if (i < guarded) by_fast.merge(by_general);
       const Code fast = linearise(i, versions_.fast[i], by_fast);
       const Code general = mask_padding(i < guarded ? fast : linearise(i, versions_.general[i], by_general));
-      loop.fast = add_prefetches(pair_loads(fast));
+      loop.fast = add_prefetches(pair_loads(fast, loop.lane_bytes));
       if (i < guarded && general == fast) continue;
-      loop.general = pair_loads(general);
+      loop.general = pair_loads(general, loop.lane_bytes);
       loop.choice = i < guarded ? Choice::by_count : (i == guarded ? Choice::by_guard : Choice::by_flags);
       if (i >= guarded) loop.flags = flags;
     }
@@ -46,10 +47,11 @@ class Lowerer {
 
   int new_register(int segment) {
     const Segment& owner = segmentation_.segments[segment];
-    made_.emplace_back(
-        owner.moment,
-        LoopCall{
-            .kind = Kind::lanes, .width = owner.width, .nesting = owner.moment.nesting, .result = routine_.registers});
+    made_.emplace_back(owner.moment, LoopCall{.kind = Kind::lanes,
+                                              .width = owner.width,
+                                              .dtype = real_of(routine_.tiling.lane_bytes),
+                                              .nesting = owner.moment.nesting,
+                                              .result = routine_.registers});
     return routine_.registers++;
   }
 
@@ -66,29 +68,16 @@ class Lowerer {
       if (graph[node].segment == segment)
         effects.push_back({.op = Op::store, .operands = {node, -1, -1}, .place = place_of(node)});
     }
-    Code code;
-    std::vector<int> values(graph.size(), -1), path;
-    for (const VectorInstruction& effect : effects) {
-      for (path = {effect.operands[0]}; !path.empty();) {
-        const int node = path.back();
-        const VectorInstruction& instruction = graph[node].instruction;
-        const auto* missing = std::ranges::find_if(instruction.operands,
-                                                   [&](int operand) { return operand >= 0 && values[operand] < 0; });
-        if (values[node] >= 0) {
-          path.pop_back();
-        } else if (graph[node].segment != segment && !is_in_memory(instruction.op)) {
-          wanted.insert(node);
-          values[node] = append(code, {.op = Op::load, .place = place_of(node)});
-        } else if (missing != instruction.operands.end()) {
-          path.push_back(*missing);
-        } else {
-          values[node] = append(code, renumbered(instruction, values));
-          if (is_lookup(instruction.op)) code.back().place = address_of(instruction.place);
-        }
-      }
-      append(code, renumbered(effect, values));
+    Listing listing(graph, [&](int node) -> std::optional<VectorInstruction> {
+      if (graph[node].segment == segment) return {};
+      wanted.insert(node);
+      return {{.op = Op::load, .place = place_of(node)}};
+    });
+    for (const VectorInstruction& effect : effects) listing.add(effect);
+    for (VectorInstruction& instruction : listing.code) {
+      if (is_lookup(instruction.op)) instruction.place = address_of(instruction.place);
     }
-    return code;
+    return std::move(listing.code);
   }
 
   int address_of(int load) {
@@ -110,7 +99,7 @@ class Lowerer {
                        .dtype = value.dtype,
                        .nesting = value.nesting,
                        .result = value.result};
-    if (detail::size_of(value.dtype) == 4)
+    if (detail::size_of(value.dtype) >= 4)
       holder.destination = value.destination >= 0 ? value.destination : add_destination(routine_, value);
     return holder;
   }
@@ -158,12 +147,6 @@ class Lowerer {
 
 std::vector<VectorLoop> lower(Routine& routine, const Segmentation& segmentation) {
   return Lowerer(routine, segmentation).run();
-}
-
-std::string to_text(const VectorLoop& loop) {
-  if (loop.choice == Choice::none) return "always:\n" + to_text(loop.fast);
-  return (loop.choice == Choice::by_flags ? "where the guard held:\n" : "for whole vectors:\n") + to_text(loop.fast) +
-         "otherwise:\n" + to_text(loop.general);
 }
 
 }  // namespace weft::cpu::jit

@@ -2,11 +2,15 @@
 #pragma once
 
 #include "backends/cpu/jit/builder.hpp"
-#include "core/graph/opcode.hpp"
+#include "core/graph/primitive.hpp"
 
 namespace weft::cpu::jit {
 
-/// For an opcode that is not costly, on 32-bit lanes. `operand` is the dtype of the last operand.
+/// The lane that holds a constant or an argument.
+std::int64_t lane_of(detail::Word word, DType dtype, int lane_bytes);
+
+bool can_lower(detail::Opcode opcode);
+/// `operand` is the dtype of the last operand.
 int lower_map(Builder& builder, detail::Opcode opcode, DType operand, DType result, std::array<int, 3> operands);
 
 }  // namespace weft::cpu::jit

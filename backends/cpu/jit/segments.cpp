@@ -3,18 +3,20 @@
 #include <algorithm>
 #include <map>
 
+#include "backends/cpu/jit/maps.hpp"
+
 namespace weft::cpu::jit {
 namespace {
 
 using Kind = LoopCall::Kind;
 
-bool can_compile(const LoopCall& call, const std::vector<LoopCall>& calls) {
+bool can_compile(const LoopCall& call, const std::vector<LoopCall>& calls, int lane_bytes) {
   if (call.width != Width::whole && call.width != Width::current) return false;
-  if (call.kind == Kind::add) return call.is_sum && calls[call.operands[1]].dtype == DType::f32;
-  if (call.kind == Kind::load) return is_narrow(call.pattern) && detail::size_of(call.dtype) == 4;
-  const auto fits_lanes = [&](int value) { return detail::size_of(calls[value].dtype) <= 4; };
-  return call.kind == Kind::map && !detail::is_costly(call.opcode) && fits_lanes(call.result) &&
-         std::ranges::all_of(call.operands, fits_lanes);
+  if (call.kind == Kind::add) return call.is_sum && calls[call.operands[1]].dtype == real_of(lane_bytes);
+  if (call.kind == Kind::load) return is_narrow(call.pattern) && fills_lane(call.dtype, lane_bytes);
+  const auto fits = [&](int value) { return fits_lane(calls[value].dtype, lane_bytes); };
+  return call.kind == Kind::map && can_lower(call.opcode) && fits(call.result) &&
+         std::ranges::all_of(call.operands, fits);
 }
 
 bool comes_last(const LoopCall& call) {
@@ -25,7 +27,7 @@ bool comes_last(const LoopCall& call) {
 
 }  // namespace
 
-Segmentation find_segments(const std::vector<LoopCall>& calls) {
+Segmentation find_segments(const std::vector<LoopCall>& calls, int lane_bytes) {
   Segmentation segmentation = {{}, {}, std::vector<bool>(calls.size())};
   std::vector<Moment>& moments = segmentation.moments;
   std::map<int, int> last_segment;  // By nesting.
@@ -34,7 +36,7 @@ Segmentation find_segments(const std::vector<LoopCall>& calls) {
     for (const int value : registers_read(call)) {
       if (moments[value].nesting == call.nesting) phase = std::max(phase, moments[value].phase);
     }
-    if ((phase % 2 == 1) != can_compile(call, calls)) ++phase;
+    if ((phase % 2 == 1) != can_compile(call, calls, lane_bytes)) ++phase;
     moments.push_back({call.nesting, phase});
     last_segment[call.nesting] = std::max(last_segment[call.nesting], phase | 1);
   }

@@ -1,8 +1,8 @@
 // Which of a routine's calls are compiled, and where.
 //
 // A segment is a run of calls at one nesting that becomes one loop over the tile's vectors, with its values in vector
-// registers. It takes maps, gathers and running sums on 32-bit lanes. The rest stay calls to precompiled loops, before,
-// between and after the segments: transcendental functions, 64-bit lanes, scatters, and what is uniform.
+// registers. It takes maps, gathers and running sums. The rest stay calls to precompiled loops, before, between and
+// after the segments: the rarer elementary functions, what does not fit the lanes, scatters, and what is uniform.
 #pragma once
 
 #include "backends/cpu/interpreter/routine.hpp"
@@ -32,6 +32,6 @@ struct Segmentation {
 
 /// Call i makes register i. Precompiled loops run as early as they can and compiled calls as late, so that few values
 /// pass between them. Stores and scatters come last, in their order.
-Segmentation find_segments(const std::vector<LoopCall>& calls);
+Segmentation find_segments(const std::vector<LoopCall>& calls, int lane_bytes);
 
 }  // namespace weft::cpu::jit

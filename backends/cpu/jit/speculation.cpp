@@ -13,13 +13,13 @@ using Kind = LoopCall::Kind;
 
 /// minimum or maximum of x and a bound, assuming that it is x.
 int unbounded(Opcode opcode, DType dtype, int x, int bound, Builder& builder, Guard& guard) {
-  const bool is_real = dtype == DType::f32, is_floor = opcode == Opcode::maximum;
+  const bool is_real = detail::is_floating(dtype), is_floor = opcode == Opcode::maximum;
   if (const std::optional<double> limit = builder.constant_of(bound, is_real); limit && std::isfinite(*limit)) {
     // Where a zero meets a zero the bound's sign wins. Adding +0 gives that for +0.
     const bool is_zero = is_real && *limit == 0;
     if (!(is_zero && std::signbit(*limit)) &&
         guard.assume_within(x, is_real, is_floor ? *limit : Facts().low, is_floor ? Facts().high : *limit))
-      return is_zero ? builder.make(Op::add_f32, x, bound) : x;
+      return is_zero ? builder.make(Op::add_real, x, bound) : x;
   }
   const int low = is_floor ? bound : x, high = is_floor ? x : bound;
   const int is_inside =
@@ -63,8 +63,9 @@ Speculation::Speculation(const std::vector<LoopCall>& calls, const Segmentation&
 
 bool Speculation::is_candidate(const LoopCall& call) const {
   if (call.kind != Kind::map || !feeds_address_[call.result]) return false;
-  if (call.opcode == Opcode::cast) return call.dtype == DType::i32 && calls_[call.operands[0]].dtype == DType::f32;
-  return (call.dtype == DType::f32 || call.dtype == DType::i32) &&
+  if (call.opcode == Opcode::cast)
+    return call.dtype == DType::i32 && detail::is_floating(calls_[call.operands[0]].dtype);
+  return (detail::is_floating(call.dtype) || call.dtype == DType::i32) &&
          (call.opcode == Opcode::clamp || call.opcode == Opcode::minimum || call.opcode == Opcode::maximum ||
           call.opcode == Opcode::select);
 }

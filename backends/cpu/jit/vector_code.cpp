@@ -11,30 +11,37 @@ OpInfo info_of(Op op) {
     case Op::constant: return {"constant", 0};
     case Op::load: return {"load", 0};
     case Op::load_uniform: return {"load_uniform", 0};
+    case Op::total: return {"total", 0};
+    case Op::broadcast: return {"broadcast", 0};
+    case Op::load_narrow: return {"load_narrow", 0};
+    case Op::masked_load: return {"masked_load", 1};
     case Op::gather: return {"gather", 1};
     case Op::load_one: return {"load_one", 1};
     case Op::load_run: return {"load_run", 1};
     case Op::masked_load_run: return {"masked_load_run", 2};
     case Op::live_lanes: return {"live_lanes", 0};
     case Op::first_lane: return {"first_lane", 1};
-    case Op::add_f32: return {"add_f32", 2, true};
-    case Op::subtract_f32: return {"subtract_f32", 2};
-    case Op::multiply_f32: return {"multiply_f32", 2, true};
-    case Op::divide_f32: return {"divide_f32", 2};
-    case Op::min_f32: return {"min_f32", 2};
-    case Op::max_f32: return {"max_f32", 2};
-    case Op::sqrt_f32: return {"sqrt_f32", 1};
-    case Op::round_f32: return {"round_f32", 1};
-    case Op::less_f32: return {"less_f32", 2};
-    case Op::less_equal_f32: return {"less_equal_f32", 2};
-    case Op::equal_f32: return {"equal_f32", 2, true};
-    case Op::unequal_f32: return {"unequal_f32", 2, true};
+    case Op::add_real: return {"add_real", 2, true};
+    case Op::subtract_real: return {"subtract_real", 2};
+    case Op::multiply_real: return {"multiply_real", 2, true};
+    case Op::multiply_add: return {"multiply_add", 3};
+    case Op::add_widened: return {"add_widened", 2};
+    case Op::divide_real: return {"divide_real", 2};
+    case Op::min_real: return {"min_real", 2};
+    case Op::max_real: return {"max_real", 2};
+    case Op::sqrt_real: return {"sqrt_real", 1};
+    case Op::round_real: return {"round_real", 1};
+    case Op::less_real: return {"less_real", 2};
+    case Op::less_equal_real: return {"less_equal_real", 2};
+    case Op::equal_real: return {"equal_real", 2, true};
+    case Op::unequal_real: return {"unequal_real", 2, true};
     case Op::to_i32: return {"to_i32", 1};
-    case Op::to_f32: return {"to_f32", 1};
+    case Op::to_real: return {"to_real", 1};
     case Op::add_i32: return {"add_i32", 2, true};
     case Op::subtract_i32: return {"subtract_i32", 2};
     case Op::multiply_i32: return {"multiply_i32", 2, true};
     case Op::shift_left: return {"shift_left", 1};
+    case Op::shift_real: return {"shift_real", 1};
     case Op::min_i32: return {"min_i32", 2, true};
     case Op::max_i32: return {"max_i32", 2, true};
     case Op::abs_i32: return {"abs_i32", 1};
@@ -49,6 +56,10 @@ OpInfo info_of(Op op) {
     case Op::unpack_low: return {"unpack_low", 2};
     case Op::unpack_high: return {"unpack_high", 2};
     case Op::store: return {"store", 1};
+    case Op::store_narrow: return {"store_narrow", 1};
+    case Op::masked_store: return {"masked_store", 2};
+    case Op::store_uniform: return {"store_uniform", 1};
+    case Op::set_total: return {"set_total", 1};
     case Op::add_to_totals: return {"add_to_totals", 1};
     case Op::guard: return {"guard", 1};
     case Op::move: break;
@@ -91,7 +102,7 @@ std::string attributes_of(const VectorInstruction& instruction) {
   std::string text;
   if (instruction.place >= 0) text += fmt::format(" p{}", instruction.place);
   if (instruction.op == Op::constant) {
-    text += fmt::format(" {:#x}", static_cast<std::uint32_t>(instruction.immediate));
+    text += fmt::format(" {:#x}", static_cast<std::uint64_t>(instruction.immediate));
   } else if (instruction.immediate != 0) {
     text += fmt::format(" {:+}", instruction.immediate);
   }
@@ -108,6 +119,19 @@ std::string to_text(const Code& code) {
     text += info_of(code[i].op).name;
     for (const int operand : code[i].operands) text += operand < 0 ? "" : fmt::format(" v{}", operand);
     text += attributes_of(code[i]) + "\n";
+  }
+  return text;
+}
+
+std::string to_text(const VectorLoop& loop) {
+  const bool is_flagged = loop.choice == VectorLoop::Choice::by_flags;
+  std::string text;
+  for (const auto& [title, code] : {std::pair{"once", &loop.before_rows},
+                                    {"before each row", &loop.before_row},
+                                    {is_flagged ? "where the guard held" : "for whole vectors", &loop.fast},
+                                    {"otherwise", &loop.general},
+                                    {"after each row", &loop.after_row}}) {
+    if (!code->empty()) text += fmt::format("{}:\n{}", title, to_text(*code));
   }
   return text;
 }

@@ -1,10 +1,12 @@
-// The compiler's own form: straight-line code on one vector of 32-bit lanes, an instruction for about each of the
-// machine's. A boolean is a mask, with all of a lane's bits set or none.
+// The compiler's own form: straight-line code on one vector, an instruction for about each of the machine's. All lanes
+// of a loop have one width, that of its reals: f32 or f64. A boolean is a mask, with all of a lane's bits set or none.
+// In a lane of 64 bits an i32 stands twice, so that masks and integers need no instructions of their own.
 #pragma once
 
 #include <array>
 #include <cstdint>
 #include <string>
+#include <utility>
 #include <vector>
 
 namespace weft::cpu::jit {
@@ -14,6 +16,11 @@ enum class Op : std::uint8_t {
   constant,      ///< The bits of `immediate`.
   load,          ///< This vector's lanes of `place`.
   load_uniform,  ///< The first lanes of `place`.
+  /// The running total numbered `immediate`, which has a vector register to itself.
+  total,
+  broadcast,    ///< The element at `place`, in all lanes.
+  load_narrow,  ///< As load, from elements of 32 bits to lanes of 64.
+  masked_load,  ///< As load, but reads only where the operand is set, and gives 0 elsewhere.
   /// For each lane, `run` neighbours from `place` + operand + `immediate`. Those fill `run` vectors, and this is
   /// number `part` of them: see pair_loads.
   gather,
@@ -23,24 +30,27 @@ enum class Op : std::uint8_t {
   masked_load_run,  ///< (offsets, mask). Likewise, but reads only where the mask is set, and gives 0 elsewhere.
   live_lanes,       ///< The mask of the lanes that are not padding.
   first_lane,       ///< The operand's first lane, in all.
-  add_f32,
-  subtract_f32,
-  multiply_f32,
-  divide_f32,
-  min_f32,  ///< a < b ? a : b, so b if either is NaN.
-  max_f32,
-  sqrt_f32,
-  round_f32,  ///< By the Rounding in `immediate`.
-  less_f32,
-  less_equal_f32,
-  equal_f32,
-  unequal_f32,
+  add_real,
+  subtract_real,
+  multiply_real,
+  multiply_add,  ///< a * b + c, rounded once.
+  add_widened,   ///< (f64 sums, f32 values): adds two of the values to each sum.
+  divide_real,
+  min_real,  ///< a < b ? a : b, so b if either is NaN.
+  max_real,
+  sqrt_real,
+  round_real,  ///< By the Rounding in `immediate`.
+  less_real,
+  less_equal_real,
+  equal_real,
+  unequal_real,
   to_i32,  ///< Towards zero. NaN and what is out of range give the lowest i32.
-  to_f32,
+  to_real,
   add_i32,
   subtract_i32,
   multiply_i32,
   shift_left,  ///< By `immediate`.
+  shift_real,  ///< Likewise, the bits of a whole lane.
   min_i32,
   max_i32,
   abs_i32,
@@ -57,6 +67,10 @@ enum class Op : std::uint8_t {
   unpack_high,
   // These give no value.
   store,          ///< To this vector's lanes of `place`.
+  store_narrow,   ///< The reverse of load_narrow.
+  masked_store,   ///< (value, mask).
+  store_uniform,  ///< To the first lanes of `place`.
+  set_total,      ///< Replaces the running total numbered `immediate`.
   add_to_totals,  ///< To this vector's lanes of `place`, which are f64.
   guard,          ///< Leaves for the general version unless the mask is set in every lane.
   move,           ///< Between a vector register and memory. Only the allocator makes these.
@@ -76,13 +90,13 @@ constexpr bool is_in_memory(Op op) { return op == Op::constant || op == Op::load
 constexpr bool is_lookup(Op op) {
   return op == Op::gather || op == Op::load_one || op == Op::load_run || op == Op::masked_load_run;
 }
-constexpr bool is_effect(Op op) { return op == Op::store || op == Op::add_to_totals || op == Op::guard; }
+constexpr bool is_effect(Op op) { return op >= Op::store && op <= Op::guard; }
 
 struct VectorInstruction {
   Op op;
   std::array<int, 3> operands = {-1, -1, -1};
-  std::int32_t immediate = 0;
-  int place = -1;  ///< One of the routine's registers.
+  std::int64_t immediate = 0;
+  int place = -1;  ///< An entry of the loop's table of pointers.
   int run = 1, part = 0;
   std::int32_t prefetch = 0;  ///< Unless 0: a gather also asks for what lies so far past its first lane's element.
   auto operator<=>(const VectorInstruction&) const = default;
@@ -101,7 +115,7 @@ VectorInstruction renumbered(VectorInstruction instruction, const std::vector<in
 /// Joins gathers from neighbouring addresses. With x[i] and x[i + 1] for eight lanes, one 64-bit load for each lane
 /// gives the two parts (x[i0], x[i0 + 1], x[i1], x[i1 + 1] | lanes 4 and 5) and (lanes 2 and 3 | lanes 6 and 7), and
 /// one shuffle picks either result from those. Four neighbours take a 128-bit load for each lane, and a transpose.
-Code pair_loads(const Code& code);
+Code pair_loads(const Code& code, int lane_bytes);
 
 /// Where gathers with the same offsets read several rows of an image, the next tiles mostly want the rows below. The
 /// last row's gather asks for those.
@@ -110,8 +124,29 @@ Code add_prefetches(Code code);
 /// Makes code safe for a vector that is partly padding: such lanes gather what the first does, and add nothing.
 Code mask_padding(const Code& code);
 
+/// A loop over the vectors of some rows, which runs one of two versions for each. Both give the same bits.
+struct VectorLoop {
+  enum class Choice : std::uint8_t {
+    none,      ///< The fast version is right for every vector, padding and all.
+    by_count,  ///< The general one takes a last vector that is partly padding.
+    by_guard,  ///< And those that fail the fast one's guard. If there are `flags`, the choice is noted in them.
+    by_flags,  ///< As an earlier loop noted, since the two versions pass different values on.
+  };
+  int lane_bytes = 4;
+  Choice choice = Choice::none;
+  Code fast = {}, general = {};
+  Code before_rows = {}, before_row = {}, after_row = {};
+  int totals = 0;  ///< How many running ones the code has.
+  int flags = -1;  ///< A place.
+  /// The places that point straight into buffers. What follows there is prefetched.
+  std::vector<int> streams = {};
+  /// The places that move on after each row, and by how many bytes.
+  std::vector<std::pair<int, std::int64_t>> row_steps = {};
+};
+
 /// What follows an instruction's operands in its text.
 std::string attributes_of(const VectorInstruction& instruction);
 std::string to_text(const Code& code);
+std::string to_text(const VectorLoop& loop);
 
 }  // namespace weft::cpu::jit

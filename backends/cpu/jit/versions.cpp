@@ -13,7 +13,7 @@ using Kind = LoopCall::Kind;
 
 // In elements. It keeps a displacement in bytes within 32 bits, prefetches too, and the rest of an offset from
 // wrapping.
-constexpr double largest_displacement = 0x1p26;
+constexpr double largest_displacement = 0x1p25;
 
 class GraphMaker {
  public:
@@ -40,26 +40,22 @@ class GraphMaker {
       int value = values_[result] = call.kind == Kind::load ? gather(call) : map(call, guard);
       if (!segmentation_.is_exported[result]) continue;
       if (call.dtype == DType::boolean) value = builder_.make(Op::bit_and, value, builder_.integer(1));
-      effects.push_back({.op = Op::store, .operands = {value, -1, -1}, .place = result});
+      effects.push_back(
+          {.op = is_narrower(call) ? Op::store_narrow : Op::store, .operands = {value, -1, -1}, .place = result});
     }
     return effects;
   }
 
  private:
-  int constant(const LoopCall& call) {
-    if (call.dtype == DType::f32) return builder_.real(static_cast<float>(std::bit_cast<double>(call.immediate)));
-    if (call.dtype == DType::boolean) return builder_.mask(call.immediate != 0);
-    return builder_.integer(call.dtype == DType::u8 ? static_cast<std::uint8_t>(call.immediate)
-                                                    : static_cast<std::int32_t>(call.immediate));
-  }
+  bool is_narrower(const LoopCall& call) const { return builder_.lane_bytes() == 8 && call.dtype != DType::f64; }
 
   int value_of(int result) {
     if (segmentation_.is_compiled(result)) return values_[result];
     const LoopCall& call = calls_[result];
-    if (call.kind == Kind::constant) return constant(call);
-    const int lanes =
-        builder_.unfolded({.op = call.width == Width::block ? Op::load_uniform : Op::load, .place = result});
-    if (call.kind == Kind::position && call.immediate < 0 && call.dtype == DType::f32 &&
+    if (call.kind == Kind::constant) return builder_.bits(lane_of(call.immediate, call.dtype, builder_.lane_bytes()));
+    const Op load = is_narrower(call) ? Op::load_narrow : Op::load;
+    const int lanes = builder_.unfolded({.op = call.width == Width::block ? Op::load_uniform : load, .place = result});
+    if (call.kind == Kind::position && call.immediate < 0 && detail::is_floating(call.dtype) &&
         !builder_[lanes].facts.is_whole)
       builder_.facts(lanes) = {-0x1p48, 0x1p48, true, true};
     return call.dtype == DType::boolean ? builder_.make(Op::greater_i32, lanes, builder_.integer(0)) : lanes;
@@ -109,8 +105,8 @@ class GraphMaker {
 
 }  // namespace
 
-Versions build_versions(const std::vector<LoopCall>& calls, const Segmentation& segmentation) {
-  Versions versions;
+Versions build_versions(const std::vector<LoopCall>& calls, const Segmentation& segmentation, int lane_bytes) {
+  Versions versions = {Builder(lane_bytes)};
   GraphMaker maker(calls, segmentation, versions.graph);
   const auto count = static_cast<int>(segmentation.segments.size());
   // The general version comes first, while the graph has no facts that are only assumed.

@@ -1,0 +1,49 @@
+// A program whose every access walks along its last axis, or stays put on it, is compiled whole: one function runs a
+// box of rows, with a row's own values computed once and its totals in registers.
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "backends/cpu/jit/emission.hpp"
+#include "backends/plan/device.hpp"
+
+namespace weft::cpu {
+
+/// How a program's positions are cut into boxes. The last axis has the columns.
+struct Nest {
+  /// Along one axis.
+  struct Loop {
+    int axis;
+    std::int64_t step, turns;
+  };
+
+  int lane_bytes;
+  int row_axis;                ///< Or -1, if there is only one axis.
+  std::int64_t rows, columns;  ///< Of a full box.
+  bool keeps_rows, keeps_columns;
+  /// Outermost first. The totals of one turn of the kept loops run through all turns of the reduced ones.
+  std::vector<Loop> kept = {}, reduced = {};
+  /// Tasks take ranges of the kept turns. Where those are few, the reduced turns are cut into parts too.
+  std::int64_t ranges = 1, parts = 1;
+};
+
+/// Nothing if the program is not of that kind, or its rows are too short.
+std::optional<Nest> nest_of(const plan::Program& program);
+std::int64_t turns_of(const std::vector<Nest::Loop>& loops);
+
+/// Instruction i has place i: a load's or a store's element, an argument's lane, or a reduction's totals.
+///
+/// If the columns are kept, the totals are an f64 for each. If not, they are a vector for each row, or one for all if
+/// the rows are reduced too. Its lanes, which are f64 for a sum, are still to be folded.
+struct NestCode {
+  jit::VectorLoop loop;
+  jit::Layout layout = {};
+  int scratch_bytes = 0;  ///< They come before the table.
+};
+NestCode lower(const plan::Program& program, const Nest& nest, int vector_bytes);
+
+/// Nothing if the system forbids executable memory.
+std::optional<plan::Launch> prepare_nest(const plan::Program& program, const Nest& nest, Isa isa);
+
+}  // namespace weft::cpu
