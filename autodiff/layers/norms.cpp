@@ -47,15 +47,17 @@ Tensor normalized_in_groups(const Tensor& x, std::int64_t groups, double epsilon
   return reshape(layer_norm(reshape(x, {shape[0], groups, each}), epsilon), shape);
 }
 
-Tensor over_root_mean_square(const Tensors& in) { return over_root_of(in[0], mean(square(in[0]), -1, true), in[1]); }
+Tensor over_root_mean_square(const Tensors& in) {
+  return in[0] * inverse_root_of(mean(square(in[0]), -1, true), in[1]);
+}
 
 // BatchNorm's formulas each find the batch's statistics, and the planner computes those once.
 Shape channel_shape(const Tensor& x) { return with_size(filled(x.rank(), 1), 1, x.size(1)); }
 
 /// Inputs (x, epsilon, and the batch's statistics, which are there only to be evaluated with it).
-Tensor by_batch_statistics(const Tensors& in) {
-  const Centring batch(in[0], channel_shape(in[0]));
-  return over_root_of(batch.centred, batch.variance, in[1]);
+Tensor by_batch_statistics(const Tensors& in) { return standardised(in[0], channel_shape(in[0]), in[1]); }
+Tensor batch_gradient(const Tensors& in, const Tensor& cotangent) {
+  return standardised_gradient(in[0], channel_shape(in[0]), in[1], cotangent);
 }
 /// Inputs (x, epsilon, mean, variance).
 Tensor by_running_statistics(const Tensors& in) {
@@ -188,7 +190,8 @@ Tensor BatchNorm::operator()(const Tensor& x) const {
   BufferAccess::follow(running_var, fresh_variance, momentum_);
   BufferAccess::follow(num_batches_tracked, fresh_mean, 1);
   const Tensors inputs = {real, epsilon, fresh_mean, fresh_variance};
-  return scaled_and_shifted(call(formula<by_batch_statistics>(op), inputs, {shape, dtype}), weight, bias, true);
+  return scaled_and_shifted(call(formula<by_batch_statistics, batch_gradient>(op), inputs, {shape, dtype}), weight,
+                            bias, true);
 }
 
 }  // namespace weft::nn

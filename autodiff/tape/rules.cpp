@@ -105,6 +105,9 @@ Tensor derive(const prim::Call& call, const Tensors& inputs) {
   prim::Call inner = call;
   inner.wrt.pop_back();
   Tensors arguments(inputs.begin(), inputs.end() - 1);
+  if (call.wrt == std::vector{0}) {
+    if (Tensor own = call.definition->first_gradient(arguments, inputs.back()); holds_value(own)) return own;
+  }
   // A node of its own, or an op that gets one tensor twice would count it twice.
   Tensor& variable = arguments[call.wrt.back()];
   variable = tracked_alias(variable);

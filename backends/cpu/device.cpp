@@ -21,7 +21,7 @@ class CpuDevice final : public plan::Device {
             .takes_programs = true,
             .user_kernels = plan::Capabilities::UserKernels::preferred,
             .overwrites_inputs = true,
-            .sums_in_f64 = true,
+            .takes_means = true,
             .chains_rows = true,
             .panel_bytes = panel_bytes()};
   }

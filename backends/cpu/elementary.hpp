@@ -2,13 +2,16 @@
 // So both give the same bits. T is the type of a lane, and V has the operators, `abs` and `select`.
 #pragma once
 
+#include <array>
 #include <limits>
+#include <numbers>
 
 #include "core/graph/opcode.hpp"
 
 namespace weft::cpu {
 
-/// The rest of what V needs: multiply_add(a, b, c), and shifted_left(x, bits) on a lane's bits.
+/// The rest of what V needs: multiply_add(a, b, c); shifted_left(x, bits) on a lane's bits; and scaled(x, n), which
+/// is x 2^n in one instruction, where can_scale(x) says so.
 template <class V>
 struct Vectors;
 
@@ -68,6 +71,7 @@ struct SplitExponential {
 
   /// In two steps, so that it is rounded once even if it is denormal.
   [[gnu::always_inline]] V value() const {
+    if (Vectors<V>::can_scale(n)) return Vectors<V>::scaled(growth + V(T{1}), n);
     const V shifter(exponent_shifter<T>), half = Vectors<V>::multiply_add(n, V(T{0.5}), shifter);
     return (growth + V(T{1})) * power_of_two<T>(half) * power_of_two<T>(n - (half - shifter) + shifter);
   }
@@ -111,28 +115,44 @@ template <class T, class V>
       -0.04382806692529414, -0.01771210157747333,  0.05343150007210991,  -0.02529758108833307, -0.031961287048649326,
       0.05636183201319892,  -0.020494870916369968, -0.04584872414820645, 0.07201129149550738,  -0.008232569244742076,
       -0.07539231288717842, 0.05134658924273143,   0.03101562528124063,  -0.03309594039546686};
-  // Beside 2, the tail vanishes long before it would be denormal, and slow.
-  const auto vanishes = (argument > V(static_cast<T>(is_single ? 10.1 : 27.3))) | (argument < V(T{-6}));
-  const V zero(T{0}), two(T{2}), a = select(vanishes, zero, abs(argument));
-  const V t = two / (a + two), u = a * t * V(T{-0.5}), square = a * a, exponent = square | V(-T{0});
+  const V two(T{2}), sign(-T{0}), a = at_most(abs(argument), T{28});
+  const V t = two / (a + two), u = a * t * V(T{-0.5});
   const V fit = is_single ? polynomial<8, T>(single_fit, u) : polynomial<24, T>(double_fit, u + V(T{0.5}));
-  const V factor = select(vanishes, zero, t * Vectors<V>::multiply_add(fit, u, V(T{1})));
-  const V decay = is_single
-                      ? SplitExponential<T, V>(exponent).value()
-                      : SplitExponential<T, V>(exponent, Vectors<V>::multiply_add(a | V(-T{0}), a, square)).value();
-  const V tail = decay * factor;
-  return select(argument < zero, two - tail, tail);
+  V decay = exponential<T>(argument * argument ^ sign);
+  // The exponential magnifies the square's rounding error.
+  if constexpr (!is_single)
+    decay = Vectors<V>::multiply_add(decay, Vectors<V>::multiply_add(a ^ sign, a, a * a), decay);
+  const V tail = decay * abs(t * Vectors<V>::multiply_add(fit, u, V(T{1})));
+  return select(argument < V(T{0}), two - tail, tail);
+}
+
+template <class T, class V>
+[[gnu::always_inline]] inline V error_function(V x) {
+  constexpr int terms = sizeof(T) == 4 ? 6 : 12;
+  // 2 / sqrt(pi) times (-1)^n / (n! (2n + 1)), with 1 taken off the first.
+  constexpr auto series = [] {
+    std::array<double, terms> coefficients = {};
+    double factor = 2 * std::numbers::inv_sqrtpi;
+    for (int n = 0; n < terms; factor /= -++n) coefficients[n] = factor / (2 * n + 1);
+    coefficients[0] = 0.12837916709551257;
+    return coefficients;
+  }();
+  const V size = abs(x), near = at_most(size, T{0.5});
+  const V by_series = Vectors<V>::multiply_add(polynomial<terms, T>(series.data(), near * near), near, near);
+  const V by_tail = V(T{1}) - complementary_error_function<T>(at_most(size, T{6}));
+  return select(size < V(T{0.5}), by_series, by_tail) | (x & V(-T{0}));
 }
 
 constexpr bool is_elementary(detail::Opcode opcode) {
   using enum detail::Opcode;
-  return opcode == exp || opcode == sigmoid || opcode == tanh || opcode == erfc;
+  return opcode == exp || opcode == sigmoid || opcode == tanh || opcode == erf || opcode == erfc;
 }
 
 template <class T, class V>
 V elementary(detail::Opcode opcode, V x) {
   if (opcode == detail::Opcode::exp) return exponential<T>(x);
   if (opcode == detail::Opcode::sigmoid) return logistic<T>(x);
+  if (opcode == detail::Opcode::erf) return error_function<T>(x);
   return opcode == detail::Opcode::tanh ? hyperbolic_tangent<T>(x) : complementary_error_function<T>(x);
 }
 

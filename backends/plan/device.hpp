@@ -49,8 +49,8 @@ struct Capabilities {
   bool overwrites_inputs = false;
   /// How many buffers and arguments one Program may have in all, if there is a limit.
   std::optional<int> most_bindings = {};
-  /// Whether a Program's running sums of f32 are f64, and so cannot overflow. Only then may it take a mean.
-  bool sums_in_f64 = false;
+  /// Whether a Program may take a mean, which must be finite even where the sum is not.
+  bool takes_means = false;
   /// Whether a scatter-add that piles up on few places is to be made in f64.
   bool widens_scatters = false;
   /// Whether it also takes RowChains.

@@ -53,7 +53,7 @@ Lowered lower(Graph graph, const Device& device) {
   inspect("snapshot", graph);
   run("inline_calls", [&](Graph calling) { return inline_calls(std::move(calling), device); });
   run("eliminate_dead_code", eliminate_dead_code);
-  run("lower_means", [&](Graph averaging) { return lower_means(std::move(averaging), capabilities.sums_in_f64); });
+  if (!capabilities.takes_means) run("lower_means", lower_means);
 
   Schedule schedule;
   if (capabilities.takes_programs) {

@@ -52,6 +52,9 @@ class Definition {
   /// The op's meaning. It may use any op, other Calls included, but must not evaluate or read `inputs`.
   /// It runs only when a plan is built, and the numbers in it become that plan's constants.
   virtual Tensor decompose(const Tensors& inputs) const = 0;
+  /// The gradient for the first input, if the op knows a shorter one than its decomposition gives; else nothing. The
+  /// same rules hold for it, and higher derivatives are taken of it.
+  virtual Tensor first_gradient(const Tensors& /*inputs*/, const Tensor& /*cotangent*/) const { return {}; }
   /// Adds every option that bears on the result. The type, shapes and dtypes are in the key already.
   virtual void add_options(Key& key) const = 0;
   /// For ops of one input whose gradient does not depend on it: the gradient then neither keeps nor reads it.

@@ -19,9 +19,22 @@ Tensor rounded(Opcode opcode, const Tensor& x) {
   return is_floating(type_of(name_of(opcode), x).dtype) ? of_reals(opcode, x) : x;
 }
 
+// Not 1 + erf, which loses the left tail.
+Tensor normal_share(const Tensor& x) { return 0.5 * of_reals(Opcode::erfc, x * (-std::numbers::sqrt2 / 2)); }
+Tensor exact_gelu(const Tensor& x) { return x * normal_share(x); }
+// Its exponential is the one inside erfc, so compiled code has it once.
+Tensor exact_gelu_slope(const Tensor& x) {
+  const Tensor scaled = x * (-std::numbers::sqrt2 / 2);
+  return normal_share(x) - scaled * std::numbers::inv_sqrtpi * exp(-(scaled * scaled));
+}
+
 // (1 + tanh(u)) / 2 is sigmoid(2u), which keeps the left tail.
-Tensor approximate_gelu(const Tensor& x) {
-  return x * sigmoid((1 + 0.044715 * x * x) * x * (2 * std::numbers::sqrt2 * std::numbers::inv_sqrtpi));
+constexpr double gelu_linear = 2 * std::numbers::sqrt2 * std::numbers::inv_sqrtpi, gelu_cubic = 0.044715 * gelu_linear;
+Tensor approximate_share(const Tensor& x) { return sigmoid((gelu_linear + gelu_cubic * (x * x)) * x); }
+Tensor approximate_gelu(const Tensor& x) { return x * approximate_share(x); }
+Tensor approximate_gelu_slope(const Tensor& x) {
+  const Tensor share = approximate_share(x);
+  return share + chain_multiply(share * (1 - share) * x, gelu_linear + 3 * gelu_cubic * (x * x));
 }
 
 }  // namespace
@@ -82,14 +95,10 @@ Tensor leaky_relu(const Tensor& x, double slope) {
   return where(real > 0, real, real * slope);
 }
 
-Tensor gelu(const Tensor& x) {
-  const OpScope scope("gelu");
-  const Tensor real = as_floating("gelu", x);
-  // Not 1 + erf, which loses the left tail.
-  return real * 0.5 * of_reals(Opcode::erfc, real * (-std::numbers::sqrt2 / 2));
+Tensor gelu(const Tensor& x) { return elementwise_formula<exact_gelu, exact_gelu_slope>("gelu", x); }
+Tensor gelu_tanh(const Tensor& x) {
+  return elementwise_formula<approximate_gelu, approximate_gelu_slope>("gelu_tanh", x);
 }
-
-Tensor gelu_tanh(const Tensor& x) { return elementwise_formula<approximate_gelu>("gelu_tanh", x); }
 
 Tensor silu(const Tensor& x) {
   const OpScope scope("silu");

@@ -52,21 +52,41 @@ Tensor probabilities(const Tensor& logits, const Shape& kept) {
   return weights / sum_to(weights, kept);
 }
 
-// The maximum's own term is 1, beside which a confident prediction's others would be rounded away. Here the shift
-// does have a gradient: it gives the maximum minus the sum of the others', in place of a difference from 1.
-Tensor log_probabilities(const Tensor& logits, const Shape& kept) {
-  const Tensor shifted = logits - reduce(Reduction::max, logits, kept);
-  const Tensor is_top = as_dtype(equal(shifted, constant(0, logits.dtype())), logits.dtype());
-  const Tensor ties = sum_to(is_top, kept) - constant(1, logits.dtype());
-  return shifted - log1p(sum_to(exp(shifted) - is_top, kept) + ties);
+Tensor probabilities_gradient(const Tensor& logits, const Shape& kept, const Tensor& cotangent) {
+  const Tensor result = probabilities(logits, kept);
+  return chain_multiply(cotangent - sum_to(chain_multiply(cotangent, result), kept), result);
 }
 
-Tensor over_classes(const char* op, AxisFormula::Body body, const Tensor& x, int axis) {
+// The maximum's own term is 1, beside which a confident prediction's others would be rounded away. So it is left out of
+// the sum, and of every difference. Here the shift does have a gradient, which keeps higher derivatives as precise.
+struct BesideMaximum {
+  BesideMaximum(const Tensor& logits, const Shape& kept)
+      : shifted(logits - reduce(Reduction::max, logits, kept)),
+        is_top(as_dtype(equal(shifted, constant(0, logits.dtype())), logits.dtype())),
+        terms(exp(shifted) - is_top),
+        total(sum_to(terms, kept) + (sum_to(is_top, kept) - constant(1, logits.dtype()))) {}
+
+  Tensor shifted, is_top, terms, total;
+};
+
+Tensor log_probabilities(const Tensor& logits, const Shape& kept) {
+  const BesideMaximum others(logits, kept);
+  return others.shifted - log1p(others.total);
+}
+
+Tensor log_probabilities_gradient(const Tensor& logits, const Shape& kept, const Tensor& cotangent) {
+  const BesideMaximum others(logits, kept);
+  const Tensor all = sum_to(cotangent, kept);
+  return (cotangent - others.is_top * all) +
+         chain_multiply(chain_divide(all, others.total + 1), others.is_top * others.total - others.terms);
+}
+
+Tensor over_classes(const char* op, AxisFormula::Body body, AxisFormula::Gradient gradient, const Tensor& x, int axis) {
   const auto& [shape, given] = type_of(op, x);
   const Shape kept = with_size(shape, checked_axis(op, axis, rank_of(shape)), 1);
   const DType dtype = floating(given);
   if (numel(shape) == 0) return cast(x, dtype);
-  return call(std::make_shared<AxisFormula>(op, body, kept), {as_dtype(x, dtype)}, {shape, dtype});
+  return call(std::make_shared<AxisFormula>(op, body, kept, gradient), {as_dtype(x, dtype)}, {shape, dtype});
 }
 
 }  // namespace
@@ -121,11 +141,11 @@ Tensor all(const Tensor& x, const Axes& axes, FlagArgument keep_axes) {
 
 Tensor softmax(const Tensor& x, AxisArgument axis) {
   const OpScope scope("softmax");
-  return over_classes("softmax", probabilities, x, axis);
+  return over_classes("softmax", probabilities, probabilities_gradient, x, axis);
 }
 Tensor log_softmax(const Tensor& x, AxisArgument axis) {
   const OpScope scope("log_softmax");
-  return over_classes("log_softmax", log_probabilities, x, axis);
+  return over_classes("log_softmax", log_probabilities, log_probabilities_gradient, x, axis);
 }
 
 }  // namespace weft

@@ -1,5 +1,5 @@
-// The circular and hyperbolic functions that have no opcode. Their derivatives are those of these formulas, so none has
-// a kink that its function lacks.
+// The circular and hyperbolic functions that have no opcode. Unless a slope is given, their derivatives are those of
+// these formulas, so none has a kink that its function lacks.
 #include <numbers>
 
 #include "ops/formula.hpp"
@@ -17,17 +17,13 @@ Tensor other_leg(const Tensor& x) { return sqrt(1 - x) * sqrt(1 + x); }
 Tensor arc_sine(const Tensor& x) { return atan2(x, other_leg(x)); }
 Tensor arc_cosine(const Tensor& x) { return atan2(other_leg(x), x); }
 
-/// exp(x) / 2, which is finite for a little longer than exp(x).
-Tensor half_exponential(const Tensor& x) {
-  const Tensor root = exp(0.5 * x);
-  return 0.5 * root * root;
-}
-Tensor hyperbolic_sine(const Tensor& x) {
-  return where(abs(x) < 1, 0.5 * (expm1(x) - expm1(-x)), half_exponential(x) - half_exponential(-x));
-}
+// These two are each other's slopes, so their own formulas may have kinks.
 Tensor hyperbolic_cosine(const Tensor& x) {
-  return where(abs(x) < 1, 1 - 0.5 * expm1(x) * expm1(-x), half_exponential(x) + half_exponential(-x));
+  // exp(x) / 2 is finite for a little longer than exp(x).
+  const Tensor root = exp(0.5 * abs(x)), half = 0.5 * root * root;
+  return half + 0.25 / half;
 }
+Tensor hyperbolic_sine(const Tensor& x) { return tanh(x) * hyperbolic_cosine(x); }
 
 Tensor area_sine(const Tensor& x) {
   const Tensor is_negative = (x < 0) | (1 / x < 0), size = where(is_negative, -x, x);  // -0 is too.
@@ -54,8 +50,8 @@ Tensor atan(const Tensor& x) {
   const OpScope scope("atan");
   return atan2(as_floating("atan", x), 1);
 }
-Tensor sinh(const Tensor& x) { return elementwise_formula<hyperbolic_sine>("sinh", x); }
-Tensor cosh(const Tensor& x) { return elementwise_formula<hyperbolic_cosine>("cosh", x); }
+Tensor sinh(const Tensor& x) { return elementwise_formula<hyperbolic_sine, cosh>("sinh", x); }
+Tensor cosh(const Tensor& x) { return elementwise_formula<hyperbolic_cosine, sinh>("cosh", x); }
 Tensor asinh(const Tensor& x) { return elementwise_formula<area_sine>("asinh", x); }
 Tensor acosh(const Tensor& x) { return elementwise_formula<area_cosine>("acosh", x); }
 Tensor atanh(const Tensor& x) { return elementwise_formula<area_tangent>("atanh", x); }

@@ -12,11 +12,13 @@ namespace {
 
 using namespace detail;
 
-Tensor normalized(const Tensors& inputs) {
-  const Tensor& x = inputs[0];
-  if (x.numel() == 0) return x;
-  const Centring row(x, with_size(x.shape(), x.rank() - 1, 1));
-  return over_root_of(row.centred, row.variance, inputs[1]);
+Shape row_shape(const Tensor& x) { return with_size(x.shape(), x.rank() - 1, 1); }
+
+Tensor normalized(const Tensors& in) {
+  return in[0].numel() == 0 ? in[0] : standardised(in[0], row_shape(in[0]), in[1]);
+}
+Tensor normalized_gradient(const Tensors& in, const Tensor& cotangent) {
+  return in[0].numel() == 0 ? cotangent : standardised_gradient(in[0], row_shape(in[0]), in[1], cotangent);
 }
 
 }  // namespace
@@ -28,7 +30,8 @@ Tensor layer_norm(const Tensor& x, double epsilon) {
   if (type.shape.empty()) fail(op, "expected at least one axis, got a scalar");
   check_amount(op, "epsilon", epsilon);
   const DType dtype = floating(type.dtype);
-  return call(formula<normalized>(op), {as_dtype(x, dtype), argument(epsilon, dtype)}, {type.shape, dtype});
+  return call(formula<normalized, normalized_gradient>(op), {as_dtype(x, dtype), argument(epsilon, dtype)},
+              {type.shape, dtype});
 }
 
 Tensor dropout(const Tensor& x, double probability) {

@@ -165,22 +165,38 @@ TEST_CASE("a nest computes a row's own values before the row, and keeps its tota
   const plan::Program program = program_of(sum(input({40, 32}) * abs(input({40, 1})), 1));
   check_text(lower(program, cpu::nest_of(program).value(), 32).loop, R"(
 before each row:
-  v0 = load_uniform p4
+  v0 = constant 0x0
   set_total v0
   v2 = broadcast p1
   v3 = constant 0x7fffffff
   v4 = and v2 v3
   store_uniform v4 p5
+unrolled:
+  v0 = load p0
+  v1 = load_uniform p5
+  v2 = load p0 vector 1
+  v3 = multiply_real v0 v1
+  v4 = multiply_real v2 v1
+  v5 = total
+  v6 = add_real v3 v4
+  v7 = add_real v5 v6
+  set_total v7
 for whole vectors:
-  v0 = total
-  v1 = load p0
-  v2 = load_uniform p5
-  v3 = multiply_real v1 v2
-  v4 = add_widened v0 v3
+  v0 = load p0
+  v1 = load_uniform p5
+  v2 = multiply_real v0 v1
+  v3 = total
+  v4 = add_real v3 v2
   set_total v4
 after each row:
   v0 = total
-  store_uniform v0 p4
+  v1 = swap v0 +16
+  v2 = add_real v0 v1
+  v3 = swap v2 +8
+  v4 = add_real v2 v3
+  v5 = swap v4 +4
+  v6 = add_real v4 v5
+  store_uniform v6 p4
 )");
 }
 

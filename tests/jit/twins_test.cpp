@@ -164,7 +164,7 @@ TEST_CASE("compiled code reads rows of any length in place, and nothing beside t
 TEST_CASE("compiled elementary functions give the interpreter's bits over their whole range") {
   for (const auto& [dtype, reach] : {std::pair{DType::f32, 110.0}, {DType::f64, 760.0}}) {
     const Tensor unit = cast(linspace(-1, 1, 4001), dtype), x = evaluated(unit * unit * unit * reach);
-    check_compiled_twins({exp(x), tanh(x), sigmoid(x), gelu(x)});
+    check_compiled_twins({exp(x), tanh(x), sigmoid(x), gelu(x), erf(x)});
   }
 }
 

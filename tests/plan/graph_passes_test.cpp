@@ -185,8 +185,7 @@ TEST_CASE("a mean becomes a sum, with a scaled one for where that overflows") {
 %12 = select %11 %3 %8 : f32[1]
 return %12
 )",
-           lower_means(graph, false));
-  CHECK(to_text(lower_means(graph, true)) == to_text(graph));
+           lower_means(graph));
 }
 
 TEST_CASE("a scatter with many updates to each place is made in f64") {

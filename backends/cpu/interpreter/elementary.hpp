@@ -14,6 +14,14 @@ struct weft::cpu::Vectors<xsimd::batch<T>> {
   [[gnu::always_inline]] static Batch multiply_add(Batch a, Batch b, Batch c) {
     return WEFT_ISA::multiply_add(a, b, c);
   }
+  static constexpr bool can_scale(const Batch&) { return sizeof(Batch) == 64; }
+  [[gnu::always_inline]] static Batch scaled(Batch x, [[maybe_unused]] Batch n) {
+#if defined(__AVX512F__)
+    if constexpr (sizeof(T) == 4) x = _mm512_scalef_ps(x, n);
+    if constexpr (sizeof(T) == 8) x = _mm512_scalef_pd(x, n);
+#endif
+    return x;
+  }
   [[gnu::always_inline]] static Batch shifted_left(Batch x, int bits) {
     using Bits = WEFT_ISA::Lanes<std::conditional_t<sizeof(T) == 4, std::uint32_t, std::uint64_t>>;
     using Register = typename Batch::register_type;
@@ -142,16 +150,6 @@ template <int Quarters, class T>
 template <class T>
 [[gnu::always_inline]] inline xsimd::batch<T> with_sign_of(xsimd::batch<T> x, xsimd::batch<T> signed_value) {
   return xsimd::abs(x) | (signed_value & xsimd::batch<T>(-T{0}));
-}
-
-template <class T>
-[[gnu::always_inline]] inline xsimd::batch<T> error_function(xsimd::batch<T> x) {
-  // In f64, xsimd's is off by some 70 units of the last place.
-  if constexpr (sizeof(T) == 8) {
-    return completed(x, xsimd::isnan(x), [values = lanes_in(x)](std::size_t i) { return __builtin_erf(values[i]); });
-  } else {
-    return with_sign_of(within(T{7}, x, [](auto tame) { return xsimd::erf(tame); }), x);
-  }
 }
 
 template <class T>

@@ -250,7 +250,8 @@ MapLoop find_for(Opcode opcode, DType result) {
     case Opcode::sigmoid: return real_vectors<T>([](auto x) { return logistic<typename decltype(x)::value_type>(x); });
     case Opcode::expm1: return real_vectors<T>([](auto x) { return exponential_minus_one(x); });
     case Opcode::atan2: return real_vectors<T>([](auto y, auto x) { return angle_of(y, x); });
-    case Opcode::erf: return real_vectors<T>([](auto x) { return error_function(x); });
+    case Opcode::erf:
+      return real_vectors<T>([](auto x) { return error_function<typename decltype(x)::value_type>(x); });
     case Opcode::erfc:
       return real_vectors<T>([](auto x) { return complementary_error_function<typename decltype(x)::value_type>(x); });
     case Opcode::add: return arithmetic<T>([](auto x, auto y) { return x + y; });

@@ -1,8 +1,7 @@
 #include "backends/cpu/interpreter/task.hpp"
 
-#include <optional>
-
 #include "backends/cpu/interpreter/piles.hpp"
+#include "backends/cpu/tasks/task_memory.hpp"
 
 namespace weft::cpu {
 
@@ -11,20 +10,6 @@ using detail::divide_up;
 using Kind = LoopCall::Kind;
 
 namespace {
-
-// One task's registers: on the stack when they are few, which spares small kernels an allocation.
-class RegisterFile {
- public:
-  explicit RegisterFile(std::int64_t bytes) {
-    if (bytes > std::ssize(nearby_)) data_ = far_.emplace(bytes).as<std::byte>();
-  }
-  std::byte* data() const { return data_; }
-
- private:
-  alignas(64) std::array<std::byte, 48 << 10> nearby_;
-  std::optional<detail::Scratch> far_;
-  std::byte* data_ = nearby_.data();
-};
 
 class Task {
  public:
@@ -189,7 +174,7 @@ class Task {
   const Tiling& tiling_;
   const plan::Bindings& bindings_;
   const Share& share_;
-  RegisterFile scratch_;
+  TaskMemory scratch_;
   const void** values_;
   bool overwrites_input_ = false;
   /// If so, padding that spills past this tile's results does no harm.

@@ -1,3 +1,4 @@
+#include <cmath>
 #include <cstring>
 #include <map>
 #include <utility>
@@ -319,21 +320,32 @@ class Translator {
     const int last_nesting = innermost_nesting() + 1;
     const DType wide = detail::is_floating(instruction.dtype) ? DType::f64 : DType::i64;
     const int totals = totals_of(instruction, values, wide);
-    const auto kept_map = [&](Opcode opcode, DType dtype, int first, int second) {
-      return add({.kind = Kind::map,
-                  .width = Width::kept,
-                  .dtype = dtype,
-                  .nesting = last_nesting,
-                  .uniform_operands = 0b110,
-                  .operands = {first, second, second},
-                  .map = map_loops().find(opcode, wide, dtype)});
+    const auto kept_map = [&](Opcode opcode, DType dtype, std::array<int, 3> operands) {
+      LoopCall call = {
+          .kind = Kind::map, .width = Width::kept, .dtype = dtype, .nesting = last_nesting, .operands = operands};
+      for (int i = 0; i < 3; ++i)
+        call.uniform_operands |= i >= detail::arity(opcode) || is_uniform(operands[i]) ? 1U << i : 0;
+      call.map = map_loops().find(opcode, wide, dtype);
+      return add(std::move(call));
+    };
+    const auto number = [&](double value) { return constant(std::bit_cast<plan::Word>(value), wide); };
+    const auto with_number = [&](Opcode opcode, DType dtype, int x, double value) {
+      return kept_map(opcode, dtype, {x, number(value), number(value)});
     };
     int result = totals;
-    if (instruction.reduction == plan::Reduction::mean) {
+    if (is_mean(instruction)) {
       const auto count = static_cast<double>(positions_on(program_.reduced));
-      result = kept_map(Opcode::divide, wide, totals, constant(std::bit_cast<plan::Word>(count), wide));
+      result = with_number(Opcode::divide, wide, totals, count);
+      if (instruction.dtype == DType::f64) {
+        const double scale = plan::scale_of_mean(program_);
+        const int scaled = totals_of(instruction, map(Opcode::multiply, wide, {values, number(scale), -1}), wide);
+        const int is_finite =
+            with_number(Opcode::less, DType::boolean, kept_map(Opcode::abs, wide, {result, result, result}), HUGE_VAL);
+        result = kept_map(Opcode::select, wide,
+                          {is_finite, result, with_number(Opcode::divide, wide, scaled, count * scale)});
+      }
     }
-    result = kept_map(Opcode::cast, instruction.dtype, result, result);
+    result = kept_map(Opcode::cast, instruction.dtype, {result, result, result});
     return transfer({.kind = Kind::store,
                      .width = Width::kept,
                      .dtype = instruction.dtype,

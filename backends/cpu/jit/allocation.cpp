@@ -35,7 +35,7 @@ class Allocator {
     for (int i = 0; i < std::ssize(code_); ++i) {
       const VectorInstruction& instruction = code_[i];
       if (instruction.op == Op::constant) values_[i].home = {Where::constant, instruction.immediate};
-      if (instruction.op == Op::load) values_[i].home = {Where::lanes, instruction.place};
+      if (instruction.op == Op::load) values_[i].home = {Where::lanes, instruction.place, instruction.part};
       if (instruction.op == Op::load_uniform) values_[i].home = {Where::uniform, instruction.place};
       if (instruction.op == Op::total) values_[i].vector = {Where::vector, end_ + instruction.immediate};
       if (!is_in_memory(instruction.op) && instruction.op != Op::total) add_instruction(i);
@@ -107,7 +107,8 @@ class Allocator {
         }
         allocated.operands[i] = in_memory(operands[i]);
       } else {
-        const bool takes_memory = !is_effect(op) && !is_lookup(op) && op != Op::masked_load && op != Op::add_widened;
+        const bool takes_memory =
+            !is_effect(op) && !is_lookup(op) && op != Op::masked_load && op != Op::widen && op != Op::swap;
         allocated.operands[i] =
             i + 1 == info.arity && takes_memory ? anywhere(operands[i], index) : in_vector(operands[i]);
       }

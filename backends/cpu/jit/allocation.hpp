@@ -11,6 +11,7 @@ struct Location {
   Kind kind = Kind::none;
   /// A vector register, a slot on the stack, a constant's bits, or a place.
   std::int64_t index = 0;
+  int part = 0;  ///< As a load's.
   bool operator==(const Location&) const = default;
 };
 

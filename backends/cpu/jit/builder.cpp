@@ -150,6 +150,7 @@ std::optional<int> Builder::fold_masks(Op op, int a, int b, int c) {
   if (is(a, -1)) return c;
   const VectorInstruction condition = nodes_[a].instruction;
   if (condition.op == Op::bit_xor && is(condition.operands[1], -1)) return make(op, condition.operands[0], c, b);
+  if (condition.op == Op::less_real && condition.operands == std::array{c, b, -1}) return make(Op::min_real, c, b);
   if (is(b, 0)) return make(Op::bit_and, a, c);
   if (is(c, 0)) return make(Op::and_not, a, b);
   return {};

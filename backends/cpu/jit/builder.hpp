@@ -45,8 +45,9 @@ class Builder {
     Facts facts;
   };
 
-  explicit Builder(int lane_bytes) : lane_bytes_(lane_bytes) {}
+  explicit Builder(int lane_bytes, bool can_scale = false) : lane_bytes_(lane_bytes), can_scale_(can_scale) {}
   int lane_bytes() const { return lane_bytes_; }
+  bool can_scale() const { return can_scale_; }
 
   /// Where new nodes go.
   void enter(int segment) { segment_ = segment; }
@@ -86,6 +87,7 @@ class Builder {
   };
 
   int lane_bytes_;
+  bool can_scale_;
   std::vector<Node> nodes_;
   std::unordered_map<VectorInstruction, int, Hash> numbers_;
   int segment_ = 0;

@@ -33,9 +33,11 @@ struct Target {
 Target target_of(Isa isa) { return isa == Isa::avx512 ? Target{3, 32} : Target{1, 16}; }
 
 struct AllocatedLoop {
-  Allocation before_rows, before_row, fast, general, after_row;
+  Allocation before_rows, before_row, unrolled, fast, general, after_row;
 
-  std::array<const Allocation*, 5> parts() const { return {&before_rows, &before_row, &fast, &general, &after_row}; }
+  std::array<const Allocation*, 6> parts() const {
+    return {&before_rows, &before_row, &unrolled, &fast, &general, &after_row};
+  }
 };
 
 // rdi has the table of pointers, rsi the lanes of a row, and rcx the current vector's first. rax is scratch, and r8
@@ -56,22 +58,37 @@ class Emitter : Xbyak::CodeGenerator {
     sub(rsp, slots_bytes + alignment);
     and_(rsp, -alignment);
     const Xbyak::Address old_stack = qword[rsp + slots_bytes], whole_lanes = qword[rsp + slots_bytes + 8],
-                         rows_left = dword[rsp + slots_bytes + 16];
+                         unrolled_lanes = qword[rsp + slots_bytes + 16], rows_left = dword[rsp + slots_bytes + 24];
     mov(old_stack, rax);
     mov(rows_left, edx);
     mov(esi, esi);
     mov(rax, rsi);
     and_(rax, -lanes_);
     mov(whole_lanes, rax);
+    and_(rax, -loop.at_once * lanes_);
+    mov(unrolled_lanes, rax);
     hold_pointers(loop);
     add_code(allocated.before_rows);
 
-    Label row, again, next;
+    Label row, again, next, row_done;
     L(row);
     add_code(allocated.before_row);
     xor_(ecx, ecx);
+    if (!loop.unrolled.empty()) {
+      Label unrolled_again;
+      cmp(rcx, unrolled_lanes);
+      jae(again, T_NEAR);
+      L(unrolled_again);
+      prefetch(loop, loop.at_once * vector_bytes());
+      add_code(allocated.unrolled);
+      add(rcx, loop.at_once * lanes_);
+      cmp(rcx, unrolled_lanes);
+      jb(unrolled_again, T_NEAR);
+      cmp(rcx, rsi);
+      jae(row_done, T_NEAR);
+    }
     L(again);
-    for (const int place : loop.streams) prefetcht1(ptr[start_of(place) + rcx * lane_bytes_ + prefetched_bytes]);
+    prefetch(loop, vector_bytes());
     if (loop.choice == Choice::by_flags) {
       cmp(byte[start_of(loop.flags) + rcx], 0);
       je(general_, T_NEAR);
@@ -84,6 +101,7 @@ class Emitter : Xbyak::CodeGenerator {
     add(rcx, lanes_);
     cmp(rcx, rsi);
     jb(again, T_NEAR);
+    L(row_done);
     add_code(allocated.after_row);
     for (const auto& [place, bytes] : loop.row_steps) {
       const auto held = pointers_.find(place);
@@ -115,6 +133,13 @@ class Emitter : Xbyak::CodeGenerator {
     return is_wide() ? Xmm(whole.getIdx(), Operand::YMM, 256) : Xmm(whole.getIdx());
   }
 
+  void prefetch(const VectorLoop& loop, int bytes) {
+    for (const int place : loop.streams) {
+      for (int line = 0; line < bytes; line += alignment)
+        prefetcht1(ptr[start_of(place) + rcx * lane_bytes_ + prefetched_bytes + line]);
+    }
+  }
+
   void hold_pointers(const VectorLoop& loop) {
     const auto gathers = [](const Code& code) {
       return std::ranges::count(code, Op::gather, &VectorInstruction::op) > 0;
@@ -143,7 +168,7 @@ class Emitter : Xbyak::CodeGenerator {
   RegExp address_of(Location location) {
     if (location.kind == Where::slot) return rsp + location.index * vector_bytes();
     const RegExp start = start_of(static_cast<int>(location.index));
-    return location.kind == Where::uniform ? start : start + rcx * lane_bytes_;
+    return location.kind == Where::uniform ? start : start + rcx * lane_bytes_ + location.part * vector_bytes();
   }
 
   Xbyak::Address memory(Location location) {
@@ -295,27 +320,25 @@ class Emitter : Xbyak::CodeGenerator {
     compare_integers(to, to, ptr[rip + lane_numbers_], false);
   }
 
-  /// One half of a vector of f32, as f64 in the emitter's own register.
-  Ymm widened(const Ymm& values, int half) {
+  void widen(const Ymm& to, const Ymm& values, int half) {
     if (half == 1) is_wide() ? vextractf64x4(ymm0, Xbyak::Zmm(values.getIdx()), 1) : vextractf128(xmm0, values, 1);
-    vcvtps2pd(vector(0), half_of(half == 0 ? values : vector(0)));
-    return vector(0);
+    vcvtps2pd(to, half_of(half == 0 ? values : vector(0)));
   }
 
-  void add_to_totals(int place, const Ymm& values) {
-    const RegExp totals = start_of(place) + rcx * sizeof(double);
-    for (int half = 0; half < (has_doubles() ? 1 : 2); ++half) {
-      vaddpd(vector(0), has_doubles() ? values : widened(values, half), ptr[totals + half * vector_bytes()]);
+  void add_to_totals(int place, const Ymm& values, int part) {
+    const int halves = has_doubles() ? 1 : 2;
+    const RegExp totals = start_of(place) + rcx * sizeof(double) + part * halves * vector_bytes();
+    for (int half = 0; half < halves; ++half) {
+      if (!has_doubles()) widen(vector(0), values, half);
+      vaddpd(vector(0), has_doubles() ? values : vector(0), ptr[totals + half * vector_bytes()]);
       vmovupd(ptr[totals + half * vector_bytes()], vector(0));
     }
   }
 
-  // The result may share the values' register, and the sums wait for one addition only.
-  void add_widened(const Ymm& to, const Ymm& sums, const Ymm& values) {
-    const Ymm upper = widened(values, 1);
-    vcvtps2pd(to, half_of(values));
-    vaddpd(to, to, upper);
-    vaddpd(to, to, sums);
+  void swap(const Ymm& to, const Ymm& x, int bytes) {
+    constexpr std::uint8_t neighbours = 0xb1, pairs = 0x4e;
+    if (bytes <= 8) return vpermilps(to, x, bytes == 4 ? neighbours : pairs);
+    is_wide() ? vshuff32x4(to, x, x, bytes == 16 ? neighbours : pairs) : vperm2f128(to, x, x, 1);
   }
 
   void multiply_add(const Ymm& to, const Ymm& a, const Ymm& b, const Operand& c) {
@@ -361,7 +384,10 @@ class Emitter : Xbyak::CodeGenerator {
       case Op::load_narrow: return double_up(to, ptr[start_of(place) + rcx * 4]);
       case Op::masked_load: return masked_load(to, a, memory({Where::lanes, place}));
       case Op::multiply_add: return multiply_add(to, a, b, last);
-      case Op::add_widened: return add_widened(to, a, b);
+      case Op::scale: return has_doubles() ? vscalefpd(to, a, last) : vscalefps(to, a, last);
+      case Op::widen: return widen(to, a, immediate);
+      case Op::add_f64: return vaddpd(to, a, last);
+      case Op::swap: return swap(to, a, immediate);
       case Op::live_lanes: return live_lanes(to);
       case Op::first_lane: return last.isMEM() ? vbroadcastss(to, last) : vbroadcastss(to, Xmm(a.getIdx()));
       case Op::add_real: return has_doubles() ? vaddpd(to, a, last) : vaddps(to, a, last);
@@ -401,12 +427,12 @@ class Emitter : Xbyak::CodeGenerator {
       case Op::shuffle: return vshufps(to, a, last, immediate);
       case Op::unpack_low: return vunpcklps(to, a, last);
       case Op::unpack_high: return vunpckhps(to, a, last);
-      case Op::store: return vmovups(memory({Where::lanes, place}), a);
+      case Op::store: return vmovups(memory({Where::lanes, place, allocated.instruction.part}), a);
       case Op::store_narrow: return vmovups(ptr[start_of(place) + rcx * 4], halved(a));
       case Op::masked_store: return masked_store(memory({Where::lanes, place}), b, a);
       case Op::store_uniform: return vmovups(memory({Where::uniform, place}), a);
       case Op::set_total: return vmovaps(to, a);
-      case Op::add_to_totals: return add_to_totals(place, a);
+      case Op::add_to_totals: return add_to_totals(place, a, allocated.instruction.part);
       case Op::guard: return guard(a);
       case Op::move:
         return allocated.result.kind == Where::slot ? vmovups(memory(allocated.result), a) : vmovups(to, last);
@@ -446,12 +472,13 @@ void emit(const VectorLoop& loop, const Layout& layout, Isa isa, std::vector<std
   const auto allocated = [&](const Code& part) {
     return allocate(part, target.first_vector, target.vectors - loop.totals);
   };
-  const AllocatedLoop parts = {allocated(loop.before_rows), allocated(loop.before_row), allocated(loop.fast),
-                               allocated(loop.general), allocated(loop.after_row)};
+  const AllocatedLoop parts = {allocated(loop.before_rows), allocated(loop.before_row), allocated(loop.unrolled),
+                               allocated(loop.fast),        allocated(loop.general),    allocated(loop.after_row)};
   if (detail::logs_code())
     detail::log_debug("after allocation:\n" + to_text(parts.fast) + "otherwise:\n" + to_text(parts.general));
   constexpr std::size_t frame_bytes = 512;
-  std::size_t most_bytes = frame_bytes + (loop.streams.size() + loop.row_steps.size()) * most_instruction_bytes;
+  std::size_t most_bytes =
+      frame_bytes + ((1 + loop.at_once) * loop.streams.size() + loop.row_steps.size()) * most_instruction_bytes;
   for (const Allocation* part : parts.parts()) most_bytes += most_bytes_of(*part);
   const std::size_t start = code.size();
   code.resize(start + most_bytes);

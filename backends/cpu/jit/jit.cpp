@@ -53,6 +53,14 @@ Layout layout_of(const Routine& routine) {
 
 std::optional<Isa> target_for(const plan::Program& program) {
   if (mode() == Mode::off || !has_emitter || active_isa() == Isa::baseline || has_byte_lanes(program)) return {};
+  // A lone elementary function, or a lone reduction of long rows, is at its best in its precompiled loop.
+  constexpr std::int64_t long_row = 128;
+  const auto is_long = [&](const plan::Instruction& each) {
+    if (each.action == plan::Action::reduce)
+      return each.address.strides.back() == 0 && program.code.size() == 2 && program.extents.back() >= long_row;
+    return each.action == plan::Action::map && detail::is_costly(each.opcode) && program.code.size() == 3;
+  };
+  if (std::ranges::any_of(program.code, is_long)) return {};
   auto work = static_cast<double>(program.code.size());
   for (const std::int64_t extent : program.extents) work *= static_cast<double>(extent);
   return work >= least_work || mode() == Mode::all ? std::optional(active_isa()) : std::nullopt;

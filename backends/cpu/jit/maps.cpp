@@ -104,6 +104,7 @@ int lower_map(Builder& builder, Opcode opcode, DType operand, DType result, std:
     case Opcode::exp:
     case Opcode::tanh:
     case Opcode::sigmoid:
+    case Opcode::erf:
     case Opcode::erfc:
       return detail::visit_floating(operand,
                                     [&]<class T>(T) { return elementary<T>(opcode, Symbol(builder, a)).node(); });
@@ -113,7 +114,6 @@ int lower_map(Builder& builder, Opcode opcode, DType operand, DType result, std:
     case Opcode::cos:
     case Opcode::expm1:
     case Opcode::atan2:
-    case Opcode::erf:
     case Opcode::pow:
     case Opcode::remainder: break;
   }

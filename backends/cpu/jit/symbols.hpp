@@ -15,6 +15,7 @@ class Symbol {
   explicit Symbol(double number = 0) : number_(number) {}
   Symbol(Builder& builder, int node) : builder_(&builder), node_(node) {}
 
+  bool can_scale() const { return builder_->can_scale(); }
   int node() const { return node_; }
 
   /// One of the operands must be a node.
@@ -35,6 +36,7 @@ class Symbol {
   friend Symbol operator/(Symbol a, Symbol b) { return of(Op::divide_real, a, b); }
   friend Symbol operator&(Symbol a, Symbol b) { return of(Op::bit_and, a, b); }
   friend Symbol operator|(Symbol a, Symbol b) { return of(Op::bit_or, a, b); }
+  friend Symbol operator^(Symbol a, Symbol b) { return of(Op::bit_xor, a, b); }
   friend Symbol operator<(Symbol a, Symbol b) { return of(Op::less_real, a, b); }
   friend Symbol operator>(Symbol a, Symbol b) { return b < a; }
   friend Symbol select(Symbol mask, Symbol if_set, Symbol if_clear) { return of(Op::blend, mask, if_clear, if_set); }
@@ -55,6 +57,8 @@ template <>
 struct Vectors<jit::Symbol> {
   using Symbol = jit::Symbol;
   static Symbol multiply_add(Symbol a, Symbol b, Symbol c) { return Symbol::of(jit::Op::multiply_add, a, b, c); }
+  static bool can_scale(Symbol x) { return x.can_scale(); }
+  static Symbol scaled(Symbol x, Symbol n) { return Symbol::of(jit::Op::scale, x, n); }
   static Symbol shifted_left(Symbol x, int bits) { return x.shifted_left(bits); }
 };
 

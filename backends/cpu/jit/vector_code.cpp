@@ -1,6 +1,9 @@
 #include "backends/cpu/jit/vector_code.hpp"
 
+#include <algorithm>
 #include <map>
+#include <numeric>
+#include <span>
 
 #include "core/error.hpp"
 
@@ -25,7 +28,9 @@ OpInfo info_of(Op op) {
     case Op::subtract_real: return {"subtract_real", 2};
     case Op::multiply_real: return {"multiply_real", 2, true};
     case Op::multiply_add: return {"multiply_add", 3};
-    case Op::add_widened: return {"add_widened", 2};
+    case Op::scale: return {"scale", 2};
+    case Op::widen: return {"widen", 1};
+    case Op::add_f64: return {"add_f64", 2};
     case Op::divide_real: return {"divide_real", 2};
     case Op::min_real: return {"min_real", 2};
     case Op::max_real: return {"max_real", 2};
@@ -55,6 +60,7 @@ OpInfo info_of(Op op) {
     case Op::shuffle: return {"shuffle", 2};
     case Op::unpack_low: return {"unpack_low", 2};
     case Op::unpack_high: return {"unpack_high", 2};
+    case Op::swap: return {"swap", 1};
     case Op::store: return {"store", 1};
     case Op::store_narrow: return {"store_narrow", 1};
     case Op::masked_store: return {"masked_store", 2};
@@ -70,6 +76,22 @@ OpInfo info_of(Op op) {
 VectorInstruction renumbered(VectorInstruction instruction, const std::vector<int>& values) {
   for (int& operand : instruction.operands) operand = operand < 0 ? -1 : values[operand];
   return instruction;
+}
+
+Code interleaved(const Code& code, const std::vector<std::size_t>& ends) {
+  std::vector<int> turns(code.size()), order(code.size()), values(code.size());
+  int turn = 0;
+  for (std::size_t i = 0; i < ends.back(); ++i) {
+    if (std::ranges::count(ends, i) > 0) turn = 0;
+    if (is_in_memory(code[i].op)) continue;
+    turns[i] = ++turn;
+    for (const int operand : code[i].operands) turns[i] = operand < 0 ? turns[i] : std::max(turns[i], turns[operand]);
+  }
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::stable_sort(std::span(order).first(ends.back()), {}, [&](int i) { return turns[i]; });
+  Code mixed;
+  for (const int i : order) values[i] = append(mixed, renumbered(code[i], values));
+  return mixed;
 }
 
 Code mask_padding(const Code& code) {
@@ -107,7 +129,8 @@ std::string attributes_of(const VectorInstruction& instruction) {
     text += fmt::format(" {:+}", instruction.immediate);
   }
   if (instruction.run > 1) text += fmt::format(" part {} of {}", instruction.part, instruction.run);
-  if (instruction.op != Op::gather && instruction.part > 0) text += " at the last lane";
+  if (instruction.op != Op::gather && instruction.part > 0)
+    text += is_lookup(instruction.op) ? " at the last lane" : fmt::format(" vector {}", instruction.part);
   if (instruction.prefetch != 0) text += fmt::format(" prefetch {:+}", instruction.prefetch);
   return text;
 }
@@ -128,6 +151,7 @@ std::string to_text(const VectorLoop& loop) {
   std::string text;
   for (const auto& [title, code] : {std::pair{"once", &loop.before_rows},
                                     {"before each row", &loop.before_row},
+                                    {"unrolled", &loop.unrolled},
                                     {is_flagged ? "where the guard held" : "for whole vectors", &loop.fast},
                                     {"otherwise", &loop.general},
                                     {"after each row", &loop.after_row}}) {

@@ -14,7 +14,7 @@ namespace weft::cpu::jit {
 enum class Op : std::uint8_t {
   // These three are in memory already, so they need no vector register.
   constant,      ///< The bits of `immediate`.
-  load,          ///< This vector's lanes of `place`.
+  load,          ///< This vector's lanes of `place`, or those `part` vectors on.
   load_uniform,  ///< The first lanes of `place`.
   /// The running total numbered `immediate`, which has a vector register to itself.
   total,
@@ -34,7 +34,9 @@ enum class Op : std::uint8_t {
   subtract_real,
   multiply_real,
   multiply_add,  ///< a * b + c, rounded once.
-  add_widened,   ///< (f64 sums, f32 values): adds two of the values to each sum.
+  scale,         ///< a 2^b. Only AVX-512 has it.
+  widen,         ///< Half number `immediate` of a vector of f32, as f64.
+  add_f64,       ///< Whatever the loop's lanes are.
   divide_real,
   min_real,  ///< a < b ? a : b, so b if either is NaN.
   max_real,
@@ -65,8 +67,9 @@ enum class Op : std::uint8_t {
   shuffle,
   unpack_low,
   unpack_high,
+  swap,  ///< Exchanges neighbouring blocks of `immediate` bytes.
   // These give no value.
-  store,          ///< To this vector's lanes of `place`.
+  store,          ///< The reverse of load.
   store_narrow,   ///< The reverse of load_narrow.
   masked_store,   ///< (value, mask).
   store_uniform,  ///< To the first lanes of `place`.
@@ -121,6 +124,10 @@ Code pair_loads(const Code& code, int lane_bytes);
 /// last row's gather asks for those.
 Code add_prefetches(Code code);
 
+/// Takes turns between the runs of instructions that stop at `ends`, as far as their operands allow. The CPU looks too
+/// few instructions ahead to overlap long chains by itself.
+Code interleaved(const Code& code, const std::vector<std::size_t>& ends);
+
 /// Makes code safe for a vector that is partly padding: such lanes gather what the first does, and add nothing.
 Code mask_padding(const Code& code);
 
@@ -135,6 +142,9 @@ struct VectorLoop {
   int lane_bytes = 4;
   Choice choice = Choice::none;
   Code fast = {}, general = {};
+  /// If there is any, it takes `at_once` vectors, a power of two, for as long as there are that many whole ones.
+  Code unrolled = {};
+  int at_once = 1;
   Code before_rows = {}, before_row = {}, after_row = {};
   int totals = 0;  ///< How many running ones the code has.
   int flags = -1;  ///< A place.

@@ -14,10 +14,8 @@ using plan::Action;
 
 // In elements. A narrower row leaves lanes idle, and a smaller box does not repay finding its addresses.
 constexpr std::int64_t narrowest_row = 16, smallest_box = 256, box_elements = 8 << 10;
-/// Their totals stay in the first-level cache.
-constexpr std::int64_t most_kept_columns = 1024;
-/// Each takes a vector register.
-constexpr std::int64_t most_reductions = 6;
+/// Of a box whose sums are in f32. No lane then adds more than 64 times. Columns' totals stay in the first-level cache.
+constexpr std::int64_t most_summed_columns = 1024, most_summed_rows = 64;
 
 bool is_reduced(const plan::Program& program, int axis) { return axis >= 0 && (program.reduced >> axis & 1) != 0; }
 
@@ -32,8 +30,7 @@ bool can_compile(const plan::Instruction& instruction, int lane_bytes, bool keep
     case Action::map: return jit::can_lower(instruction.opcode);
     case Action::load: return is_real && instruction.address.strides.back() <= 1;
     case Action::store: return is_real && instruction.address.strides.back() == 1;
-    case Action::reduce:
-      return is_real && (!keeps_columns || info_of(instruction.reduction).folds_with == plan::Opcode::add);
+    case Action::reduce: return is_real && (!keeps_columns || plan::is_sum(instruction));
     case Action::position:
     case Action::random:
     case Action::check_index:
@@ -81,16 +78,25 @@ std::optional<Nest> nest_of(const plan::Program& program) {
   const bool keeps_columns = !is_reduced(program, last);
   const auto fits = [&](const plan::Instruction& each) { return can_compile(each, lane_bytes, keeps_columns); };
   const std::int64_t reductions = std::ranges::count(program.code, Action::reduce, &plan::Instruction::action);
-  if (program.extents[last] < narrowest_row || reductions > most_reductions || !std::ranges::all_of(program.code, fits))
+  if (program.extents[last] < narrowest_row || reductions > most_nest_reductions ||
+      !std::ranges::all_of(program.code, fits))
     return {};
 
   const int row_axis = row_axis_of(program, keeps_columns);
-  const std::int64_t widest = keeps_columns && reductions > 0 ? most_kept_columns : box_elements;
+  const std::int64_t widest = keeps_columns && reductions > 0 ? most_summed_columns : box_elements;
   const std::int64_t columns = piece_length(program.extents[last], widest, narrowest_row);
-  const std::int64_t rows = row_axis < 0 ? 1 : piece_length(program.extents[row_axis], box_elements / columns, 1);
+  const std::int64_t tallest =
+      std::min(box_elements / columns, keeps_columns && reductions > 0 ? most_summed_rows : box_elements);
+  const std::int64_t rows = row_axis < 0 ? 1 : piece_length(program.extents[row_axis], tallest, 1);
   if (rows * columns < std::min(smallest_box, plan::positions_of(program))) return {};
 
-  Nest nest = {lane_bytes, row_axis, rows, columns, !is_reduced(program, row_axis), keeps_columns};
+  Nest nest = {lane_bytes,
+               row_axis,
+               rows,
+               columns,
+               !is_reduced(program, row_axis),
+               keeps_columns,
+               lane_bytes == 4 && columns <= most_summed_columns && std::ranges::any_of(program.code, plan::is_sum)};
   for (int axis = 0; axis <= last; ++axis) {
     const std::int64_t step = axis == last ? columns : axis == row_axis ? rows : 1;
     const Nest::Loop loop = {axis, step, divide_up(program.extents[axis], step)};

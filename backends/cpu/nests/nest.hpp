@@ -10,6 +10,9 @@
 
 namespace weft::cpu {
 
+/// Each takes a vector register.
+inline constexpr int most_nest_reductions = 6;
+
 /// How a program's positions are cut into boxes. The last axis has the columns.
 struct Nest {
   /// Along one axis.
@@ -22,6 +25,10 @@ struct Nest {
   int row_axis;                ///< Or -1, if there is only one axis.
   std::int64_t rows, columns;  ///< Of a full box.
   bool keeps_rows, keeps_columns;
+  /// If so, f32 is summed as f32 within a box, and in f64 from box to box.
+  bool has_short_runs;
+  /// After a sum or a mean has overflowed. It has no short runs, and scales the terms of a mean of f64.
+  bool is_second_try = false;
   /// Outermost first. The totals of one turn of the kept loops run through all turns of the reduced ones.
   std::vector<Loop> kept = {}, reduced = {};
   /// Tasks take ranges of the kept turns. Where those are few, the reduced turns are cut into parts too.
@@ -32,10 +39,8 @@ struct Nest {
 std::optional<Nest> nest_of(const plan::Program& program);
 std::int64_t turns_of(const std::vector<Nest::Loop>& loops);
 
-/// Instruction i has place i: a load's or a store's element, an argument's lane, or a reduction's totals.
-///
-/// If the columns are kept, the totals are an f64 for each. If not, they are a vector for each row, or one for all if
-/// the rows are reduced too. Its lanes, which are f64 for a sum, are still to be folded.
+/// Instruction i has place i: a load's or a store's element, an argument's lane, or a reduction's results for the box.
+/// Those are one for each column, which the code adds to, or else one for each row. Sums are f64, but for short runs.
 struct NestCode {
   jit::VectorLoop loop;
   jit::Layout layout = {};

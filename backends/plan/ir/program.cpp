@@ -1,6 +1,7 @@
 #include "backends/plan/ir/program.hpp"
 
 #include <algorithm>
+#include <bit>
 
 namespace weft::plan {
 namespace {
@@ -25,8 +26,14 @@ std::int64_t positions_along(const Program& program, AxisSet axes) {
   return count;
 }
 
+double scale_of_mean(const Program& program) {
+  return 1 /
+         static_cast<double>(std::bit_ceil(static_cast<std::uint64_t>(2 * positions_along(program, program.reduced))));
+}
+
 bool is_spent_at(const Program& program, int input, const Instruction& store) {
   return std::ranges::all_of(program.code, [&](const Instruction& load) {
+    if (is_mean(load) || (is_sum(load) && load.dtype == DType::f32)) return false;
     return load.action != Action::load || load.buffer != input ||
            (&load < &store && load.dtype == store.dtype && load.address == store.address);
   });

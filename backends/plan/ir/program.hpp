@@ -67,6 +67,15 @@ struct Instruction {
   AxisSet varies = 0;
 };
 
+/// Or a mean.
+inline bool is_sum(const Instruction& instruction) {
+  return instruction.action == Action::reduce && info_of(instruction.reduction).folds_with == Opcode::add;
+}
+
+inline bool is_mean(const Instruction& instruction) {
+  return instruction.action == Action::reduce && instruction.reduction == Reduction::mean;
+}
+
 /// Runs `code` once at every position of `extents`, in any order. No position reads what another writes.
 struct Program {
   std::vector<std::int64_t> extents;                    ///< Outermost first. At least one, and none is 0.
@@ -79,7 +88,12 @@ struct Program {
 std::int64_t positions_along(const Program& program, AxisSet axes);
 inline std::int64_t positions_of(const Program& program) { return positions_along(program, ~AxisSet{0}); }
 
+/// A power of two that keeps the sum of a mean's terms in range. It loses the smallest, so it is for a sum that
+/// overflows.
+double scale_of_mean(const Program& program);
+
 /// Whether each position has read its own element of the input, and no other, by the time that it makes this store.
+/// Never in a program with a mean, or a sum of f32, which may be run again after an overflow.
 bool is_spent_at(const Program& program, int input, const Instruction& store);
 
 /// The same only for equal programs.

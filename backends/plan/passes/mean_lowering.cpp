@@ -35,11 +35,11 @@ int append_mean(Graph& graph, int x, const TensorType& result) {
 
 }  // namespace
 
-Graph lower_means(Graph graph, bool spares_f32) {
+Graph lower_means(Graph graph) {
   return rewrite(std::move(graph), [&](Graph& into, Value value, int) {
     const auto* reduce = value.as<prim::Reduce>();
     const bool is_mean = reduce != nullptr && reduce->reduction == Reduction::mean;
-    if (!is_mean || (spares_f32 && value.type.dtype == DType::f32)) return into.append(std::move(value));
+    if (!is_mean) return into.append(std::move(value));
     return append_mean(into, value.inputs[0], value.type);
   });
 }

@@ -12,8 +12,8 @@ Graph inline_calls(Graph graph, const Device& device);
 /// Drops the values that no output needs. The other passes leave such values behind, and would count them as readers.
 Graph eliminate_dead_code(Graph graph);
 
-/// Turns means into sums that cannot overflow. If it `spares_f32`, means of f32 stay for the device to take.
-Graph lower_means(Graph graph, bool spares_f32);
+/// Turns means into sums that cannot overflow.
+Graph lower_means(Graph graph);
 
 /// A scatter-add of f32 with many updates to each place is made in f64: late updates would be lost to rounding.
 Graph widen_scatters(Graph graph);

@@ -1,0 +1,57 @@
+// What compiled sums promise: an error that does not grow with their length, and no overflow on the way.
+#include <cmath>
+
+#include "support/tensors.hpp"
+
+namespace weft::test {
+namespace {
+
+TEST_CASE("a compiled sum of f32 is as precise over many runs as over one") {
+  for (const Shape& shape : {Shape{64, 1024}, Shape{20'000, 64}, Shape{2, 600'000}}) {
+    const Tensor tenths = evaluated(full(shape, 0.1));
+    for (const Axes& axes : {Axes{0}, Axes{1}, Axes{0, 1}}) {
+      CAPTURE(shape, axes);
+      const Tensor means = cast(mean(abs(tenths), axes), DType::f64);
+      CHECK(max(abs(means / 0.1F - 1)).item() < 1e-6);
+    }
+  }
+}
+
+TEST_CASE("a compiled sum that overflows on the way is made again, and the others keep their bits") {
+  std::mt19937 random(0);
+  const Tensor signs = where(arange(256) < 128, 1.0, -1.0), ordinary = uniform(random, {256, 256});
+  const Tensor is_first = unsqueeze(equal(arange(256), 0), 1);
+  const Tensor rows = evaluated(where(is_first, signs * 0x1p127, ordinary));
+  const auto sums_of = [](const Tensor& x, int axis) { return evaluated(sum(-x, axis)); };
+  for (const int axis : {1, 0}) {
+    const auto laid_out = [&](const Tensor& x) { return evaluated(axis == 1 ? x : transpose(x)); };
+    const Tensor sums = sums_of(laid_out(rows), axis);
+    CHECK(select(mean(abs(laid_out(rows)), axis), 0, 0).item() == 0x1p127);
+    if (axis == 1) CHECK(select(sums, 0, 0).item() == 0);
+    CHECK(all(equal(slice(sums, 0, 1), slice(sums_of(laid_out(ordinary), axis), 0, 1))).item() == 1);
+  }
+}
+
+TEST_CASE("a compiled mean of f64 is finite for huge numbers, and keeps tiny ones") {
+  for (const double value : {0x1p1023, 0x1p-1074}) {
+    for (const std::int64_t width : {3, 256}) {
+      const Tensor x = evaluated(full({4096, width}, value, DType::f64));
+      CAPTURE(value, width);
+      CHECK(all(equal(mean(abs(x), 1), value)).item() == 1);
+    }
+  }
+  CHECK(all(equal(mean(abs(evaluated(full({4096, 64}, 0x1p1023, DType::f64))), 0), 0x1p1023)).item() == 1);
+}
+
+TEST_CASE("a program that is run again does not read what it wrote") {
+  const auto halves_and_means = [] {
+    const Tensor x = evaluated(full({256, 256}, 0x1p127));
+    return Tensors{x * 0.5, mean(x * 0.5, 1)};
+  };
+  const Tensors results = halves_and_means();
+  eval(results);
+  for (const Tensor& result : results) CHECK(all(equal(result, 0x1p126)).item() == 1);
+}
+
+}  // namespace
+}  // namespace weft::test
