@@ -1,4 +1,5 @@
 // The ops of the sweep, one call each. plain_ops.py has their twins, and sweep.py their dtypes and shapes.
+#include <cmath>
 #include <sstream>
 
 #include "bench/passes.hpp"
@@ -15,6 +16,22 @@ Tensor gradient_of(const Tensor& x, Tensor (*op)(const Tensor&), const Tensor& c
 
 Tensor halved(const Tensor& x) { return max_pool(x, 2); }
 Tensor halved_with_overlap(const Tensor& x) { return max_pool(x, 3, {.stride = 2, .padding = 1}); }
+
+Tensor normalised(const Tensor& x) { return layer_norm(x); }
+Tensor normalised_by_hand(const Tensor& x) {
+  const Tensor centred = x - mean(x, -1, true);
+  return centred / sqrt(mean(centred * centred, -1, true) + 1e-5);
+}
+Tensor shares(const Tensor& x) { return softmax(x); }
+Tensor shares_by_hand(const Tensor& x) {
+  const Tensor weights = exp(x - max(x, -1, true));
+  return weights / sum(weights, -1, true);
+}
+Tensor gelu_by_hand(const Tensor& x) { return 0.5 * x * (1 + erf(x * std::sqrt(0.5))); }
+Tensor entropy_gradient(const Tensor& x, const Tensor& labels) {
+  const Tensor tracked = track(x);
+  return grad(cross_entropy(tracked, labels), {tracked})[0];
+}
 
 Tensor convolved(const Tensor& x, const Tensor& weight, int stride) {
   return conv(x, weight, {.stride = stride, .padding = weight.size(-1) / 2, .groups = x.size(1) / weight.size(1)});
@@ -36,6 +53,9 @@ const std::map<std::string, Op>& ops() {
       WEFT_OP(sin, sin(x)),
       WEFT_OP(cos, cos(x)),
       WEFT_OP(tanh, tanh(x)),
+      WEFT_OP(sinh, sinh(x)),
+      WEFT_OP(asinh, asinh(x)),
+      WEFT_OP(erf, erf(x)),
       WEFT_OP(sigmoid, sigmoid(x)),
       WEFT_OP(relu, relu(x)),
       WEFT_OP(gelu, gelu(x)),
@@ -68,6 +88,10 @@ const std::map<std::string, Op>& ops() {
       WEFT_OP(max, max(x)),
       WEFT_OP(sum_rows, sum(x, {-1})),
       WEFT_OP(max_rows, max(x, {-1})),
+      WEFT_OP(prod_rows, prod(x, -1)),
+      WEFT_OP(norm_rows, norm(x, -1)),
+      WEFT_OP(var_rows, var(x, -1)),
+      WEFT_OP(logsumexp_rows, logsumexp(x, -1)),
       WEFT_OP(argmax_rows, argmax(x, -1)),
       WEFT_OP(sum_columns, sum(x, {0})),
       WEFT_OP(max_columns, max(x, {0})),
@@ -82,9 +106,17 @@ const std::map<std::string, Op>& ops() {
       WEFT_OP(layer_norm, layer_norm(x)),
       WEFT_OP(cross_entropy, cross_entropy(x, y)),
       WEFT_OP(mse_loss, mse_loss(x, y)),
+      WEFT_OP(layer_norm_gradient, gradient_of(x, normalised, y)),
+      WEFT_OP(layer_norm_by_hand_gradient, gradient_of(x, normalised_by_hand, y)),
+      WEFT_OP(softmax_gradient, gradient_of(x, shares, y)),
+      WEFT_OP(softmax_by_hand_gradient, gradient_of(x, shares_by_hand, y)),
+      WEFT_OP(gelu_gradient, gradient_of(x, gelu, y)),
+      WEFT_OP(gelu_by_hand_gradient, gradient_of(x, gelu_by_hand, y)),
+      WEFT_OP(cross_entropy_gradient, entropy_gradient(x, y)),
       WEFT_OP(transpose, transpose(x)),
       WEFT_OP(channels_last, permute(x, {0, 2, 3, 1})),
       WEFT_OP(flip, flip(x, {-1})),
+      WEFT_OP(roll, roll(x, 3, -1)),
       WEFT_OP(every_other, slice(x, -1, 0, to_end, 2)),
       WEFT_OP(concat_rows, concat({x, y}, 0)),
       WEFT_OP(concat_columns, concat({x, y}, -1)),

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from functools import partial
 
 import numpy as np
 import torch
@@ -21,9 +22,13 @@ def noise(shape: Sequence[int], kind: str, seed: int, limit: int) -> Tensor:
     return (unit * 3 + 0.25 if kind[0] == "f" else unit * 100 + 1).to(DTYPES[kind])
 
 
-def pool_gradient(x: Tensor, cotangent: Tensor, *options: int) -> Tensor:
+def gradient_of(op: Callable[[Tensor], Tensor], x: Tensor, cotangent: Tensor | None = None) -> Tensor:
     x = x.detach().requires_grad_()
-    return torch.autograd.grad(F.max_pool2d(x, *options), x, cotangent)[0]
+    return torch.autograd.grad(op(x), x, cotangent)[0]
+
+
+def layer_norm(x: Tensor) -> Tensor:
+    return F.layer_norm(x, x.shape[-1:])
 
 
 def convolved(x: Tensor, weight: Tensor, stride: int) -> Tensor:
@@ -33,7 +38,7 @@ def convolved(x: Tensor, weight: Tensor, stride: int) -> Tensor:
 
 SAME_NAME = "neg abs floor round square sqrt exp log sin cos tanh sigmoid relu pow remainder add multiply divide"
 OPS: dict[str, Callable[..., Tensor]] = {
-    **{name: getattr(torch, name) for name in f"{SAME_NAME} maximum less sum mean max matmul".split()},
+    **{name: getattr(torch, name) for name in f"{SAME_NAME} sinh asinh erf maximum less sum mean max matmul".split()},
     **{name: getattr(F, name) for name in ("gelu", "softplus", "leaky_relu", "cross_entropy", "mse_loss")},
     "is_nan": torch.isnan,
     "clamp": lambda x: x.clamp(1, 2),
@@ -52,6 +57,10 @@ OPS: dict[str, Callable[..., Tensor]] = {
     "mask_fill": lambda x, y: x.masked_fill(y, 0),
     "sum_rows": lambda x: x.sum(-1),
     "max_rows": lambda x: x.amax(-1),
+    "prod_rows": lambda x: x.prod(-1),
+    "norm_rows": lambda x: x.norm(dim=-1),
+    "var_rows": lambda x: x.var(-1),
+    "logsumexp_rows": lambda x: x.logsumexp(-1),
     "argmax_rows": lambda x: x.argmax(-1),
     "sum_columns": lambda x: x.sum(0),
     "max_columns": lambda x: x.amax(0),
@@ -63,10 +72,18 @@ OPS: dict[str, Callable[..., Tensor]] = {
     "softmax": lambda x: x.softmax(-1),
     "softmax_channels": lambda x: x.softmax(1),
     "log_softmax": lambda x: x.log_softmax(-1),
-    "layer_norm": lambda x: F.layer_norm(x, x.shape[-1:]),
+    "layer_norm": layer_norm,
+    # What weft composes by hand is compared with PyTorch's own kernel too.
+    **{
+        f"{name}{way}_gradient": partial(gradient_of, op)
+        for name, op in (("layer_norm", layer_norm), ("softmax", partial(F.softmax, dim=-1)), ("gelu", F.gelu))
+        for way in ("", "_by_hand")
+    },
+    "cross_entropy_gradient": lambda x, y: gradient_of(partial(F.cross_entropy, target=y), x),
     "transpose": lambda x: x.mT.contiguous(),
     "channels_last": lambda x: x.permute(0, 2, 3, 1).contiguous(),
     "flip": lambda x: x.flip(-1),
+    "roll": lambda x: x.roll(3, -1),
     "every_other": lambda x: x[..., ::2].contiguous(),
     "concat_rows": lambda x, y: torch.cat([x, y]),
     "concat_columns": lambda x, y: torch.cat([x, y], -1),
@@ -83,6 +100,6 @@ OPS: dict[str, Callable[..., Tensor]] = {
     "avg_pool": lambda x: F.avg_pool2d(x, 2),
     "max_pool": lambda x: F.max_pool2d(x, 2),
     "overlapping_max_pool": lambda x: F.max_pool2d(x, 3, 2, 1),
-    "max_pool_gradient": lambda x, y: pool_gradient(x, y, 2),
-    "overlapping_max_pool_gradient": lambda x, y: pool_gradient(x, y, 3, 2, 1),
+    "max_pool_gradient": lambda x, y: gradient_of(lambda image: F.max_pool2d(image, 2), x, y),
+    "overlapping_max_pool_gradient": lambda x, y: gradient_of(lambda image: F.max_pool2d(image, 3, 2, 1), x, y),
 }

@@ -31,7 +31,7 @@ def each(family: str, functions: str, kinds: str, *shapes: list[Shape]) -> Itera
 
 def elementwise(large: Shape) -> Iterator[Plain]:
     one, two, small = [large], [large, large], (100, 100)
-    functions = "sqrt exp log sin cos tanh sigmoid gelu softplus"
+    functions = "sqrt exp log sin cos tanh sinh asinh erf sigmoid gelu softplus"
     yield from each("functions", functions, "f32 f64", one)
     yield from each("functions", functions, "f32", [small])
     yield from each("arithmetic", "neg abs square relu clamp", "f32 f64 i32 i64", one)
@@ -62,6 +62,8 @@ def reductions(large: Shape) -> Iterator[Plain]:
     yield from each("reductions", "channel_mean", "f32", *images)
     yield from each("reductions", "mse_loss", "f32 f64", [large, large])
     yield from each("sum or max of rows", "sum_rows max_rows", "f32 f64", *rows)
+    yield from each("statistics of rows", "norm_rows var_rows logsumexp_rows", "f32 f64", rows[2], [large])
+    yield from each("statistics of rows", "prod_rows", "f32 f64", rows[1])
     yield from each("global pooling", "global_mean global_max global_avg_pool global_max_pool", "f32", *images)
     yield from each("softmax and kin", "softmax log_softmax layer_norm", "f32", *rows[1:], [(64, 10)])
     yield from each("softmax and kin", "softmax layer_norm", "f64", [large])
@@ -69,8 +71,17 @@ def reductions(large: Shape) -> Iterator[Plain]:
     yield from each("softmax and kin", "cross_entropy", "f32,index", [large, large[:1]], [(50000, 10), (50000,)])
 
 
+def gradients() -> Iterator[Plain]:
+    shapes: list[Shape] = [(2048, 384), (8192, 64)]
+    for family, way in (("layers with gradients", ""), ("the same by hand", "_by_hand")):
+        functions = " ".join(f"{name}{way}_gradient" for name in ("layer_norm", "softmax", "gelu"))
+        yield from each(family, functions, "f32 f64", *([shape, shape] for shape in shapes))
+    labelled: list[list[Shape]] = [[shape, shape[:1]] for shape in shapes]
+    yield from each("layers with gradients", "cross_entropy_gradient", "f32,index f64,index", *labelled)
+
+
 def arranging(large: Shape) -> Iterator[Plain]:
-    yield from each("arranging", "transpose flip every_other", "f32 f64", [large])
+    yield from each("arranging", "transpose flip roll every_other", "f32 f64", [large])
     yield from each("arranging", "channels_last pad reflect", "f32", [(8, 64, 56, 56)], [(1, 3, 600, 800)])
     yield from each("arranging", "concat_rows concat_columns", "f32", [large, large], [(200000, 3), (200000, 3)])
     yield from each("arranging", "gather scatter_add", "f32,index", [large, large])
@@ -116,4 +127,4 @@ def windows() -> Iterator[Plain]:
 
 def plain_ops(large: Shape) -> list[Plain]:
     """`large` is the matrix that most ops get."""
-    return [*elementwise(large), *reductions(large), *arranging(large), *products(), *windows()]
+    return [*elementwise(large), *reductions(large), *gradients(), *arranging(large), *products(), *windows()]

@@ -73,7 +73,7 @@ plan::Launch prepare_program(const plan::Program& program) {
   const std::optional<Isa> target = jit::target_for(program);
   if (!target) return prepare_routine(program, choose_tiling(program, false), {});
   plan::Program narrow = plan::narrow_indices(program);
-  if (const std::optional<Nest> nest = nest_of(narrow)) {
+  if (const std::optional<Nest> nest = nest_of(narrow, Role::kernel)) {
     if (std::optional<plan::Launch> launch = prepare_nest(narrow, *nest, *target)) return *std::move(launch);
   }
   Tiling tiling = choose_tiling(narrow, true);
@@ -81,8 +81,7 @@ plan::Launch prepare_program(const plan::Program& program) {
 }
 
 plan::Launch prepare_one_task(const plan::Program& program, std::optional<Isa> target) {
-  if (std::optional<Nest> nest = target ? nest_of(program) : std::nullopt) {
-    nest->ranges = nest->parts = 1;
+  if (const std::optional<Nest> nest = target ? nest_of(program, Role::stage) : std::nullopt) {
     if (std::optional<plan::Launch> launch = prepare_nest(program, *nest, *target)) return *std::move(launch);
   }
   Tiling tiling = choose_tiling(program, target.has_value());

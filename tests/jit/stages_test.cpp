@@ -163,7 +163,7 @@ TEST_CASE("lowering guards a version without clamps, whose loads are paired") {
 
 TEST_CASE("a nest computes a row's own values before the row, and keeps its total in a register") {
   const plan::Program program = program_of(sum(input({40, 32}) * abs(input({40, 1})), 1));
-  check_text(lower(program, cpu::nest_of(program).value(), 32).loop, R"(
+  check_text(lower(program, cpu::nest_of(program, cpu::Role::kernel).value(), 32).loop, R"(
 before each row:
   v0 = constant 0x0
   set_total v0

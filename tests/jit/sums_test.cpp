@@ -44,13 +44,14 @@ TEST_CASE("a compiled mean of f64 is finite for huge numbers, and keeps tiny one
 }
 
 TEST_CASE("a program that is run again does not read what it wrote") {
-  const auto halves_and_means = [] {
-    const Tensor x = evaluated(full({256, 256}, 0x1p127));
-    return Tensors{x * 0.5, mean(x * 0.5, 1)};
-  };
-  const Tensors results = halves_and_means();
-  eval(results);
-  for (const Tensor& result : results) CHECK(all(equal(result, 0x1p126)).item() == 1);
+  for (const auto& [dtype, huge] : {std::pair{DType::f32, 0x1p127}, {DType::f64, 0x1p1023}}) {
+    // Nothing else holds the product, so a result may take over its buffer.
+    const Tensors results = [](const Tensor& product) {
+      return Tensors{product * 0.5, mean(product * 0.5, 0)};
+    }(matmul(evaluated(eye(64, 64, dtype)), evaluated(full({64, 64, 64}, huge, dtype))));
+    eval(results);
+    for (const Tensor& result : results) CHECK(all(equal(result, huge / 2)).item() == 1);
+  }
 }
 
 }  // namespace

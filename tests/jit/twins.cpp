@@ -105,7 +105,7 @@ void run_twins(const plan::Program& program, const Bindings& bindings) {
       check_twin(twin, cpu::prepare_routine(twin, tiling, isa), cpu::name_of(isa), 0);
       // A nest adds in another order.
       const double tolerance = 4 * static_cast<double>(plan::positions_along(twin, twin.reduced));
-      if (const std::optional<cpu::Nest> nest = cpu::nest_of(twin))
+      if (const std::optional<cpu::Nest> nest = cpu::nest_of(twin, cpu::Role::kernel))
         check_twin(twin, cpu::prepare_nest(twin, *nest, isa).value(), std::string("a nest for ") + cpu::name_of(isa),
                    tolerance);
     }

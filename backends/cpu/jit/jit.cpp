@@ -39,6 +39,16 @@ Mode mode() {
   return chosen;
 }
 
+// A lone elementary function, or a lone reduction of long rows, is at its best there. A mean of f64 would take two
+// sums.
+bool is_one_precompiled_loop(const plan::Program& program) {
+  constexpr std::int64_t long_row = 128;
+  const std::vector<plan::Instruction>& code = program.code;
+  if (code.size() == 3) return code[1].action == plan::Action::map && detail::is_costly(code[1].opcode);
+  return code.size() == 2 && code[1].action == plan::Action::reduce && code[1].address.strides.back() == 0 &&
+         program.extents.back() >= long_row && !(is_mean(code[1]) && code[1].dtype == DType::f64);
+}
+
 Layout layout_of(const Routine& routine) {
   Layout layout(routine.registers);
   for (const LoopCall& call : routine.calls) {
@@ -53,14 +63,7 @@ Layout layout_of(const Routine& routine) {
 
 std::optional<Isa> target_for(const plan::Program& program) {
   if (mode() == Mode::off || !has_emitter || active_isa() == Isa::baseline || has_byte_lanes(program)) return {};
-  // A lone elementary function, or a lone reduction of long rows, is at its best in its precompiled loop.
-  constexpr std::int64_t long_row = 128;
-  const auto is_long = [&](const plan::Instruction& each) {
-    if (each.action == plan::Action::reduce)
-      return each.address.strides.back() == 0 && program.code.size() == 2 && program.extents.back() >= long_row;
-    return each.action == plan::Action::map && detail::is_costly(each.opcode) && program.code.size() == 3;
-  };
-  if (std::ranges::any_of(program.code, is_long)) return {};
+  if (is_one_precompiled_loop(program)) return {};
   auto work = static_cast<double>(program.code.size());
   for (const std::int64_t extent : program.extents) work *= static_cast<double>(extent);
   return work >= least_work || mode() == Mode::all ? std::optional(active_isa()) : std::nullopt;

@@ -1,6 +1,7 @@
 #include "backends/cpu/nests/nest.hpp"
 
 #include <algorithm>
+#include <ranges>
 
 #include "backends/cpu/compiled_loop.hpp"
 #include "backends/cpu/jit/maps.hpp"
@@ -39,6 +40,15 @@ bool can_compile(const plan::Instruction& instruction, int lane_bytes, bool keep
   return false;
 }
 
+/// Such a program cannot be run again.
+bool may_overwrite_input(const plan::Program& program) {
+  return std::ranges::any_of(program.code, [&](const plan::Instruction& store) {
+    const auto is_spent = [&](int input) { return plan::is_spent_at(program, input, store); };
+    return store.action == Action::store &&
+           std::ranges::any_of(std::views::iota(0, static_cast<int>(program.input_sizes.size())), is_spent);
+  });
+}
+
 /// Where columns are summed, the rows are the reduced ones, so that a box adds to one row of totals.
 int row_axis_of(const plan::Program& program, bool keeps_columns) {
   int axis = static_cast<int>(program.extents.size()) - 2;
@@ -73,7 +83,7 @@ std::int64_t turns_of(const std::vector<Nest::Loop>& loops) {
   return turns;
 }
 
-std::optional<Nest> nest_of(const plan::Program& program) {
+std::optional<Nest> nest_of(const plan::Program& program, Role role) {
   const int last = static_cast<int>(program.extents.size()) - 1, lane_bytes = lane_bytes_of(program);
   const bool keeps_columns = !is_reduced(program, last);
   const auto fits = [&](const plan::Instruction& each) { return can_compile(each, lane_bytes, keeps_columns); };
@@ -90,19 +100,16 @@ std::optional<Nest> nest_of(const plan::Program& program) {
   const std::int64_t rows = row_axis < 0 ? 1 : piece_length(program.extents[row_axis], tallest, 1);
   if (rows * columns < std::min(smallest_box, plan::positions_of(program))) return {};
 
-  Nest nest = {lane_bytes,
-               row_axis,
-               rows,
-               columns,
-               !is_reduced(program, row_axis),
-               keeps_columns,
-               lane_bytes == 4 && columns <= most_summed_columns && std::ranges::any_of(program.code, plan::is_sum)};
+  const bool has_short_runs = lane_bytes == 4 && columns <= most_summed_columns &&
+                              std::ranges::any_of(program.code, plan::is_sum) &&
+                              (role == Role::stage || !may_overwrite_input(program));
+  Nest nest = {lane_bytes, row_axis, rows, columns, !is_reduced(program, row_axis), keeps_columns, has_short_runs};
   for (int axis = 0; axis <= last; ++axis) {
     const std::int64_t step = axis == last ? columns : axis == row_axis ? rows : 1;
     const Nest::Loop loop = {axis, step, divide_up(program.extents[axis], step)};
     if (loop.turns > 1) (is_reduced(program, axis) ? nest.reduced : nest.kept).push_back(loop);
   }
-  share_out(program, nest);
+  if (role == Role::kernel) share_out(program, nest);
   return nest;
 }
 

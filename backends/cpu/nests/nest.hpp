@@ -35,8 +35,12 @@ struct Nest {
   std::int64_t ranges = 1, parts = 1;
 };
 
+enum class Role : std::uint8_t {
+  kernel,
+  stage,  ///< Of another kernel's task. It is one task, and if it reduces, no output is also an input.
+};
 /// Nothing if the program is not of that kind, or its rows are too short.
-std::optional<Nest> nest_of(const plan::Program& program);
+std::optional<Nest> nest_of(const plan::Program& program, Role role);
 std::int64_t turns_of(const std::vector<Nest::Loop>& loops);
 
 /// Instruction i has place i: a load's or a store's element, an argument's lane, or a reduction's results for the box.

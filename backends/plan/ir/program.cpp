@@ -33,7 +33,7 @@ double scale_of_mean(const Program& program) {
 
 bool is_spent_at(const Program& program, int input, const Instruction& store) {
   return std::ranges::all_of(program.code, [&](const Instruction& load) {
-    if (is_mean(load) || (is_sum(load) && load.dtype == DType::f32)) return false;
+    if (is_mean(load) && load.dtype == DType::f64) return false;
     return load.action != Action::load || load.buffer != input ||
            (&load < &store && load.dtype == store.dtype && load.address == store.address);
   });

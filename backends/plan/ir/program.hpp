@@ -93,7 +93,7 @@ inline std::int64_t positions_of(const Program& program) { return positions_alon
 double scale_of_mean(const Program& program);
 
 /// Whether each position has read its own element of the input, and no other, by the time that it makes this store.
-/// Never in a program with a mean, or a sum of f32, which may be run again after an overflow.
+/// Never in a program with a mean of f64, which may be run again after an overflow.
 bool is_spent_at(const Program& program, int input, const Instruction& store);
 
 /// The same only for equal programs.
