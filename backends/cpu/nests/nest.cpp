@@ -91,6 +91,7 @@ std::optional<Nest> nest_of(const plan::Program& program, Role role) {
   if (program.extents[last] < narrowest_row || reductions > most_nest_reductions ||
       !std::ranges::all_of(program.code, fits))
     return {};
+  if (reductions > 0 && program.reduced == 0) return {};
 
   const int row_axis = row_axis_of(program, keeps_columns);
   const std::int64_t widest = keeps_columns && reductions > 0 ? most_summed_columns : box_elements;

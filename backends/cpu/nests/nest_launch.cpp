@@ -11,6 +11,7 @@
 #include "backends/cpu/tasks/partial_results.hpp"
 #include "backends/cpu/tasks/partition.hpp"
 #include "backends/cpu/tasks/task_memory.hpp"
+#include "core/error.hpp"
 
 namespace weft::cpu {
 namespace {
@@ -40,7 +41,7 @@ struct CompiledNest {
       careful.has_short_runs = false;
       careful.is_second_try = true;
       auto compiled = std::make_unique<const CompiledNest>(program, careful, isa);
-      if (!compiled->code) throw std::bad_alloc();
+      if (!compiled->code) detail::fail("sum", "expected executable memory to sum again after an overflow, got none");
       return compiled;
     });
   }
