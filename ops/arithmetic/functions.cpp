@@ -25,7 +25,7 @@ Tensor exact_gelu(const Tensor& x) { return x * normal_share(x); }
 // Its exponential is the one inside erfc, so compiled code has it once.
 Tensor exact_gelu_slope(const Tensor& x) {
   const Tensor scaled = x * (-std::numbers::sqrt2 / 2);
-  return normal_share(x) - scaled * std::numbers::inv_sqrtpi * exp(-(scaled * scaled));
+  return normal_share(x) - chain_multiply(exp(-(scaled * scaled)), scaled * std::numbers::inv_sqrtpi);
 }
 
 // (1 + tanh(u)) / 2 is sigmoid(2u), which keeps the left tail.
@@ -34,7 +34,7 @@ Tensor approximate_share(const Tensor& x) { return sigmoid((gelu_linear + gelu_c
 Tensor approximate_gelu(const Tensor& x) { return x * approximate_share(x); }
 Tensor approximate_gelu_slope(const Tensor& x) {
   const Tensor share = approximate_share(x);
-  return share + chain_multiply(share * (1 - share) * x, gelu_linear + 3 * gelu_cubic * (x * x));
+  return share + chain_multiply(share * (1 - share), (gelu_linear + 3 * gelu_cubic * (x * x)) * x);
 }
 
 }  // namespace

@@ -57,28 +57,13 @@ Tensor probabilities_gradient(const Tensor& logits, const Shape& kept, const Ten
   return chain_multiply(cotangent - sum_to(chain_multiply(cotangent, result), kept), result);
 }
 
-// The maximum's own term is 1, beside which a confident prediction's others would be rounded away. So it is left out of
-// the sum, and of every difference. Here the shift does have a gradient, which keeps higher derivatives as precise.
-struct BesideMaximum {
-  BesideMaximum(const Tensor& logits, const Shape& kept)
-      : shifted(logits - reduce(Reduction::max, logits, kept)),
-        is_top(as_dtype(equal(shifted, constant(0, logits.dtype())), logits.dtype())),
-        terms(exp(shifted) - is_top),
-        total(sum_to(terms, kept) + (sum_to(is_top, kept) - constant(1, logits.dtype()))) {}
-
-  Tensor shifted, is_top, terms, total;
-};
-
+// The maximum's own term is 1, beside which a confident prediction's others would be rounded away. Here the shift
+// does have a gradient: it gives the maximum minus the sum of the others', in place of a difference from 1.
 Tensor log_probabilities(const Tensor& logits, const Shape& kept) {
-  const BesideMaximum others(logits, kept);
-  return others.shifted - log1p(others.total);
-}
-
-Tensor log_probabilities_gradient(const Tensor& logits, const Shape& kept, const Tensor& cotangent) {
-  const BesideMaximum others(logits, kept);
-  const Tensor all = sum_to(cotangent, kept);
-  return (cotangent - others.is_top * all) +
-         chain_multiply(chain_divide(all, others.total + 1), others.is_top * others.total - others.terms);
+  const Tensor shifted = logits - reduce(Reduction::max, logits, kept);
+  const Tensor is_top = as_dtype(equal(shifted, constant(0, logits.dtype())), logits.dtype());
+  const Tensor ties = sum_to(is_top, kept) - constant(1, logits.dtype());
+  return shifted - log1p(sum_to(exp(shifted) - is_top, kept) + ties);
 }
 
 Tensor over_classes(const char* op, AxisFormula::Body body, AxisFormula::Gradient gradient, const Tensor& x, int axis) {
@@ -145,7 +130,7 @@ Tensor softmax(const Tensor& x, AxisArgument axis) {
 }
 Tensor log_softmax(const Tensor& x, AxisArgument axis) {
   const OpScope scope("log_softmax");
-  return over_classes("log_softmax", log_probabilities, log_probabilities_gradient, x, axis);
+  return over_classes("log_softmax", log_probabilities, nullptr, x, axis);
 }
 
 }  // namespace weft

@@ -17,6 +17,11 @@ TEST_CASE("a compiled sum of f32 is as precise over many runs as over one") {
   }
 }
 
+TEST_CASE("a constant minus its compiled mean is 0") {
+  const Tensor x = evaluated(full({64, 100, 100}, 1000.1));
+  for (const int axis : {0, 1, 2}) CHECK(max(abs(x - mean(x, axis, true))).item() == 0);
+}
+
 TEST_CASE("a compiled sum that overflows on the way is made again, and the others keep their bits") {
   std::mt19937 random(0);
   const Tensor signs = where(arange(256) < 128, 1.0, -1.0), ordinary = uniform(random, {256, 256});

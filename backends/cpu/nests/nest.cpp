@@ -15,7 +15,8 @@ using plan::Action;
 
 // In elements. A narrower row leaves lanes idle, and a smaller box does not repay finding its addresses.
 constexpr std::int64_t narrowest_row = 16, smallest_box = 256, box_elements = 8 << 10;
-/// Of a box whose sums are in f32. No lane then adds more than 64 times. Columns' totals stay in the first-level cache.
+/// Of a box whose sums are in f32. No lane then adds more than 128 times. Columns' totals stay in the first-level
+/// cache.
 constexpr std::int64_t most_summed_columns = 1024, most_summed_rows = 64;
 
 bool is_reduced(const plan::Program& program, int axis) { return axis >= 0 && (program.reduced >> axis & 1) != 0; }
@@ -101,7 +102,9 @@ std::optional<Nest> nest_of(const plan::Program& program, Role role) {
   const std::int64_t rows = row_axis < 0 ? 1 : piece_length(program.extents[row_axis], tallest, 1);
   if (rows * columns < std::min(smallest_box, plan::positions_of(program))) return {};
 
-  const bool has_short_runs = lane_bytes == 4 && columns <= most_summed_columns &&
+  // A mean of stored numbers is mostly subtracted from them, and should leave 0 where they are all the same.
+  const bool is_lone_mean = program.code.size() == 2 && is_mean(program.code[1]);
+  const bool has_short_runs = !is_lone_mean && lane_bytes == 4 && columns <= most_summed_columns &&
                               std::ranges::any_of(program.code, plan::is_sum) &&
                               (role == Role::stage || !may_overwrite_input(program));
   Nest nest = {lane_bytes, row_axis, rows, columns, !is_reduced(program, row_axis), keeps_columns, has_short_runs};
