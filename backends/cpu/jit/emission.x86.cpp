@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <map>
+#include <span>
 
 #include "backends/cpu/jit/allocation.hpp"
 #include "core/log.hpp"
