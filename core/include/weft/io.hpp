@@ -93,8 +93,9 @@ struct NiftiInfo {
   NiftiPlacement placement = {};  ///< As it was loaded.
   /// The standard's code of the stored type, such as 4 for int16. Whole numbers are saved so if it holds them all.
   int datatype = 0;
-  double slope = 1, intercept = 0;  ///< From the stored whole numbers to the data. They are saved only with those.
-  bool is_flat = false;             ///< Whether a single slice is stored with two axes, not three.
+  double slope = 1;      ///< The data are the stored numbers times this, plus the intercept.
+  double intercept = 0;  ///< Both are saved only with the stored type.
+  bool is_flat = false;  ///< Whether a single slice is stored with two axes, not three.
 };
 
 /// A scan and its place in the world. It unpacks as `auto [data, affine]`.
