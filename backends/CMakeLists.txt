@@ -15,10 +15,10 @@ weft_objects(weft_native SEES core ops backends SOURCES ${native_sources})
 target_link_libraries(weft PRIVATE TBB::tbb)
 
 # Compiles the *.isa.cpp files once more. Renaming xsimd's namespace, and optimising in every build type, keep
-# their inline functions out of the linker's merging: see cpu/isa.hpp.
+# their inline functions out of the linker's merging: see cpu/simd/isa.hpp.
 function(weft_isa isa)
   weft_objects(weft_${isa} SEES core ops backends SOURCES ${isa_sources} LINKS xsimd
-               PRECOMPILE cpu/xsimd.hpp <weft/tensor.hpp> <variant>)
+               PRECOMPILE cpu/simd/xsimd.hpp <weft/tensor.hpp> <variant>)
   # The size of a unit changes what is inlined.
   set_target_properties(weft_${isa} PROPERTIES UNITY_BUILD OFF)
   target_compile_definitions(weft_${isa} PRIVATE WEFT_ISA=${isa} xsimd=xsimd_weft_${isa})
@@ -32,7 +32,7 @@ if(weft_is_x86_64)
   # g++ 12 warns about the deliberately undefined vectors inside its own AVX-512 intrinsics.
   target_compile_options(weft_avx512 PRIVATE "$<$<CXX_COMPILER_ID:GNU>:-Wno-uninitialized;-Wno-maybe-uninitialized>")
 
-  weft_objects(weft_emitter SEES core ops backends SOURCES cpu/jit/emission.x86.cpp)
+  weft_objects(weft_emitter SEES core ops backends SOURCES cpu/emit/emission.x86.cpp)
   target_include_directories(weft_emitter SYSTEM PRIVATE ${WEFT_XBYAK_INCLUDE_DIR})
   # A program may use another version of Xbyak, as oneDNN does.
   target_compile_definitions(weft_emitter PRIVATE Xbyak=Xbyak_weft)

@@ -1,11 +1,10 @@
 #include "backends/cpu/device.hpp"
 
-#include "backends/cpu/copies/picking.hpp"
-#include "backends/cpu/matmul/matmul.hpp"
-#include "backends/cpu/merged/merged.hpp"
+#include "backends/cpu/interpret/program.hpp"
 #include "backends/cpu/native/kernels.hpp"
 #include "backends/cpu/native/table.hpp"
-#include "backends/cpu/program.hpp"
+#include "backends/cpu/products/matmul.hpp"
+#include "backends/cpu/products/merged.hpp"
 #include "backends/cpu/tasks/threads.hpp"
 
 namespace weft::cpu {
@@ -40,10 +39,13 @@ class CpuDevice final : public plan::Device {
     if (const auto* native = std::get_if<plan::NativeRequest>(&work)) return find_native(*native)->prepare(*native);
     if (const auto* matmul = std::get_if<plan::MatmulRequest>(&work)) return without_epilogue(prepare_matmul(*matmul));
     if (const auto* chain = std::get_if<plan::RowChain>(&work)) return prepare_row_chain(*chain);
-    if (const auto* finished = std::get_if<plan::FinishedProduct>(&work)) return prepare_finished_product(*finished);
-    const auto& program = std::get<plan::Program>(work);
-    if (std::optional<plan::Launch> picking = prepare_picking(program)) return *std::move(picking);
-    return prepare_program(program);
+    if (const auto* finished = std::get_if<plan::FinishedProduct>(&work)) {
+      const auto* matmul = std::get_if<plan::MatmulRequest>(&finished->product);
+      return prepare_finished_product(
+          *finished, matmul != nullptr ? prepare_matmul(*matmul)
+                                       : prepare_forward_conv(std::get<plan::NativeRequest>(finished->product)));
+    }
+    return prepare_program(std::get<plan::Program>(work));
   }
 
   void run(const std::function<void()>& launches) const override { with_threads(launches); }

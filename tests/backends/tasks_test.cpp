@@ -5,7 +5,7 @@
 #include <numbers>
 #include <numeric>
 
-#include "backends/cpu/interpreter/loops.hpp"
+#include "backends/cpu/interpret/loops.hpp"
 #include "backends/cpu/tasks/partial_results.hpp"
 #include "backends/cpu/tasks/partition.hpp"
 #include "support/tensors.hpp"

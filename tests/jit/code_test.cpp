@@ -11,7 +11,7 @@
 #include <sstream>
 #include <thread>
 
-#include "backends/cpu/isa.hpp"
+#include "backends/cpu/simd/isa.hpp"
 #include "backends/plan/plan.hpp"
 #include "plan/graphs.hpp"
 

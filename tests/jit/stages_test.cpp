@@ -1,10 +1,9 @@
 // Each stage of the compiler alone, with its input and its output.
-#include "backends/cpu/jit/allocation.hpp"
-#include "backends/cpu/jit/guard.hpp"
-#include "backends/cpu/jit/lowering.hpp"
-#include "backends/cpu/nests/nest.hpp"
+#include "backends/cpu/emit/allocation.hpp"
+#include "backends/cpu/emit/guard.hpp"
+#include "backends/cpu/emit/jit.hpp"
+#include "backends/cpu/loops/rewrites.hpp"
 #include "backends/plan/pipeline.hpp"
-#include "backends/plan/rewrites/rewrites.hpp"
 #include "plan/graphs.hpp"
 
 namespace weft::test {
@@ -18,7 +17,12 @@ plan::Program program_of(const Tensor& output) {
   return std::get<plan::Program>(schedule.kernels[0].work);
 }
 
-cpu::Routine routine_of(const plan::Program& program) { return translate(program, cpu::choose_tiling(program, true)); }
+cpu::Nest nest_of(const plan::Program& program) { return lower(program, cpu::choose_tiling(program, true), {}); }
+
+VectorLoop first_loop_of(const cpu::Nest& nest) {
+  return vectorise(
+      nest, static_cast<int>(std::ranges::find_if(nest.code, &cpu::Statement::is_compiled) - nest.code.begin()), 32);
+}
 
 template <class Ir>
 void check_text(const Ir& ir, const std::string& expected) {
@@ -98,16 +102,19 @@ for i0 < 64:
 )");
 }
 
-TEST_CASE("a costly map parts two segments, and compiled calls wait for the later") {
+TEST_CASE("a map that only the interpreter has parts two stages, and compiled statements wait for the later") {
   const Tensor x = input({64});
-  const cpu::Routine routine = routine_of(program_of(abs(x) + log(x * x)));
-  std::vector<std::vector<plan::Opcode>> opcodes;
-  for (const Segment& segment : find_segments(routine.calls, 4).segments) {
-    opcodes.emplace_back();
-    for (const int call : segment.calls) opcodes.back().push_back(routine.calls[call].opcode);
-  }
-  using enum plan::Opcode;
-  CHECK(opcodes == decltype(opcodes){{multiply}, {abs, add}});
+  check_text(nest_of(program_of(abs(x) + sin(x * x))), R"(
+boxes of 1 rows and 64 columns, in 1 ranges of 1 parts
+  s0 = place : f32 by box
+  s1 = place : f32 by box
+  s2 = load s0 : f32 by element, stage 1
+  s3 = multiply s2 s2 : f32 by element, stage 1
+  s4 = sin s3 : f32 by element
+  s5 = abs s2 : f32 by element, stage 3
+  s6 = add s5 s4 : f32 by element, stage 3
+  s7 = store s1 s6 : f32 by element, stage 3
+)");
 }
 
 TEST_CASE("the builder moves constants outwards, and joins duplicates") {
@@ -127,7 +134,7 @@ TEST_CASE("a guard's range settles the tests that it implies, and no others") {
   Builder builder(4);
   const int x = builder.unfolded({.op = Op::load, .place = 0});
   const int cell = builder.unfolded({Op::round_real, {x, -1, -1}, down});
-  Guard guard(builder);
+  Guard guard(builder, Depth::inner);
   CHECK_FALSE(guard.assume_within(x, true, 0, 10));
   CHECK_FALSE(guard.test());
   CHECK(guard.assume_within(cell, true, 0, 10));
@@ -139,51 +146,51 @@ TEST_CASE("a guard's range settles the tests that it implies, and no others") {
 }
 
 TEST_CASE("lowering guards a version without clamps, whose loads are paired") {
-  cpu::Routine routine = routine_of(plan::narrow_indices(two_taps()));
-  const std::vector<VectorLoop> loops = lower(routine, find_segments(routine.calls, 4));
-  REQUIRE(loops.size() == 1);
-  CHECK(loops[0].choice == VectorLoop::Choice::by_guard);
-  check_text(loops[0].fast, R"(
+  check_text(first_loop_of(nest_of(plan::narrow_indices(two_taps()))).fast.each_vector, R"(
   v0 = constant 0x80000063
-  v1 = load p1
+  v1 = load p0
   v2 = round_real v1 +1
   v3 = to_i32 v2
   v4 = constant 0x80000000
   v5 = add_i32 v3 v4
   v6 = greater_i32 v0 v5
   guard v6
-  v8 = gather v3 p15 part 0 of 2
-  v9 = gather v3 p15 part 1 of 2
+  v8 = gather v3 p1 part 0 of 2
+  v9 = gather v3 p1 part 1 of 2
   v10 = shuffle v8 v9 +136
   v11 = shuffle v8 v9 +221
   v12 = multiply_real v10 v11
-  store v12 p13
+  store v12 p2
 )");
 }
 
-TEST_CASE("a nest computes a row's own values before the row, and keeps its total in a register") {
+TEST_CASE("a row's own value is fetched before the row, and its total stays in a register") {
   const plan::Program program = program_of(sum(input({40, 32}) * abs(input({40, 1})), 1));
-  check_text(lower(program, cpu::nest_of(program, cpu::Role::kernel).value(), 32).loop, R"(
+  check_text(first_loop_of(nest_of(program)), R"(
 before each row:
   v0 = constant 0x0
   set_total v0
-  v2 = broadcast p1
-  v3 = constant 0x7fffffff
-  v4 = and v2 v3
-  store_uniform v4 p5
+  v2 = broadcast p2 +4
+  store_uniform v2 p3
 unrolled:
-  v0 = load p0
-  v1 = load_uniform p5
-  v2 = load p0 vector 1
-  v3 = multiply_real v0 v1
-  v4 = multiply_real v2 v1
-  v5 = total
-  v6 = add_real v3 v4
-  v7 = add_real v5 v6
-  set_total v7
-for whole vectors:
-  v0 = load p0
-  v1 = load_uniform p5
+  v0 = load p1
+  v1 = load_uniform p3
+  v2 = multiply_real v0 v1
+  v3 = load p1 vector 1
+  v4 = multiply_real v3 v1
+  v5 = add_real v2 v4
+  v6 = load p1 vector 2
+  v7 = multiply_real v6 v1
+  v8 = add_real v5 v7
+  v9 = load p1 vector 3
+  v10 = multiply_real v9 v1
+  v11 = add_real v8 v10
+  v12 = total
+  v13 = add_real v12 v11
+  set_total v13
+for each vector:
+  v0 = load p1
+  v1 = load_uniform p3
   v2 = multiply_real v0 v1
   v3 = total
   v4 = add_real v3 v2
@@ -196,7 +203,7 @@ after each row:
   v4 = add_real v2 v3
   v5 = swap v4 +4
   v6 = add_real v4 v5
-  store_uniform v6 p4
+  store_uniform v6 p0
 )");
 }
 

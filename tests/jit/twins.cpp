@@ -6,12 +6,11 @@
 #include <cstring>
 
 #include "backends/cpu/device.hpp"
-#include "backends/cpu/interpreter/interpreter.hpp"
-#include "backends/cpu/jit/executable.hpp"
-#include "backends/cpu/nests/nest.hpp"
+#include "backends/cpu/emit/executable.hpp"
+#include "backends/cpu/interpret/runner.hpp"
+#include "backends/cpu/loops/rewrites.hpp"
 #include "backends/plan/ir/print.hpp"
 #include "backends/plan/plan.hpp"
-#include "backends/plan/rewrites/rewrites.hpp"
 #include "support/catch.hpp"
 
 namespace weft::test {
@@ -33,7 +32,7 @@ BufferPtr fenced_copy(Buffer& original, bool ends_at_fence) {
 }
 
 /// Runs on copies of the buffers, and gives those of the outputs.
-std::vector<BufferPtr> run_fenced(const plan::Launch& launch, const Bindings& bindings, bool ends_at_fence) {
+std::vector<BufferPtr> run_fenced(const cpu::Runner& runner, const Bindings& bindings, bool ends_at_fence) {
   std::map<Buffer*, BufferPtr> copies;
   std::vector<Buffer*> inputs, outputs;
   std::vector<BufferPtr> results;
@@ -43,7 +42,7 @@ std::vector<BufferPtr> run_fenced(const plan::Launch& launch, const Bindings& bi
   };
   for (Buffer* input : bindings.inputs) inputs.push_back(copy_of(input).get());
   for (Buffer* output : bindings.outputs) outputs.push_back(results.emplace_back(copy_of(output)).get());
-  launch.run({inputs, outputs, bindings.arguments});
+  runner.run({inputs, outputs, bindings.arguments});
   return results;
 }
 
@@ -80,14 +79,12 @@ std::vector<plan::Program> rewritten(const plan::Program& program, std::span<con
 }
 
 void run_twins(const plan::Program& program, const Bindings& bindings) {
-  cpu::Tiling tiling = cpu::choose_tiling(program, true);
-  tiling.is_for_compiler = false;
-  const std::vector<BufferPtr> expected = run_fenced(cpu::prepare_routine(program, tiling, {}), bindings, true);
-  tiling.is_for_compiler = true;
-  const auto check_twin = [&](const plan::Program& twin, const plan::Launch& launch, const std::string& name,
+  const cpu::Tiling tiling = cpu::choose_tiling(plan::narrow_indices(program), true);
+  const std::vector<BufferPtr> expected = run_fenced({program, tiling, {}, false}, bindings, true);
+  const auto check_twin = [&](const plan::Program& twin, const cpu::Runner& runner, const std::string& name,
                               double tolerance_of_sums) {
     for (const bool ends_at_fence : {true, false}) {
-      const std::vector<BufferPtr> actual = run_fenced(launch, bindings, ends_at_fence);
+      const std::vector<BufferPtr> actual = run_fenced(runner, bindings, ends_at_fence);
       for (const plan::Instruction& effect : program.code) {
         if (!plan::is_effect(effect.action)) continue;
         const double tolerance = effect.action == plan::Action::reduce ? tolerance_of_sums : 0;
@@ -100,15 +97,11 @@ void run_twins(const plan::Program& program, const Bindings& bindings) {
     SUCCEED();
   };
   for (const plan::Program& twin : rewritten(program, bindings.arguments)) {
-    check_twin(twin, cpu::prepare_routine(twin, tiling, {}), "the interpreter", 0);
-    for (const cpu::Isa isa : compilable_isas()) {
-      check_twin(twin, cpu::prepare_routine(twin, tiling, isa), cpu::name_of(isa), 0);
-      // A nest adds in another order.
-      const double tolerance = 4 * static_cast<double>(plan::positions_along(twin, twin.reduced));
-      if (const std::optional<cpu::Nest> nest = cpu::nest_of(twin, cpu::Role::kernel))
-        check_twin(twin, cpu::prepare_nest(twin, *nest, isa).value(), std::string("a nest for ") + cpu::name_of(isa),
-                   tolerance);
-    }
+    check_twin(twin, {twin, tiling, {}, false}, "the interpreter", 0);
+    // Compiled code adds in another order.
+    const double tolerance = 4 * static_cast<double>(plan::positions_along(twin, twin.reduced));
+    for (const cpu::Isa isa : compilable_isas())
+      check_twin(twin, {twin, tiling, isa, false}, cpu::name_of(isa), tolerance);
   }
   for (std::size_t i = 0; i < expected.size(); ++i)
     std::memcpy(bindings.outputs[i]->host(), expected[i]->host(), expected[i]->bytes());

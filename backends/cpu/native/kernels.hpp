@@ -1,7 +1,7 @@
 // The native kernels that table.cpp lists, a folder for each family of ops.
 #pragma once
 
-#include "backends/cpu/merged/finish.hpp"
+#include "backends/cpu/products/finish.hpp"
 #include "backends/plan/device.hpp"
 
 namespace weft::cpu {

@@ -1,8 +1,8 @@
 // The leaf loop of partial_results.hpp, compiled for each instruction set.
 #pragma once
 
-#include "backends/cpu/interval.hpp"
-#include "backends/cpu/isa.hpp"
+#include "backends/cpu/simd/isa.hpp"
+#include "backends/cpu/tasks/interval.hpp"
 #include "core/graph/opcode.hpp"
 
 namespace weft::cpu {

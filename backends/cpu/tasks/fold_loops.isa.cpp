@@ -1,6 +1,6 @@
 #include "backends/cpu/tasks/fold_loops.hpp"
 
-#include "backends/cpu/totals.hpp"
+#include "backends/cpu/simd/totals.hpp"
 
 namespace weft::cpu::WEFT_ISA {
 namespace {

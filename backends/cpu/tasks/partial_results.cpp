@@ -47,14 +47,15 @@ void fold_in_order(std::span<const Partial> partials, detail::Reduction reductio
   });
 }
 
-PartialResults::PartialResults(void* total, DType dtype, std::int64_t size, std::int64_t parts)
-    : dtype_(dtype),
+PartialResults::PartialResults(void* total, DType dtype, std::int64_t size, std::int64_t parts, bool is_wide)
+    : dtype_(is_wide ? DType::f64 : dtype),
       size_(size),
       parts_(parts),
-      pitch_(divide_up(size * detail::size_of(dtype), 64) * 64),
-      memory_(parts > 1 ? std::make_shared<detail::Buffer>((parts - 1) * pitch_) : nullptr),
+      pitch_(divide_up(size * detail::size_of(dtype_), 64) * 64),
+      memory_(parts > 1 ? std::make_shared<detail::Buffer>((is_wide ? parts : parts - 1) * pitch_) : nullptr),
       total_(total),
-      copies_(memory_ ? memory_->host() : nullptr) {}
+      copies_(memory_ ? memory_->host() : nullptr),
+      first_(is_wide ? static_cast<std::byte*>(copies_) + (parts - 1) * pitch_ : total) {}
 
 void PartialResults::clear_copies() const {
   if (parts_ > 1) clear_in_parallel(copies_, (parts_ - 1) * pitch_);
@@ -64,7 +65,8 @@ void PartialResults::fold(detail::Reduction reduction) const {
   if (parts_ == 1) return;
   std::vector<Partial> partials(parts_);
   for (std::int64_t i = 0; i < parts_; ++i) partials[i] = {part<void>(i), {0, size_}};
-  fold_in_order(partials, reduction, dtype_, total_, size_);
+  fold_in_order(partials, reduction, dtype_, first_, size_);
+  if (first_ != total_) std::copy_n(static_cast<const double*>(first_), size_, static_cast<float*>(total_));
 }
 
 void clear_in_parallel(void* memory, std::int64_t bytes) {

@@ -19,12 +19,13 @@ void clear_in_parallel(void* memory, std::int64_t bytes);
 /// Whole copies of a total, one for each part of the work. The first is the total itself.
 class PartialResults {
  public:
-  PartialResults(void* total, DType dtype, std::int64_t size, std::int64_t parts);
+  /// If `is_wide`, the total is f32, and all parts are copies of f64.
+  PartialResults(void* total, DType dtype, std::int64_t size, std::int64_t parts, bool is_wide = false);
 
   /// All but the first start uninitialised.
   template <class T>
   T* part(std::int64_t index) const {
-    return static_cast<T*>(index == 0 ? total_ : static_cast<std::byte*>(copies_) + (index - 1) * pitch_);
+    return static_cast<T*>(index == 0 ? first_ : static_cast<std::byte*>(copies_) + (index - 1) * pitch_);
   }
   /// Zeroes all but the first.
   void clear_copies() const;
@@ -35,7 +36,7 @@ class PartialResults {
   std::int64_t size_, parts_;
   std::int64_t pitch_;  ///< In bytes: whole cache lines, so that no two tasks write to one.
   detail::BufferPtr memory_;
-  void *total_, *copies_;
+  void *total_, *copies_, *first_;
 };
 
 }  // namespace weft::cpu

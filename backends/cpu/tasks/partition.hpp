@@ -7,7 +7,7 @@
 
 #include <cstdint>
 
-#include "backends/cpu/interval.hpp"
+#include "backends/cpu/tasks/interval.hpp"
 #include "backends/cpu/tasks/threads.hpp"
 
 namespace weft::cpu {

@@ -31,7 +31,7 @@ struct Address {
   std::vector<std::int64_t> strides;  ///< Times each loop axis's position.
   std::vector<Term> arguments;        ///< Times the launch's arguments: slice and pad offsets.
   std::vector<Term> registers;        ///< Times i32 or i64 registers: gather and scatter indices, in range.
-  bool operator==(const Address&) const = default;
+  auto operator<=>(const Address&) const = default;
 };
 
 enum class Action : std::uint8_t {
@@ -95,6 +95,18 @@ double scale_of_mean(const Program& program);
 /// Whether each position has read its own element of the input, and no other, by the time that it makes this store.
 /// Never in a program with a mean of f64, which may be run again after an overflow.
 bool is_spent_at(const Program& program, int input, const Instruction& store);
+
+/// Joins equal instructions, and drops those that no effect needs.
+Program tidied(const Program& program);
+
+/// Calls visit(int&) for each register that an instruction reads.
+template <class SomeInstruction, class Visit>
+void for_each_register(SomeInstruction& instruction, const Visit& visit) {
+  for (auto& operand : instruction.operands) {
+    if (operand >= 0) visit(operand);
+  }
+  for (auto& term : instruction.address.registers) visit(term.source);
+}
 
 /// The same only for equal programs.
 detail::Key key_of(const Program& program);

@@ -2,7 +2,6 @@
 #include <numeric>
 
 #include "backends/plan/passes/passes.hpp"
-#include "backends/plan/rewrites/rewrites.hpp"
 
 namespace weft::plan {
 namespace {

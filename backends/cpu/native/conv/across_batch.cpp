@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <vector>
 
-#include "backends/cpu/native/blocks/transpose.hpp"
 #include "backends/cpu/native/conv/loops.hpp"
 #include "backends/cpu/native/conv/ways.hpp"
+#include "backends/cpu/simd/transpose.hpp"
 #include "backends/cpu/tasks/partial_results.hpp"
 #include "backends/cpu/tasks/partition.hpp"
 

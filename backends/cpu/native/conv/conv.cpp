@@ -2,9 +2,9 @@
 #include <algorithm>
 #include <array>
 
-#include "backends/cpu/matmul/matmul.hpp"
 #include "backends/cpu/native/conv/ways.hpp"
 #include "backends/cpu/native/kernels.hpp"
+#include "backends/cpu/products/matmul.hpp"
 #include "core/log.hpp"
 #include "core/text.hpp"
 

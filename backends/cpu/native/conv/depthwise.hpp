@@ -3,8 +3,8 @@
 // vectors, and none is padded or copied on its own.
 #pragma once
 
-#include "backends/cpu/merged/finish.hpp"
 #include "backends/cpu/native/conv/correlation.hpp"
+#include "backends/cpu/products/finish.hpp"
 
 namespace weft::cpu {
 

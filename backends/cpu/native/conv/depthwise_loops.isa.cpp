@@ -1,7 +1,7 @@
 // The loop of a depthwise convolution.
 
 #include "backends/cpu/native/conv/depthwise_loops.hpp"
-#include "backends/cpu/vectors.hpp"
+#include "backends/cpu/simd/vectors.hpp"
 
 namespace weft::cpu::WEFT_ISA {
 namespace {

@@ -4,12 +4,12 @@
 #include <cmath>
 #include <span>
 
-#include "backends/cpu/matmul/loops.hpp"
-#include "backends/cpu/native/blocks/loops.hpp"
 #include "backends/cpu/native/conv/correlation.hpp"
 #include "backends/cpu/native/conv/depthwise.hpp"
 #include "backends/cpu/native/conv/staging.hpp"
 #include "backends/cpu/native/conv/ways.hpp"
+#include "backends/cpu/products/loops.hpp"
+#include "backends/cpu/simd/block_loops.hpp"
 #include "backends/cpu/tasks/partial_results.hpp"
 
 namespace weft::cpu {

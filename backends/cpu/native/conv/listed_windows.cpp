@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "backends/cpu/matmul/gemm.hpp"
-#include "backends/cpu/matmul/loops.hpp"
+#include "backends/cpu/products/gemm.hpp"
+#include "backends/cpu/products/loops.hpp"
 
 namespace weft::cpu {
 namespace {

@@ -1,7 +1,7 @@
 // The register-blocked product of the convolution across a batch.
 
 #include "backends/cpu/native/conv/loops.hpp"
-#include "backends/cpu/vectors.hpp"
+#include "backends/cpu/simd/vectors.hpp"
 
 namespace weft::cpu::WEFT_ISA {
 namespace {

@@ -5,7 +5,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "backends/cpu/native/blocks/boxes.hpp"
+#include "backends/cpu/native/boxes.hpp"
 #include "backends/cpu/tasks/partition.hpp"
 #include "backends/plan/device.hpp"
 #include "ops/windows/definitions.hpp"

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "backends/cpu/native/blocks/loops.hpp"
+#include "backends/cpu/simd/block_loops.hpp"
 #include "core/graph/types.hpp"
 
 namespace weft::cpu {

@@ -8,7 +8,7 @@
 #include <array>
 #include <vector>
 
-#include "backends/cpu/native/blocks/boxes.hpp"
+#include "backends/cpu/native/boxes.hpp"
 
 namespace weft::cpu {
 

@@ -2,9 +2,9 @@
 #include <algorithm>
 #include <type_traits>
 
-#include "backends/cpu/matmul/gemm.hpp"
 #include "backends/cpu/native/conv/ways.hpp"
 #include "backends/cpu/native/patches/patch_mover.hpp"
+#include "backends/cpu/products/gemm.hpp"
 #include "backends/cpu/tasks/partial_results.hpp"
 #include "backends/cpu/tasks/partition.hpp"
 

@@ -3,8 +3,8 @@
 
 #include <vector>
 
-#include "backends/cpu/merged/finish.hpp"
 #include "backends/cpu/native/conv/problem.hpp"
+#include "backends/cpu/products/finish.hpp"
 
 namespace weft::cpu {
 

@@ -5,13 +5,13 @@
 #include <array>
 #include <atomic>
 
-#include "backends/cpu/matmul/loops.hpp"
 #include "backends/cpu/native/conv/correlation.hpp"
 #include "backends/cpu/native/conv/listed_windows.hpp"
 #include "backends/cpu/native/conv/staging.hpp"
 #include "backends/cpu/native/conv/tile_survey.hpp"
 #include "backends/cpu/native/conv/ways.hpp"
 #include "backends/cpu/native/conv/winograd_loops.hpp"
+#include "backends/cpu/products/loops.hpp"
 #include "backends/cpu/tasks/partial_results.hpp"
 #include "core/log.hpp"
 #include "core/text.hpp"

@@ -2,7 +2,7 @@
 // 0, p, -p, q, -q and infinity, multiplied there, and interpolated. The gradient for the taps runs A and G backwards.
 
 #include "backends/cpu/native/conv/winograd_loops.hpp"
-#include "backends/cpu/vectors.hpp"
+#include "backends/cpu/simd/vectors.hpp"
 
 namespace weft::cpu::WEFT_ISA {
 namespace {

@@ -3,8 +3,8 @@
 
 #include <cstdint>
 
-#include "backends/cpu/interval.hpp"
-#include "backends/cpu/isa.hpp"
+#include "backends/cpu/simd/isa.hpp"
+#include "backends/cpu/tasks/interval.hpp"
 
 namespace weft::cpu {
 

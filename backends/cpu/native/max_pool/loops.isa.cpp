@@ -1,7 +1,7 @@
 // Max pooling and its gradient.
 
 #include "backends/cpu/native/max_pool/loops.hpp"
-#include "backends/cpu/vectors.hpp"
+#include "backends/cpu/simd/vectors.hpp"
 
 namespace weft::cpu::WEFT_ISA {
 namespace {

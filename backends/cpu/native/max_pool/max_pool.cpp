@@ -4,10 +4,10 @@
 #include <type_traits>
 #include <vector>
 
-#include "backends/cpu/native/blocks/boxes.hpp"
-#include "backends/cpu/native/blocks/transpose.hpp"
+#include "backends/cpu/native/boxes.hpp"
 #include "backends/cpu/native/kernels.hpp"
 #include "backends/cpu/native/max_pool/loops.hpp"
+#include "backends/cpu/simd/transpose.hpp"
 #include "backends/cpu/tasks/partition.hpp"
 #include "ops/windows/definitions.hpp"
 

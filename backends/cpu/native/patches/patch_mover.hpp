@@ -4,8 +4,8 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "backends/cpu/native/blocks/boxes.hpp"
-#include "backends/cpu/native/blocks/loops.hpp"
+#include "backends/cpu/native/boxes.hpp"
+#include "backends/cpu/simd/block_loops.hpp"
 
 namespace weft::cpu {
 

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "backends/cpu/native/sampling/columns.hpp"
-#include "backends/cpu/vectors.hpp"
+#include "backends/cpu/simd/vectors.hpp"
 
 namespace weft::cpu::WEFT_ISA::sampling {
 

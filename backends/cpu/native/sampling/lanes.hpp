@@ -6,7 +6,7 @@
 #include <cstring>
 #include <utility>
 
-#include "backends/cpu/xsimd.hpp"
+#include "backends/cpu/simd/xsimd.hpp"
 
 namespace weft::cpu::WEFT_ISA::sampling {
 

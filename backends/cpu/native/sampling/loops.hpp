@@ -4,7 +4,7 @@
 
 #include <cstdint>
 
-#include "backends/cpu/isa.hpp"
+#include "backends/cpu/simd/isa.hpp"
 #include "ops/sampling/samplers.hpp"
 
 namespace weft::cpu::sample {

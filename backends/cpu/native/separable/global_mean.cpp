@@ -1,7 +1,7 @@
 #include <algorithm>
 
+#include "backends/cpu/interpret/program.hpp"
 #include "backends/cpu/native/separable/special_cases.hpp"
-#include "backends/cpu/program.hpp"
 #include "ops/windows/separable.hpp"
 
 namespace weft::cpu {

@@ -1,7 +1,7 @@
 // Weighted sums of rows.
 
 #include "backends/cpu/native/separable/loops.hpp"
-#include "backends/cpu/vectors.hpp"
+#include "backends/cpu/simd/vectors.hpp"
 
 namespace weft::cpu::WEFT_ISA {
 namespace {

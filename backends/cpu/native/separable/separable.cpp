@@ -5,10 +5,10 @@
 #include <utility>
 #include <vector>
 
-#include "backends/cpu/native/blocks/transpose.hpp"
 #include "backends/cpu/native/kernels.hpp"
 #include "backends/cpu/native/separable/loops.hpp"
 #include "backends/cpu/native/separable/special_cases.hpp"
+#include "backends/cpu/simd/transpose.hpp"
 #include "backends/cpu/tasks/partition.hpp"
 
 namespace weft::cpu {

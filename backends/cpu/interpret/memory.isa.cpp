@@ -1,0 +1,134 @@
+// The loops that move lanes to and from buffers, draw random numbers and check indices.
+#include "backends/cpu/interpret/loops.hpp"
+#include "backends/cpu/simd/block_loops.hpp"
+#include "backends/cpu/simd/totals.hpp"
+#include "core/graph/random.hpp"
+
+namespace weft::cpu::WEFT_ISA {
+namespace {
+
+using std::int64_t;
+
+/// Rows that follow each other on both sides are one.
+[[gnu::always_inline]] inline Walk joined(Walk walk) {
+  const Grid lanes = walk.lanes;
+  if (walk.offsets == nullptr && walk.row_offsets == nullptr && lanes.pitch == lanes.columns &&
+      walk.row_stride == walk.column_stride * lanes.columns)
+    walk.lanes = {1, lanes.rows * lanes.columns, 0};
+  return walk;
+}
+
+/// For rows that all have the same offsets, which mostly come in rising or falling runs: a flip, or a padding.
+template <class T, class Lane>
+void load_picked(Lane* __restrict to, const T* __restrict from, const Walk& walk) {
+  const auto* offsets = static_cast<const std::int32_t*>(walk.offsets);
+  const auto steps_by = [&](int first, int step) {
+    int misses = 0;
+    if (first + block_lanes > walk.lanes.columns) return false;
+    for (int i = first; i < first + block_lanes - 1; ++i) misses |= offsets[i + 1] - offsets[i] - step;
+    return misses == 0;
+  };
+  for (int first = 0, end = 0; first < walk.lanes.columns; first = end) {
+    const int step = steps_by(first, 1) ? 1 : (steps_by(first, -1) ? -1 : 0);
+    end = first + block_lanes < walk.lanes.columns ? first + block_lanes : walk.lanes.columns;
+    while (step != 0 && steps_by(end, step) && offsets[end] == offsets[end - 1] + step) end += block_lanes;
+    for (int64_t row = 0; row < walk.lanes.rows; ++row) {
+      Lane* const lanes = to + row * walk.lanes.pitch + first;
+      const T *const line = from + start_of_row(walk, row), *const run = line + offsets[first];
+      const int count = end - first;
+      for (int i = 0; i < count && step == 1; ++i) lanes[i] = run[i];
+      for (int i = 0; i < count && step == -1; ++i) lanes[i] = run[-i];
+      for (int i = 0; i < count && step == 0; ++i) lanes[i] = line[offsets[first + i]];
+    }
+  }
+}
+
+template <class T, class Lane>
+void load(void* __restrict to, const void* __restrict from, const Walk& walk) {
+  auto* const lanes = static_cast<Lane*>(to);
+  const auto* const elements = static_cast<const T*>(from);
+  const auto [rows, columns, pitch] = walk.lanes;
+  // The CPU cannot guess where the rows are.
+  for (int row = 0; row < rows && walk.row_offsets != nullptr && walk.offsets == nullptr; ++row)
+    __builtin_prefetch(elements + walk.row_offsets[row]);
+  if (sizeof(T) == 4 && walk.row_stride == 1 && walk.column_stride > 4)
+    return block_loops.transpose_f32(columns, rows, static_cast<const float*>(from), walk.column_stride,
+                                     static_cast<float*>(to), pitch);
+  if (walk.offsets != nullptr && walk.offsets_pitch == 0 && !walk.is_wide && rows >= 4)
+    return load_picked(lanes, elements, walk);
+  for_each_lane(joined(walk), [=](int64_t lane, int64_t offset) { lanes[lane] = elements[offset]; });
+}
+
+template <class T, class Lane, bool Adds>
+void store(void* __restrict to, const void* __restrict from, const Walk& walk) {
+  if (!Adds && sizeof(T) == 4 && walk.row_stride == 1 && walk.column_stride > 4)
+    return block_loops.transpose_f32(walk.lanes.rows, walk.lanes.columns, static_cast<const float*>(from),
+                                     walk.lanes.pitch, static_cast<float*>(to), walk.column_stride);
+  for_each_lane(joined(walk), [=](int64_t lane, int64_t offset) {
+    const auto value = static_cast<T>(static_cast<const Lane*>(from)[lane]);
+    T& target = static_cast<T*>(to)[offset];
+    target = Adds ? plus(target, value) : value;
+  });
+}
+
+using std::uint32_t;
+using std::uint64_t;
+using std::uint8_t;
+
+TransferLoop find_load(int element_bytes, int lane_bytes) {
+  if (element_bytes == 1) return lane_bytes == 1 ? load<uint8_t, uint8_t> : load<uint8_t, uint32_t>;
+  return element_bytes == 4 ? load<uint32_t, uint32_t> : load<uint64_t, uint64_t>;
+}
+
+TransferLoop find_store(int element_bytes, int lane_bytes) {
+  if (element_bytes == 1) return lane_bytes == 1 ? store<uint8_t, uint8_t, false> : store<uint8_t, uint32_t, false>;
+  return element_bytes == 4 ? store<uint32_t, uint32_t, false> : store<uint64_t, uint64_t, false>;
+}
+
+TransferLoop find_accumulate(DType dtype) {
+  return detail::visit_dtype(dtype, []<class Element>(Element) -> TransferLoop {
+    using T = std::conditional_t<sizeof(Element) == 1, uint8_t, Element>;
+    return store<T, LaneOf<T>, true>;
+  });
+}
+
+template <class T, class Position>
+void draw(void* __restrict out, const void* __restrict positions, const void* keys, const void*, int count, unsigned) {
+  const uint64_t key = *static_cast<const uint64_t*>(keys);
+  for (int i = 0; i < (count + block_lanes - 1) / block_lanes * block_lanes; ++i) {
+    const auto position = static_cast<uint64_t>(static_cast<const Position*>(positions)[i]);
+    static_cast<T*>(out)[i] = detail::random_uniform<T>(key, position);
+  }
+}
+
+MapLoop find_random(DType position, DType result) {
+  if (result == DType::f32) return position == DType::i64 ? draw<float, int64_t> : draw<float, std::int32_t>;
+  return position == DType::i64 ? draw<double, int64_t> : draw<double, std::int32_t>;
+}
+
+template <class T>
+int check_indices(void* __restrict out, const void* __restrict indices, int64_t size, int count) {
+  auto* wrapped = static_cast<T*>(out);
+  const auto length = static_cast<T>(size);
+  const auto is_bad = [&](int i) {
+    return static_cast<std::make_unsigned_t<T>>(wrapped[i]) >= static_cast<std::make_unsigned_t<T>>(length);
+  };
+  T any_is_bad = 0;
+  for (int i = 0; i < count; ++i) {
+    const T index = static_cast<const T*>(indices)[i];
+    wrapped[i] = index + (index < 0 ? length : 0);
+    any_is_bad |= is_bad(i) ? 1 : 0;
+  }
+  if (any_is_bad == 0) return -1;
+  int lane = 0;
+  while (!is_bad(lane)) ++lane;
+  return lane;
+}
+
+CheckLoop find_check(DType dtype) { return dtype == DType::i64 ? check_indices<int64_t> : check_indices<std::int32_t>; }
+
+}  // namespace
+
+const MemoryLoops memory_loops = {find_load, find_store, find_accumulate, find_random, find_check};
+
+}  // namespace weft::cpu::WEFT_ISA

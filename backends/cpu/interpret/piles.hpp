@@ -1,0 +1,13 @@
+// Many additions to one f32 lose their low bits: two million tenths come to 4% too much. Where a box's updates pile
+// up they are summed in f64 first, and the destination gets one addition for them all.
+#pragma once
+
+#include "backends/cpu/interpret/walk.hpp"
+
+namespace weft::cpu {
+
+/// If many updates go to one place, writes them to `out` with each such place's sum in one of its lanes and zeros in
+/// the others, and returns `out`. Else returns `updates`.
+const float* sum_piles(float* out, const float* updates, const Walk& walk);
+
+}  // namespace weft::cpu

@@ -1,0 +1,30 @@
+// How a product hands the blocks of its result to an epilogue.
+#pragma once
+
+#include <functional>
+
+#include "backends/cpu/tasks/interval.hpp"
+#include "backends/plan/device.hpp"
+
+namespace weft::cpu {
+
+/// Takes a block of one matrix, or some filters' pixels of one image, once its values are final. It may overwrite them.
+/// Empty where there is no epilogue.
+using Finish = std::function<void(std::int64_t outer, Interval rows, Interval columns)>;
+
+/// Returns whether it has handed over the whole result. If not, every element holds the product's value.
+using ProductLaunch = std::function<bool(const plan::Bindings& bindings, const Finish& finish)>;
+
+inline plan::Launch without_epilogue(ProductLaunch product) {
+  return {[product = std::move(product)](const plan::Bindings& bindings) { product(bindings, {}); }};
+}
+
+/// For a way that has no blocks to hand over.
+inline ProductLaunch unfinished(plan::Launch launch) {
+  return [launch = std::move(launch)](const plan::Bindings& bindings, const Finish&) {
+    launch.run(bindings);
+    return false;
+  };
+}
+
+}  // namespace weft::cpu

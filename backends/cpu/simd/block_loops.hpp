@@ -1,0 +1,28 @@
+// Copying, adding and transposing strided blocks, for the kernels that slide windows. Strides count elements.
+#pragma once
+
+#include <cstdint>
+
+#include "backends/cpu/simd/isa.hpp"
+
+namespace weft::cpu {
+
+/// `planes` times `rows` rows of `count` elements.
+struct BlockShape {
+  std::int64_t planes, rows, count;
+};
+struct BlockStrides {
+  std::int64_t plane, row, element;
+};
+using MoveBlock = void (*)(const BlockShape& shape, const void* from, const BlockStrides& from_strides, void* to,
+                           const BlockStrides& to_strides);
+
+struct BlockLoops {
+  MoveBlock copy_1_byte, copy_4_bytes, copy_8_bytes, add_i64, add_f32, add_f64;
+  /// to[c * to_stride + r] = from[r * from_stride + c].
+  void (*transpose_f32)(std::int64_t rows, std::int64_t columns, const float* from, std::int64_t from_stride, float* to,
+                        std::int64_t to_stride);
+};
+WEFT_PER_ISA(BlockLoops, block_loops)
+
+}  // namespace weft::cpu
