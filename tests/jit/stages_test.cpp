@@ -146,7 +146,7 @@ TEST_CASE("a guard's range settles the tests that it implies, and no others") {
 }
 
 TEST_CASE("lowering guards a version without clamps, whose loads are paired") {
-  check_text(first_loop_of(nest_of(plan::narrow_indices(two_taps()))).fast.each_vector, R"(
+  check_text(first_loop_of(nest_of(plan::narrow_indices(two_taps()))).elements.fast, R"(
   v0 = constant 0x80000063
   v1 = load p0
   v2 = round_real v1 +1

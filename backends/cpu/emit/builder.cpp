@@ -52,7 +52,7 @@ int Builder::unfolded(const VectorInstruction& instruction, Depth depth) {
     node.follows_gather = node.follows_gather || nodes_[operand].follows_gather;
   }
   node.facts.is_whole = op == Op::round_real;
-  if (op == Op::to_real) node.facts = {-0x1p31, 0x1p31, true, true};
+  if (op == Op::to_real) node.facts = of_converted_integer;
   if (op == Op::add_real || op == Op::subtract_real || op == Op::multiply_real)
     node.facts.is_whole = facts_of(operands[0], true).is_whole && facts_of(operands[1], true).is_whole;
   nodes_.push_back(node);

@@ -26,6 +26,8 @@ struct Facts {
   bool is_within(double bound) const { return low >= -bound && high <= bound; }
 };
 
+inline constexpr Facts of_converted_integer = {-0x1p31, 0x1p31, true, true};
+
 /// A value as another plus a whole number.
 struct Offset {
   int base;

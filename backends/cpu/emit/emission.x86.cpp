@@ -45,7 +45,7 @@ class Emitter : Xbyak::CodeGenerator {
         lane_bytes_(loop.lane_bytes),
         lanes_(vector_bytes_of(isa) / lane_bytes_) {
     for (const auto& [code, allocation] : allocated)
-      counters_start_ = std::max(counters_start_, (loop.held + allocation.slots) * vector_bytes());
+      counters_start_ = std::max(counters_start_, allocation.slots * vector_bytes());
   }
 
   std::size_t run() {
@@ -67,15 +67,12 @@ class Emitter : Xbyak::CodeGenerator {
     }
     hold_pointers();
     add_code(loop_.once);
-    xor_(edx, edx);
-    loop_.has_inner_rows ? add_vectors() : add_rows([&] { add_row(); });
+    if (loop_.versions >= 0) add_pass(loop_.columns);
+    if (!loop_.elements.fast.empty()) add_rows();
     mov(rsp, counter(old_stack));
     std::for_each(saved.rbegin(), saved.rend(), [&](const Reg64& reg) { pop(reg); });
     vzeroupper();
     ret();
-    L(general_);
-    add_version(loop_.general);
-    jmp(next_vector_, T_NEAR);
     add_constants();
     return getSize();
   }
@@ -85,9 +82,9 @@ class Emitter : Xbyak::CodeGenerator {
   enum Counter : std::uint8_t { old_stack, all_rows, rows_left, whole_lanes, unrolled_lanes, pitch, first_cursor };
   Xbyak::Address counter(int which) const { return qword[rsp + counters_start_ + which * sizeof(void*)]; }
 
-  template <class Body>
-  void add_rows(const Body& body) {
+  void add_rows() {
     Label row;
+    xor_(edx, edx);
     mov(rax, counter(all_rows));
     mov(counter(rows_left), rax);
     for (int i = 0; i < std::ssize(loop_.places); ++i) {
@@ -102,7 +99,10 @@ class Emitter : Xbyak::CodeGenerator {
       add(rax, entry_of(i));
       set_cursor(i);
     }
-    body();
+    add_code(loop_.before_row);
+    add_pass(loop_.elements);
+    add_code(loop_.after_row);
+    sub(rdx, rcx);
     add(rdx, counter(pitch));
     for (int i = 0; i < std::ssize(loop_.places); ++i) {
       if (loop_.places[i].row_step == 0) continue;
@@ -113,54 +113,43 @@ class Emitter : Xbyak::CodeGenerator {
     jnz(row, T_NEAR);
   }
 
-  void add_row() {
-    add_code(loop_.before_row);
-    add_vectors();
-    add_code(loop_.after_row);
-    sub(rdx, rcx);
-  }
-
-  void add_vectors() {
-    Label again, done;
-    const auto advance = [&](int lanes) {
-      add(rcx, lanes);
-      loop_.has_inner_rows ? mov(rdx, rcx) : add(rdx, lanes);
+  void add_pass(const Pass& pass) {
+    const bool is_of_row = &pass == &loop_.elements;
+    Label again, general, done;
+    general_ = &general;
+    const auto add_body = [&](const Code& code, int vectors, int version, const Operand& end, const Label& next) {
+      if (is_of_row) prefetch(vectors * vector_bytes());
+      add_code(code);
+      if (!is_of_row) mov(byte[lanes_of(loop_.versions, 1)], version);
+      add(rcx, vectors * lanes_);
+      add(rdx, vectors * lanes_);
+      cmp(rcx, end);
+      jb(next, T_NEAR);
     };
     xor_(ecx, ecx);
-    if (!loop_.unrolled.empty()) {
-      Label unrolled_again;
+    if (is_of_row && !loop_.unrolled.empty()) {
+      Label unrolled;
       cmp(rcx, counter(unrolled_lanes));
       jae(again, T_NEAR);
-      L(unrolled_again);
-      prefetch(loop_.at_once * vector_bytes());
-      add_code(loop_.unrolled);
-      advance(loop_.at_once * lanes_);
-      cmp(rcx, counter(unrolled_lanes));
-      jb(unrolled_again, T_NEAR);
+      L(unrolled);
+      add_body(loop_.unrolled, loop_.at_once, 0, counter(unrolled_lanes), unrolled);
       cmp(rcx, rsi);
       jae(done, T_NEAR);
     }
     L(again);
-    if (!loop_.general.each_vector.empty() || !loop_.general.each_row.empty()) {
+    if (is_of_row && loop_.versions >= 0) {
+      cmp(byte[lanes_of(loop_.versions, 1)], 1);
+    } else if (loop_.has_general) {
       cmp(rcx, counter(whole_lanes));
-      jae(general_, T_NEAR);
     }
-    add_version(loop_.fast);
-    L(next_vector_);
-    advance(lanes_);
-    cmp(rcx, rsi);
-    jb(again, T_NEAR);
+    if (loop_.has_general) jae(general, T_NEAR);
+    add_body(pass.fast, 1, 0, rsi, again);
+    if (loop_.has_general) {
+      jmp(done, T_NEAR);
+      L(general);
+      add_body(pass.general, 1, 1, rsi, again);
+    }
     L(done);
-  }
-
-  void add_version(const Version& version) {
-    if (!loop_.has_inner_rows) prefetch(vector_bytes());
-    add_code(version.each_vector);
-    if (version.each_row.empty()) return;
-    add_rows([&] {
-      prefetch(vector_bytes());
-      add_code(version.each_row);
-    });
   }
 
   int vector_bytes() const { return lanes_ * lane_bytes_; }
@@ -193,7 +182,7 @@ class Emitter : Xbyak::CodeGenerator {
     };
     if (std::ranges::none_of(loop_.parts(), gathers)) spare.insert(spare.end(), {r8, r9, r10, r11, r12, r13, r14, r15});
     for (const bool wants_gathers : {true, false}) {
-      for (const VectorInstruction& instruction : loop_.has_inner_rows ? loop_.fast.each_row : loop_.fast.each_vector) {
+      for (const VectorInstruction& instruction : loop_.elements.fast) {
         const int place = instruction.place;
         if ((instruction.op == Op::gather) != wants_gathers || place < 0 || spare.empty()) continue;
         if (loop_.places[place].base != Place::Base::table || !pointers_.try_emplace(place, spare.back()).second)
@@ -207,7 +196,6 @@ class Emitter : Xbyak::CodeGenerator {
   /// May use rax.
   RegExp start_of(int place) {
     const Place& described = loop_.places[place];
-    if (described.base == Place::Base::stack) return rsp + described.number * vector_bytes();
     if (described.base == Place::Base::scratch) return rdi + described.number;
     if (const auto held = pointers_.find(place); held != pointers_.end()) return held->second;
     mov(rax, moves(place) ? counter(first_cursor + place) : entry_of(place));
@@ -218,7 +206,7 @@ class Emitter : Xbyak::CodeGenerator {
   }
 
   RegExp address_of(Location location) {
-    if (location.kind == Where::slot) return rsp + (loop_.held + location.index) * vector_bytes();
+    if (location.kind == Where::slot) return rsp + location.index * vector_bytes();
     const auto place = static_cast<int>(location.index);
     return location.kind == Where::uniform ? start_of(place)
                                            : lanes_of(place, lane_bytes_) + location.part * vector_bytes();
@@ -394,11 +382,11 @@ class Emitter : Xbyak::CodeGenerator {
     if (is_wide()) {
       vpmovd2m(k1, mask);
       kortestw(k1, k1);
-      jnc(general_, T_NEAR);
+      jnc(*general_, T_NEAR);
     } else {
       vmovmskps(eax, mask);
       cmp(eax, 0xff);
-      jne(general_, T_NEAR);
+      jne(*general_, T_NEAR);
     }
   }
 
@@ -474,7 +462,8 @@ class Emitter : Xbyak::CodeGenerator {
   const VectorLoop& loop_;
   const AllocatedLoop& allocated_;
   int lane_bytes_, lanes_, counters_start_ = 0;
-  Label general_, next_vector_, lane_numbers_;
+  Label lane_numbers_;
+  const Label* general_ = nullptr;  // Of the pass that is being emitted.
   std::map<std::int64_t, Label> constants_;
   std::map<int, Reg64> pointers_;                    // By place.
   std::array<std::pair<int, int>, 8> held_offsets_;  // The value and the lane in each of r8 to r15.

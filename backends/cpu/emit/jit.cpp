@@ -61,17 +61,20 @@ std::optional<MachineCode> compile(const plan::Program& program, const Nest& nes
   std::vector<std::uint8_t> bytes;
   std::vector<std::size_t> starts = {0};
   bool is_guarded = false;
+  int held_bytes = 0;
   for (int first = 0; first < std::ssize(nest.code); first = end_of_stage(nest, first)) {
     if (!nest.code[first].is_compiled()) continue;
     const VectorLoop loop = vectorise(nest, first, vector_bytes_of(isa));
     if (detail::logs_code())
       detail::log_debug(fmt::format("stage {}, in vectors:\n{}", nest.code[first].stage, to_text(loop)));
-    is_guarded = is_guarded || std::ranges::count(loop.fast.each_vector, Op::guard, &VectorInstruction::op) > 0;
+    for (const auto& [title, part] : loop.parts())
+      is_guarded = is_guarded || std::ranges::count(*part, Op::guard, &VectorInstruction::op) > 0;
+    held_bytes = std::max(held_bytes, loop.held_bytes);
     if constexpr (has_emitter) emit(loop, isa, bytes);
     starts.push_back(bytes.size());
   }
   if (bytes.empty()) return MachineCode();
-  MachineCode code = {make_executable(bytes), in_whole_pages(bytes.size()), {}};
+  MachineCode code = {make_executable(bytes), in_whole_pages(bytes.size()), {}, held_bytes};
   if (!code.pages) return {};
   const std::string name =
       fmt::format("program {}, {} instructions", fmt::join(program.extents, "x"), program.code.size());

@@ -89,12 +89,12 @@ Code interleaved(const Code& code, const std::vector<std::size_t>& ends) {
 
 std::array<std::pair<const char*, const Code*>, 8> VectorLoop::parts() const {
   return {{{"once", &once},
+           {"for each vector of columns", &columns.fast},
+           {"otherwise", &columns.general},
            {"before each row", &before_row},
            {"unrolled", &unrolled},
-           {"for each vector", &fast.each_vector},
-           {"and each of its rows", &fast.each_row},
-           {"otherwise", &general.each_vector},
-           {"and each of its rows", &general.each_row},
+           {"for each vector", &elements.fast},
+           {"otherwise", &elements.general},
            {"after each row", &after_row}}};
 }
 

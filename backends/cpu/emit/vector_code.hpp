@@ -122,7 +122,6 @@ struct Place {
   enum class Base : std::uint8_t {
     table,    ///< Where entry `number` of the table of pointers points.
     scratch,  ///< `number` bytes from that table.
-    stack,    ///< Slot `number`, which holds a value for an inner loop.
   };
   Base base;
   int number;
@@ -133,26 +132,26 @@ struct Place {
   auto operator<=>(const Place&) const = default;
 };
 
-struct Version {
-  Code each_vector = {};
-  Code each_row = {};  ///< Only with inner rows.
+/// A loop over the vectors of a row. Each takes one of two versions, which give the same bits.
+struct Pass {
+  Code fast = {};
+  Code general = {};  ///< For a last vector that is partly padding, and those that fail the guard.
 };
 
-/// A loop over a box's rows around one over its vectors, or the other way round. Each vector takes one of two versions,
-/// which give the same bits.
+/// The code for a box.
 struct VectorLoop {
   int lane_bytes = 4;
-  bool has_inner_rows = false;
   std::vector<Place> places = {};
   Code once = {}, before_row = {}, after_row = {};
-  Version fast = {};
-  /// For a last vector that is partly padding, and those that fail the guard. Empty if there can be neither.
-  Version general = {};
+  Pass columns = {}, elements = {};  ///< The first runs before the rows, if it has any code.
+  /// If there is a column pass, a place. The pass notes each vector's version there, and the rows follow it.
+  int versions = -1;
+  bool has_general = false;  ///< If not, every vector is whole and there is no guard.
   /// If there is any, it takes `at_once` vectors, a power of two, for as long as there are that many whole ones.
   Code unrolled = {};
   int at_once = 1;
   int totals = 0;  ///< How many running ones the code has.
-  int held = 0;    ///< How many places are on the stack.
+  int held_bytes = 0;  ///< The scratch space that it needs after the table, for what it passes to inner loops.
 
   /// With their titles.
   std::array<std::pair<const char*, const Code*>, 8> parts() const;

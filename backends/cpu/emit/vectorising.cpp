@@ -3,6 +3,7 @@
 #include <cmath>
 #include <map>
 #include <set>
+#include <utility>
 
 #include "backends/cpu/emit/jit.hpp"
 #include "backends/cpu/emit/maps.hpp"
@@ -29,7 +30,7 @@ class Vectoriser {
         speculation_(nest.code),
         nodes_(nest.code.size()) {
     loop_.lane_bytes = nest.tiling.lane_bytes;
-    loop_.has_inner_rows = nest.tiling.has_inner_rows && std::ranges::any_of(stage(), [](const Statement& each) {
+    has_column_pass_ = nest.tiling.has_column_pass && std::ranges::any_of(stage(), [](const Statement& each) {
                              return each.level == Level::column && !each.is<op::Fold>();
                            });
   }
@@ -44,14 +45,15 @@ class Vectoriser {
     bool speculates = false;
     for (int i = first_; i < end_; ++i) speculates = speculates || speculation_.is_candidate(i);
     if (!nest_.has_whole_blocks) live_ = builder_.unfolded({Op::live_lanes}, vector_depth());
-    if (!nest_.has_whole_blocks || speculates) general = effects_of(1);
+    loop_.has_general = !nest_.has_whole_blocks || speculates;
+    if (loop_.has_general) general = effects_of(1);
     live_ = -1;
     // An elementary function is one long chain of instructions.
     const bool has_chains = std::ranges::any_of(stage(), [](const Statement& each) {
       return each.is<op::Map>() && detail::is_costly(each.as<op::Map>()->opcode);
     });
     // A sum's order must be the same in every variant of a program, and should not depend on what shares its kernel.
-    const bool may_unroll = !loop_.has_inner_rows && !speculates && !(nest_.has_lookups && loop_.totals > 0);
+    const bool may_unroll = !has_column_pass_ && !speculates && !(nest_.has_lookups && loop_.totals > 0);
     if (may_unroll && body <= longest_unrolled_body) {
       loop_.at_once = has_chains || loop_.totals > 0 ? 4 : 2;
       interleaves_ = has_chains || loop_.totals == 0;
@@ -62,15 +64,17 @@ class Vectoriser {
       // Twice, so that early instructions gain from what later ones assume.
       effects_of(1);
       fast = effects_of(1);
+      Code& first = has_column_pass_ ? fast.of_columns : fast.of_elements;
       if (const std::optional<int> test = guard.test())
-        fast.of_vector.insert(fast.of_vector.begin(), {Op::guard, {*test, -1, -1}});
+        first.insert(first.begin(), {Op::guard, {*test, -1, -1}});
     }
 
     // From the inside out, so that each depth knows what the inner ones want of it.
-    loop_.fast = version_of(fast);
-    for (Code* code : {&loop_.fast.each_vector, &loop_.fast.each_row}) *code = add_prefetches(std::move(*code));
-    loop_.general = version_of(general);
-    loop_.unrolled = version_of(unrolled).each_vector;
+    if (has_column_pass_) loop_.versions = hold(nest_.tiling.columns);
+    list_version(fast, loop_.columns.fast, loop_.elements.fast);
+    for (Code* code : {&loop_.columns.fast, &loop_.elements.fast}) *code = add_prefetches(std::move(*code));
+    list_version(general, loop_.columns.general, loop_.elements.general);
+    loop_.unrolled = listed(Depth::inner, unrolled.of_elements, unrolled.written);
     loop_.after_row = listed(Depth::outer, after_row_);
     loop_.before_row = listed(Depth::outer, with_held(Depth::outer, before_row_));
     loop_.once = listed(Depth::once, with_held(Depth::once, {}));
@@ -78,18 +82,18 @@ class Vectoriser {
   }
 
  private:
-  /// Their operands are nodes. Those of a row are inside those of a vector, where rows are inner.
+  /// Their operands are nodes.
   struct Effects {
-    Code of_vector, of_row;
+    Code of_columns, of_elements;
     /// For each vector: what it writes to buffers. An output may have taken over an input, so these are found first.
     std::vector<std::vector<int>> written;
   };
 
   std::span<const Statement> stage() const { return {code_.begin() + first_, code_.begin() + end_}; }
-  Depth vector_depth() const { return loop_.has_inner_rows ? Depth::outer : Depth::inner; }
+  Depth vector_depth() const { return has_column_pass_ ? Depth::outer : Depth::inner; }
   Depth depth_of(Level level) const {
     if (level == Level::box || level == Level::element) return level == Level::box ? Depth::once : Depth::inner;
-    return (level == Level::column) == loop_.has_inner_rows ? Depth::outer : Depth::inner;
+    return (level == Level::column) == has_column_pass_ ? Depth::outer : Depth::inner;
   }
   bool is_narrower(const Statement& statement) const { return nest_.lane_bytes_of(statement) < loop_.lane_bytes; }
 
@@ -128,6 +132,10 @@ class Vectoriser {
     if (maker.level == Level::row) fetch.op = Op::broadcast, fetch.immediate = nest_.lane_bytes_of(maker);
     if (has_columns(maker.level)) fetch.op = is_narrower(maker) ? Op::load_narrow : Op::load, fetch.part = part;
     const int lanes = builder_.unfolded(fetch, depth_of(maker.level));
+    // Such as a position.
+    if (maker.is<op::Map>() && maker.as<op::Map>()->opcode == plan::Opcode::cast && detail::is_floating(maker.dtype) &&
+        code_[maker.operands[0]].dtype == DType::i32 && !builder_[lanes].facts.is_whole)
+      builder_.facts(lanes) = of_converted_integer;
     return maker.dtype == DType::boolean ? builder_.make(Op::greater_i32, lanes, builder_.integer(0)) : lanes;
   }
 
@@ -204,13 +212,13 @@ class Vectoriser {
 
   Effects effects_of(int vectors) {
     Effects effects;
-    Code &inner = loop_.has_inner_rows ? effects.of_row : effects.of_vector, stores;
+    Code &inner = effects.of_elements, stores;
     std::map<int, int> gains;
     for (int part = 0; part < vectors; ++part) {
       const std::size_t first_effect = inner.size(), first_store = stores.size();
       for (int i = first_; i < end_; ++i) {
         const bool is_inner = code_[i].level == Level::element || code_[i].is<op::Fold>();
-        add_statement(i, part, is_inner ? inner : effects.of_vector, stores, gains);
+        add_statement(i, part, is_inner || !has_column_pass_ ? inner : effects.of_columns, stores, gains);
       }
       std::vector<int>& written = effects.written.emplace_back();
       for (std::size_t i = first_effect; i < inner.size() && vectors > 1; ++i) written.push_back(inner[i].operands[0]);
@@ -223,20 +231,28 @@ class Vectoriser {
     return effects;
   }
 
+  /// A new place after the table of pointers.
+  int hold(int bytes) {
+    const int start = std::exchange(loop_.held_bytes, loop_.held_bytes + in_odd_lines(bytes));
+    return add_place({Place::Base::scratch, nest_.table_bytes() + start});
+  }
+  bool is_passed(int node) const { return has_column_pass_ && builder_[node].depth == Depth::outer; }
+
   Listing listing_at(Depth depth) {
     return {builder_, [this, depth](int node) -> std::optional<VectorInstruction> {
               if (builder_[node].depth >= depth) return {};
               const auto [entry, is_new] = held_.try_emplace(node);
-              if (is_new) entry->second = add_place({Place::Base::stack, loop_.held++});
+              if (is_new) entry->second = hold(is_passed(node) ? nest_.tiling.columns * loop_.lane_bytes : 1);
               wanted_.insert(node);
-              return {{.op = Op::load_uniform, .place = entry->second}};
+              return {{.op = is_passed(node) ? Op::load : Op::load_uniform, .place = entry->second}};
             }};
   }
 
   Code with_held(Depth depth, Code effects) {
     std::erase_if(wanted_, [&](int node) {
-      if (builder_[node].depth == depth) effects.push_back({Op::store_uniform, {node, -1, -1}, 0, held_.at(node)});
-      return builder_[node].depth == depth;
+      if (builder_[node].depth != depth) return false;
+      effects.push_back({is_passed(node) ? Op::store : Op::store_uniform, {node, -1, -1}, 0, held_.at(node)});
+      return true;
     });
     return effects;
   }
@@ -253,13 +269,13 @@ class Vectoriser {
       }
       listing.add(effect);
     }
-    return pair_loads(ends.size() > 1 && interleaves_ ? interleaved(listing.code, ends) : listing.code, loop_.lane_bytes);
+    return pair_loads(ends.size() > 1 && interleaves_ ? interleaved(listing.code, ends) : listing.code,
+                      loop_.lane_bytes);
   }
 
-  Version version_of(const Effects& effects) {
-    if (!loop_.has_inner_rows) return {listed(Depth::inner, effects.of_vector, effects.written)};
-    Code each_row = listed(Depth::inner, effects.of_row, effects.written);
-    return {listed(Depth::outer, with_held(Depth::outer, effects.of_vector)), std::move(each_row)};
+  void list_version(const Effects& effects, Code& columns, Code& elements) {
+    elements = listed(Depth::inner, effects.of_elements, effects.written);
+    if (has_column_pass_) columns = listed(Depth::outer, with_held(Depth::outer, effects.of_columns));
   }
 
   const Nest& nest_;
@@ -276,7 +292,7 @@ class Vectoriser {
   // Of the version that is being made.
   std::vector<int> nodes_;  // For each statement.
   int live_ = -1;           // The mask of a vector that may be partly padding.
-  bool interleaves_ = false;
+  bool has_column_pass_ = false, interleaves_ = false;
   std::optional<Guard> guard_;
 };
 

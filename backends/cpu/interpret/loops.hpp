@@ -35,6 +35,7 @@ struct MemoryLoops {
   TransferLoop (*load)(int element_bytes, int lane_bytes);
   TransferLoop (*store)(int element_bytes, int lane_bytes);
   TransferLoop (*accumulate)(DType dtype);
+  void (*add_taps)(int real_bytes, void* to, const Taps& taps);
   /// Of positions and a key.
   MapLoop (*random)(DType position, DType result);
   CheckLoop (*check)(DType dtype);

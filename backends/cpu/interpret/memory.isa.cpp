@@ -2,6 +2,7 @@
 #include "backends/cpu/interpret/loops.hpp"
 #include "backends/cpu/simd/block_loops.hpp"
 #include "backends/cpu/simd/totals.hpp"
+#include "backends/cpu/simd/vectors.hpp"
 #include "core/graph/random.hpp"
 
 namespace weft::cpu::WEFT_ISA {
@@ -92,6 +93,53 @@ TransferLoop find_accumulate(DType dtype) {
   });
 }
 
+template <int Count, class T>
+[[gnu::always_inline]] inline void add_neighbours(T* to, const T* updates) {
+  Lanes<T, Count * sizeof(T)> sums, terms;
+  __builtin_memcpy(&sums, to, sizeof sums);
+  __builtin_memcpy(&terms, updates, sizeof terms);
+  sums += terms;
+  __builtin_memcpy(to, &sums, sizeof sums);
+}
+
+/// Where a lane's taps are four neighbours, or two pairs of them, they are added as vectors.
+template <class T>
+void add_taps(T* to, const Taps taps) {
+  // Sorted by the middle lane's offsets. Additions to different elements may come in any order.
+  int order[Taps::count] = {0, 1, 2, 3};
+  const auto middle = [&](int k) { return taps.offsets[order[k]][taps.walk.lanes.columns / 2]; };
+  for (const int k : {0, 1, 2, 0, 1, 0}) {
+    if (const int earlier = order[k]; middle(k) > middle(k + 1)) order[k] = order[k + 1], order[k + 1] = earlier;
+  }
+  int widths[Taps::stretch];
+  for_each_stretch(taps.walk.lanes, [&](int row, int first, int count) {
+    const int64_t lane = row * taps.walk.lanes.pitch + first, at = row * taps.walk.offsets_pitch + first;
+    const auto updates = [&](int k) { return static_cast<const T*>(taps.updates[k]) + lane; };
+    const auto *a = taps.offsets[order[0]] + at, *b = taps.offsets[order[1]] + at, *c = taps.offsets[order[2]] + at,
+               *d = taps.offsets[order[3]] + at;
+    for (int i = 0; i < count && (row == 0 || taps.walk.offsets_pitch != 0); ++i)
+      widths[i] = ((b[i] - a[i] == 1) & (d[i] - c[i] == 1) & (c[i] > b[i])) * (c[i] - b[i] == 1 ? 4 : 2);
+    T quads[Taps::stretch][Taps::count];
+    const T *w = updates(order[0]), *x = updates(order[1]), *y = updates(order[2]), *z = updates(order[3]);
+    for (int i = 0; i < count; ++i) quads[i][0] = w[i], quads[i][1] = x[i], quads[i][2] = y[i], quads[i][3] = z[i];
+    T* const line = to + start_of_row(taps.walk, row);
+    visit_lanes(count, [&](int i) {
+      if (widths[i] == 2) {
+        add_neighbours<2>(line + a[i], quads[i]);
+        add_neighbours<2>(line + c[i], quads[i] + 2);
+      } else if (widths[i] == 4) {
+        add_neighbours<4>(line + a[i], quads[i]);
+      } else {
+        for (int k = 0; k < Taps::count; ++k) line[taps.offsets[k][at + i]] += updates(k)[i];
+      }
+    });
+  });
+}
+
+void add_real_taps(int real_bytes, void* to, const Taps& taps) {
+  real_bytes == 4 ? add_taps(static_cast<float*>(to), taps) : add_taps(static_cast<double*>(to), taps);
+}
+
 template <class T, class Position>
 void draw(void* __restrict out, const void* __restrict positions, const void* keys, const void*, int count, unsigned) {
   const uint64_t key = *static_cast<const uint64_t*>(keys);
@@ -129,6 +177,6 @@ CheckLoop find_check(DType dtype) { return dtype == DType::i64 ? check_indices<i
 
 }  // namespace
 
-const MemoryLoops memory_loops = {find_load, find_store, find_accumulate, find_random, find_check};
+const MemoryLoops memory_loops = {find_load, find_store, find_accumulate, add_real_taps, find_random, find_check};
 
 }  // namespace weft::cpu::WEFT_ISA

@@ -3,7 +3,6 @@
 #include <array>
 
 namespace weft::cpu {
-namespace {
 
 // Goes by the pairs that meet among a few lanes. Zeros, as from samples outside an image, do no harm.
 bool pile_up(const float* updates, const Walk& walk) {
@@ -31,10 +30,7 @@ bool pile_up(const float* updates, const Walk& walk) {
   return pairs >= fewest_pairs;
 }
 
-}  // namespace
-
 const float* sum_piles(float* out, const float* updates, const Walk& walk) {
-  if (!pile_up(updates, walk)) return updates;
   struct Pile {
     std::int64_t offset = -1, lane = -1;
     double sum = 0;

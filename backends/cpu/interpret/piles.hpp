@@ -6,8 +6,9 @@
 
 namespace weft::cpu {
 
-/// If many updates go to one place, writes them to `out` with each such place's sum in one of its lanes and zeros in
-/// the others, and returns `out`. Else returns `updates`.
+/// Whether many updates go to one place.
+bool pile_up(const float* updates, const Walk& walk);
+/// Writes them to `out` with each place's sum in one of its lanes and zeros in the others, and returns `out`.
 const float* sum_piles(float* out, const float* updates, const Walk& walk);
 
 }  // namespace weft::cpu

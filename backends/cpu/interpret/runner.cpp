@@ -160,7 +160,7 @@ void Runner::walk(const Steps& steps, const Region& region, Interval turns, std:
                   std::span<const plan::Word> arguments) const {
   const Tiling& tiling = steps.tiling;
   const std::vector<Loop>& loops = tiling.loops;
-  const TaskMemory memory(steps.scratch_bytes + steps.values * std::int64_t{sizeof(void*)});
+  const TaskMemory memory(steps.all_bytes);
   Frame frame = {buffers, arguments, memory.data(),
                  reinterpret_cast<const void**>(memory.data() + steps.scratch_bytes)};
   std::ranges::transform(region, frame.position.begin(), &Interval::first);

@@ -28,6 +28,22 @@ void ScatterQueue::push(std::int64_t start, const void* lanes, const Walk& walk)
   }
 }
 
+void ScatterQueue::push(std::int64_t start, const Taps& taps) {
+  const auto push_all = [&]<class T>(T* lanes) {
+    std::int32_t* const offsets = offsets_->as<std::int32_t>();
+    for_each_stretch(taps.walk.lanes, [&](int row, int first, int count) {
+      const auto line = static_cast<std::int32_t>(start + start_of_row(taps.walk, row));
+      visit_lanes(count, [&](int i) {
+        for (int k = 0; k < Taps::count; ++k, ++size_) {
+          offsets[size_] = line + taps.offsets[k][row * taps.walk.offsets_pitch + first + i];
+          lanes[size_] = static_cast<const T*>(taps.updates[k])[row * taps.walk.lanes.pitch + first + i];
+        }
+      });
+    });
+  };
+  lane_bytes_ == 4 ? push_all(lanes_->as<float>()) : push_all(lanes_->as<double>());
+}
+
 // A smooth warp's updates need not be moved.
 bool ScatterQueue::find_long_runs() {
   constexpr std::int64_t shortest_mean_run = 32;

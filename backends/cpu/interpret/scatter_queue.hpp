@@ -19,6 +19,7 @@ class ScatterQueue {
   void clear();
   /// Queues the additions of a walk from element `start` on.
   void push(std::int64_t start, const void* lanes, const Walk& walk);
+  void push(std::int64_t start, const Taps& taps);
   /// Ends the pushing.
   void sort_by_band();
   /// Makes one band's updates, in the order in which they were pushed.

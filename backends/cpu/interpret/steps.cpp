@@ -97,8 +97,11 @@ class StepMaker {
       steps_.nesting_starts.resize(1 + (is_end ? nest_.results_nesting() : code_[at_].nesting),
                                    static_cast<int>(steps_.all.size()));
       if (is_end) return;
-      steps_.all.push_back(code_[at_].is_compiled() ? compiled(*function++)
-                                                    : std::visit([&](auto& op) { return step(op); }, code_[at_].op));
+      if (current().is_compiled()) {
+        steps_.all.push_back(compiled(*function++));
+      } else {
+        steps_.all.push_back(starts_taps() ? taps() : std::visit([&](auto& op) { return step(op); }, current().op));
+      }
     }
   }
 
@@ -282,10 +285,49 @@ class StepMaker {
       const void* lanes = frame.values[route.operands[the_value]];
       if (may_be_done && lanes == to) return;
       const Walk walk = route.walk_in(frame, result.level == Level::box ? Grid{1, 1, 1} : grid_of(frame, result.level));
-      if (mode == Mode::adds_piles)
+      if (mode == Mode::adds_piles && pile_up(static_cast<const float*>(lanes), walk))
         lanes = sum_piles(reinterpret_cast<float*>(result.in_scratch(frame)), static_cast<const float*>(lanes), walk);
       const Memory& memory = frame.buffers[buffer];
       memory.queue != nullptr ? memory.queue->push((to - memory.data) / bytes, lanes, walk) : loop(to, lanes, walk);
+    };
+  }
+
+  bool starts_taps() const {
+    const auto is_alike = [&](const Statement& other) {
+      const int offsets = other.operands[the_offsets];
+      return other.op == current().op && offsets >= 0 && code_[offsets].dtype == DType::i32 &&
+             code_[offsets].level == operand(the_offsets).level &&
+             std::equal(other.operands.begin(), other.operands.begin() + the_offsets, current().operands.begin());
+    };
+    const auto* store = current().as<op::Store>();
+    return store != nullptr && store->mode != Mode::sets && detail::is_floating(current().dtype) &&
+           at_ + Taps::count <= std::ssize(code_) && std::all_of(&current(), &current() + Taps::count, is_alike);
+  }
+
+  /// Updates that pile up are added one scatter after the other.
+  Step taps() {
+    const op::Store store = *current().as<op::Store>();
+    std::array<Step, Taps::count> singles;
+    std::array<Operands, Taps::count> operands;
+    for (int k = 0; k < Taps::count; ++k) {
+      if (k > 0) ++at_;
+      singles[k] = step(store);
+      operands[k] = current().operands;
+    }
+    return [singles = std::move(singles), operands, route = route(store.strides), mode = store.mode,
+            buffer = buffer_of(current()), bytes = element_bytes(), loop = memory_loops().add_taps](Frame& frame) {
+      Taps taps = {route.walk_in(frame, grid_of(frame, Level::element)), {}, {}};
+      for (int k = 0; k < Taps::count; ++k) {
+        taps.offsets[k] = static_cast<const std::int32_t*>(frame.values[operands[k][the_offsets]]);
+        taps.updates[k] = frame.values[operands[k][the_value]];
+      }
+      if (mode == Mode::adds_piles && pile_up(static_cast<const float*>(taps.updates[Taps::count - 1]), taps.walk)) {
+        for (const Step& single : singles) single(frame);
+        return;
+      }
+      auto* const to = static_cast<std::byte*>(const_cast<void*>(frame.values[route.operands[the_place]]));
+      const Memory& memory = frame.buffers[buffer];
+      memory.queue != nullptr ? memory.queue->push((to - memory.data) / bytes, taps) : loop(bytes, to, taps);
     };
   }
 
@@ -301,7 +343,8 @@ class StepMaker {
           operands[1] >= 0 && !are_finite(4, frame.values[operands[0]], grid_of(frame, first_level).columns);
       const void* const values = frame.values[operands[takes_terms ? 1 : 0]];
       const Level from = takes_terms ? Level::element : first_level;
-      if (from == result.level || has_columns(result.level)) return loops.add_rows(totals, values, grid_of(frame, from));
+      if (from == result.level || has_columns(result.level))
+        return loops.add_rows(totals, values, grid_of(frame, from));
       loops.fold_rows(totals, values, grid_of(frame, from), result.level == Level::row ? 1 : 0);
     };
   }
@@ -353,10 +396,10 @@ class StepMaker {
 
 Steps make_steps(const Nest& nest, int inputs, jit::MachineCode code) {
   constexpr std::int64_t step_bytes = 160;
-  const auto values = static_cast<int>(nest.code.size());
-  const std::int64_t bytes = code.bytes + values * step_bytes;
-  Steps steps = {nest.tiling,     {},   {}, values, nest.scratch_bytes, nest.has_compiled_stages ? block_lanes : 1,
-                 std::move(code), bytes};
+  const std::int64_t held = code.bytes + std::ssize(nest.code) * step_bytes;
+  const int all_bytes = nest.scratch_bytes + nest.table_bytes() + code.held_bytes;
+  const int pitch_unit = nest.has_compiled_stages ? block_lanes : 1;
+  Steps steps = {nest.tiling, {}, {}, nest.scratch_bytes, all_bytes, pitch_unit, std::move(code), held};
   StepMaker(nest, inputs, steps).run();
   return steps;
 }

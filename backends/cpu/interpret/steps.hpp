@@ -31,7 +31,8 @@ struct Steps {
   Tiling tiling;
   std::vector<std::function<void(Frame&)>> all;
   std::vector<int> nesting_starts;  ///< For each nesting, that of the results too.
-  int values = 0, scratch_bytes = 0, pitch_unit = 1;
+  int scratch_bytes = 0, all_bytes = 0;  ///< Of a task's memory: before the table of values, and in all.
+  int pitch_unit = 1;
   jit::MachineCode code;
   std::int64_t held_bytes = 0;
 };

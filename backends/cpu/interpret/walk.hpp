@@ -63,4 +63,29 @@ template <class Visit>
   }
 }
 
+/// Four scatters that differ only in their i32 offsets and their updates, as a sampler's taps do.
+struct Taps {
+  static constexpr int count = 4, stretch = 128;
+  Walk walk;
+  const std::int32_t* offsets[count];
+  const void* updates[count];
+};
+
+/// The order of their additions: visit(row, first column, columns) for each stretch, in which visit_lanes picks the
+/// lanes.
+template <class Visit>
+[[gnu::always_inline]] inline void for_each_stretch(Grid lanes, Visit visit) {
+  for (int first = 0; first < lanes.columns; first += Taps::stretch) {
+    const int left = lanes.columns - first;
+    for (int row = 0; row < lanes.rows; ++row) visit(row, first, left < Taps::stretch ? left : Taps::stretch);
+  }
+}
+/// Every fourth in turn: a load that partly overlaps a recent store, as a neighbour's would, stalls.
+template <class Visit>
+[[gnu::always_inline]] inline void visit_lanes(int count, Visit visit) {
+  for (int phase = 0; phase < 4; ++phase) {
+    for (int i = phase; i < count; i += 4) visit(i);
+  }
+}
+
 }  // namespace weft::cpu

@@ -187,7 +187,7 @@ class Lowerer {
         offsets < 0 ? statement.as<op::Load>()->strides.column == 1 : maker(offsets).dtype == DType::i32;
     // A gather for the columns alone would be made again in each row.
     const bool has_level = statement.level == Level::element ||
-                           (statement.level == Level::column && (offsets < 0 || tiling_.has_inner_rows));
+                           (statement.level == Level::column && (offsets < 0 || tiling_.has_column_pass));
     if (!is_walkable || !has_level || !fills_lane(statement.dtype, tiling_.lane_bytes)) return add(statement);
     waiting_.push_back(std::move(statement));
     const int value = first_waiting + static_cast<int>(waiting_.size()) - 1;
@@ -226,7 +226,7 @@ class Lowerer {
     if (tiling_.lane_bytes == 0 || reduce.dtype != real_of(tiling_.lane_bytes)) return {};
     if (is_sum(reduce) && reduce.dtype == DType::f32 && !tiling_.has_short_runs) return {};
     const auto is_reduced = [&](Level level) { return (program_.reduced & tiling_.axes_of(level)) != 0; };
-    if (is_reduced(Level::column) && !tiling_.has_inner_rows)
+    if (is_reduced(Level::column))
       return ++row_folds_ <= most_row_folds ? std::optional(Level::row) : std::nullopt;
     return is_reduced(Level::row) ? std::optional(Level::column) : std::nullopt;
   }

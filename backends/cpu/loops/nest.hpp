@@ -128,6 +128,9 @@ struct Statement {
   auto operator<=>(const Statement&) const = default;
 };
 
+/// Whole cache lines, and an odd number, so that the same lanes of many values do not all fall in one set of the cache.
+constexpr int in_odd_lines(std::int64_t bytes) { return static_cast<int>((bytes + 63) / 64 | 1) * 64; }
+
 struct Nest {
   Tiling tiling;
   /// By nesting and stage. Statement i gives value i, and operands come before their readers.
@@ -140,6 +143,8 @@ struct Nest {
   bool has_whole_blocks = false;
   int scratch_bytes = 0;
 
+  /// Of the table that follows the scratch space, with a pointer to each value.
+  int table_bytes() const { return in_odd_lines(std::ssize(code) * std::int64_t{sizeof(void*)}); }
   int results_nesting() const { return static_cast<int>(tiling.loops.size()) + 1; }
   bool is_packed(const Statement& statement) const {
     return has_byte_lanes && detail::size_of(statement.dtype) == 1 && statement.nesting != results_nesting();

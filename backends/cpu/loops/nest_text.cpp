@@ -9,8 +9,8 @@ std::string to_text(const Nest& nest) {
       "check",    "spread",   "load",    "store",  "fold",  "total", "watch"};
   constexpr std::array levels = {"box", "row", "column", "element"};
   const Tiling& tiling = nest.tiling;
-  std::string text = fmt::format("boxes of {} {}rows and {} columns, in {} ranges of {} parts\n", tiling.rows,
-                                 tiling.has_inner_rows ? "inner " : "", tiling.columns, tiling.ranges, tiling.parts);
+  std::string text = fmt::format("boxes of {} rows and {} columns, in {} ranges of {} parts\n", tiling.rows,
+                                 tiling.columns, tiling.ranges, tiling.parts);
   int nesting = 0;
   for (std::size_t i = 0; i < nest.code.size(); ++i) {
     const Statement& statement = nest.code[i];

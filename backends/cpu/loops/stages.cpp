@@ -53,16 +53,13 @@ void sort_statements(std::vector<Statement>& code) {
 }
 
 int storage_bytes_of(const Statement& statement, const Nest& nest) {
-  constexpr std::int64_t line_bytes = 64;
   const auto padded = [](std::int64_t lanes) { return detail::divide_up(lanes, block_lanes) * block_lanes; };
   const Tiling& tiling = nest.tiling;
   // A fold writes a whole vector for each row.
   std::int64_t lanes = statement.level == Level::row ? tiling.rows + block_lanes : 1;
   if (has_columns(statement.level)) lanes = nest.has_compiled_stages ? padded(tiling.columns) : tiling.columns;
   if (statement.level == Level::element) lanes *= tiling.rows;
-  // An odd number, so that the same lanes of many values do not all fall in one set of the cache.
-  return static_cast<int>((detail::divide_up(padded(lanes) * nest.lane_bytes_of(statement), line_bytes) | 1) *
-                          line_bytes);
+  return in_odd_lines(padded(lanes) * nest.lane_bytes_of(statement));
 }
 
 void give_storage(Nest& nest) {

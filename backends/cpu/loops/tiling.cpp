@@ -32,8 +32,8 @@ constexpr double clear_win = 0.85;
 
 // In elements: a cache line, and a row whose lanes may each keep one in the cache until the next row.
 constexpr int line_elements = 16, few_columns = 64;
-// Inner rows are as many streams for each buffer, which often fall in one set of the cache.
-constexpr int most_inner_rows = 4;
+// With a column pass: so many columns' values stay in the first-level cache, and so many rows should share them.
+constexpr int most_passed_columns = 512, fewest_sharing_rows = 4;
 // A narrower row would leave most of a compiled vector idle.
 constexpr int fewest_compiled_columns = 8;
 // Of a box with short runs. No lane then adds more than 128 times.
@@ -108,6 +108,7 @@ class Tiler {
       const auto [per_line, per_lane] = rates_of(instruction, level, is_compiled, tiling);
       costs[is_compiled ? tiling.loops.size() : tiling.nesting_of(varies)] +=
           (is_compiled ? 0 : call_cycles) + lines * (per_line + cycles_of(length, per_lane));
+      if (instruction.action == Action::accumulate) costs.back() += 8 * call_cycles;  // Looking for piles.
       if (instruction.action == Action::reduce && !is_reduced(tiling.column_axis))
         costs.back() += cycles_of(length, 2 * dense_cycles);
     }
@@ -126,15 +127,23 @@ class Tiler {
     plain,
     narrow,  ///< Short, so that a transposed access comes back to its cache lines in time.
     last,    ///< Their loop is the innermost, so the interpreter keeps the columns' own values.
-    inner,   ///< See Tiling::has_inner_rows.
+    passed,  ///< See Tiling::has_column_pass.
   };
 
   bool is_reduced(int axis) const { return has(program_.reduced, axis); }
 
+  Level level_of_indices(const plan::Address& address, const Tiling& tiling) const {
+    AxisSet varies = 0;
+    for (const plan::Term& term : address.registers) varies |= program_.code[term.source].varies;
+    return tiling.level_of(varies);
+  }
+  Level level_of_indices(const Tiling& tiling) const {
+    Level level = Level::box;
+    for (const Instruction& access : program_.code) level = std::max(level, level_of_indices(access.address, tiling));
+    return level;
+  }
   bool is_looked_up(const plan::Address& address, const Tiling& tiling) const {
-    return std::ranges::any_of(address.registers, [&](const plan::Term& term) {
-      return has_columns(tiling.level_of(program_.code[term.source].varies));
-    });
+    return has_columns(level_of_indices(address, tiling));
   }
 
   /// An estimate: the lowering decides.
@@ -144,9 +153,11 @@ class Tiler {
       return compiles_map(tiling, level, instruction.opcode, operand, instruction.dtype);
     }
     if (!has_columns(level) || !fills_lane(instruction.dtype, tiling.lane_bytes)) return false;
-    if (instruction.action == Action::reduce) return (has_short_runs_ && !keeps_terms_) || !is_sum(instruction) || tiling.lane_bytes == 8;
+    if (instruction.action == Action::reduce)
+      return (has_short_runs_ && !keeps_terms_) || !is_sum(instruction) || tiling.lane_bytes == 8;
     if (is_looked_up(instruction.address, tiling)) return instruction.action == Action::load;
-    return (instruction.action == Action::load || instruction.action == Action::store) && column_stride_of(program_, instruction.address, tiling) == 1;
+    return (instruction.action == Action::load || instruction.action == Action::store) &&
+           column_stride_of(program_, instruction.address, tiling) == 1;
   }
 
   /// For each line of lanes, and for each lane.
@@ -190,11 +201,11 @@ class Tiler {
         });
       };
       const bool has_column_work = has_maps_at(Level::column);
-      if (has_column_work && tiling.lane_bytes > 0) {
-        try_box(tiling, Rows::inner);
-        // Only so are the columns' indices in one stage with their gathers, which the guard needs.
-        const auto looks_up = [&](const Instruction& access) { return is_looked_up(access.address, tiling); };
-        if (has_maps_at(Level::element) && std::ranges::any_of(program_.code, looks_up)) continue;
+      // The guard needs the indices in the stage of their gathers. A column pass can guard only its own.
+      const Level indexed = level_of_indices(tiling);
+      if (has_column_work && tiling.lane_bytes > 0 && indexed != Level::element) {
+        try_box(tiling, Rows::passed);
+        if (indexed == Level::column && has_maps_at(Level::element)) continue;
       }
       try_box(tiling, Rows::plain);
       if (has(near_, axis) && extents_[outer] > few_columns) try_box(tiling, Rows::narrow);
@@ -225,16 +236,17 @@ class Tiler {
     int elements = most_lanes(Level::element, tiling), columns = most_lanes(Level::column, tiling);
     int rows = tiling.lane_bytes > 0 && reduces_ && !is_reduced(tiling.column_axis) ? most_summed_rows : 1024;
     if (kind == Rows::narrow) columns = few_columns;
-    if (kind == Rows::inner) {
-      rows = piece_length(extents_[tiling.row_axis], most_inner_rows, 1);
-      columns = std::min(columns, elements / rows);
+    if (kind == Rows::passed) {
+      elements *= 2;
+      const int sharing = piece_length(extents_[tiling.row_axis], fewest_sharing_rows, 1);
+      columns = std::min(most_passed_columns, elements / sharing / block_lanes * block_lanes);
     }
     if (reduces_ && (tiling.has_short_runs || !is_reduced(tiling.column_axis)))
       columns = std::min(columns, most_summed_columns);
     const int unit = block_lanes / std::gcd(block_lanes, tiling.inner_columns);
     tiling.columns =
         tiling.inner_columns * piece_length(extents_[tiling.column_axis], columns / tiling.inner_columns, unit);
-    if (kind != Rows::inner) rows = std::min(rows, elements / tiling.columns);
+    rows = std::min(rows, elements / tiling.columns);
     if (tiling.row_axis >= 0) tiling.rows = piece_length(extents_[tiling.row_axis], rows, 1);
   }
 
@@ -259,7 +271,7 @@ class Tiler {
 
   void try_box(Tiling tiling, Rows kind) {
     if (best_cost_ && best_.loops.empty() && best_.rows * best_.columns <= few_positions) return;
-    tiling.has_inner_rows = kind == Rows::inner;
+    tiling.has_column_pass = kind == Rows::passed;
     size_box(tiling, kind);
     arrange_loops(tiling, kind == Rows::last ? tiling.row_axis : -1);
     if (tiling.rows == 1) tiling.row_axis = -1;
@@ -321,7 +333,7 @@ bool has_byte_lanes(const Program& program) {
 }
 
 bool compiles_map(const Tiling& tiling, Level level, plan::Opcode opcode, DType operand, DType result) {
-  return tiling.lane_bytes > 0 && (level == Level::element || (level == Level::column && tiling.has_inner_rows)) &&
+  return tiling.lane_bytes > 0 && (level == Level::element || (level == Level::column && tiling.has_column_pass)) &&
          (!detail::is_costly(opcode) || is_elementary(opcode)) && fits_lane(operand, tiling.lane_bytes) &&
          fits_lane(result, tiling.lane_bytes);
 }

@@ -37,8 +37,8 @@ struct Tiling {
 
   /// Of the reals in compiled code: 4 or 8, or 0 if nothing is compiled.
   int lane_bytes = 0;
-  /// If so, compiled code takes a vector of columns through all rows, and so computes the columns' own values once.
-  bool has_inner_rows = false;
+  /// If so, compiled code computes the columns' own values, in a pass before the rows. Else the interpreter does.
+  bool has_column_pass = false;
   /// If so, compiled code sums f32 as f32 within a box. Boxes are always added in f64.
   bool has_short_runs = false;
   /// If so, the program may overwrite an input and cannot run twice. A box keeps its terms in case a run overflows.

@@ -1,7 +1,7 @@
 #include <unordered_map>
 
-#include "backends/plan/ir/program.hpp"
 #include "backends/plan/ir/graph.hpp"
+#include "backends/plan/ir/program.hpp"
 
 namespace weft::plan {
 
