@@ -29,7 +29,7 @@ struct MachineCode {
   std::shared_ptr<const std::uint8_t> pages;
   std::int64_t bytes = 0;
   std::vector<CompiledLoop> loops;  ///< One for each compiled stage.
-  int held_bytes = 0;  ///< The most that any of them needs.
+  int held_bytes = 0;               ///< The most that any of them needs.
 };
 /// Nothing if the system forbids executable memory.
 std::optional<MachineCode> compile(const plan::Program& program, const Nest& nest, Isa isa);

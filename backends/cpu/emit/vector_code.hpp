@@ -150,7 +150,7 @@ struct VectorLoop {
   /// If there is any, it takes `at_once` vectors, a power of two, for as long as there are that many whole ones.
   Code unrolled = {};
   int at_once = 1;
-  int totals = 0;  ///< How many running ones the code has.
+  int totals = 0;      ///< How many running ones the code has.
   int held_bytes = 0;  ///< The scratch space that it needs after the table, for what it passes to inner loops.
 
   /// With their titles.

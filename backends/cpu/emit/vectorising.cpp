@@ -31,8 +31,8 @@ class Vectoriser {
         nodes_(nest.code.size()) {
     loop_.lane_bytes = nest.tiling.lane_bytes;
     has_column_pass_ = nest.tiling.has_column_pass && std::ranges::any_of(stage(), [](const Statement& each) {
-                             return each.level == Level::column && !each.is<op::Fold>();
-                           });
+                         return each.level == Level::column && !each.is<op::Fold>();
+                       });
   }
 
   VectorLoop run() {
@@ -65,8 +65,7 @@ class Vectoriser {
       effects_of(1);
       fast = effects_of(1);
       Code& first = has_column_pass_ ? fast.of_columns : fast.of_elements;
-      if (const std::optional<int> test = guard.test())
-        first.insert(first.begin(), {Op::guard, {*test, -1, -1}});
+      if (const std::optional<int> test = guard.test()) first.insert(first.begin(), {Op::guard, {*test, -1, -1}});
     }
 
     // From the inside out, so that each depth knows what the inner ones want of it.

@@ -19,53 +19,67 @@ using std::int64_t;
   return walk;
 }
 
+template <class T>
+MoveBlock copy_of() {
+  return sizeof(T) == 1 ? block_loops.copy_1_byte : (sizeof(T) == 4 ? block_loops.copy_4_bytes : block_loops.copy_8_bytes);
+}
+
+template <class T, class Lane>
+void load(void* __restrict to, const void* __restrict from, const Walk& given);
+
 /// For rows that all have the same offsets, which mostly come in rising or falling runs: a flip, or a padding.
 template <class T, class Lane>
 void load_picked(Lane* __restrict to, const T* __restrict from, const Walk& walk) {
+  constexpr int shortest_run = 8;
   const auto* offsets = static_cast<const std::int32_t*>(walk.offsets);
-  const auto steps_by = [&](int first, int step) {
-    int misses = 0;
-    if (first + block_lanes > walk.lanes.columns) return false;
-    for (int i = first; i < first + block_lanes - 1; ++i) misses |= offsets[i + 1] - offsets[i] - step;
-    return misses == 0;
+  const auto [rows, columns, pitch] = walk.lanes;
+  const auto run_at = [&](int first) {
+    const int step = first + 1 < columns && offsets[first + 1] < offsets[first] ? -1 : 1;
+    int length = 1;
+    while (first + length < columns && offsets[first + length] == offsets[first] + length * step) ++length;
+    return length * step;
   };
-  for (int first = 0, end = 0; first < walk.lanes.columns; first = end) {
-    const int step = steps_by(first, 1) ? 1 : (steps_by(first, -1) ? -1 : 0);
-    end = first + block_lanes < walk.lanes.columns ? first + block_lanes : walk.lanes.columns;
-    while (step != 0 && steps_by(end, step) && offsets[end] == offsets[end - 1] + step) end += block_lanes;
-    for (int64_t row = 0; row < walk.lanes.rows; ++row) {
-      Lane* const lanes = to + row * walk.lanes.pitch + first;
-      const T *const line = from + start_of_row(walk, row), *const run = line + offsets[first];
-      const int count = end - first;
-      for (int i = 0; i < count && step == 1; ++i) lanes[i] = run[i];
-      for (int i = 0; i < count && step == -1; ++i) lanes[i] = run[-i];
-      for (int i = 0; i < count && step == 0; ++i) lanes[i] = line[offsets[first + i]];
+  for (int first = 0, end = 0; first < columns; first = end) {
+    const int run = run_at(first), count = __builtin_abs(run);
+    for (end = first + count; count < shortest_run && end < columns && __builtin_abs(run_at(end)) < shortest_run;) ++end;
+    Walk part = {{rows, end - first, pitch}, walk.row_stride, count < shortest_run ? 0 : run / count, walk.row_offsets};
+    if (count < shortest_run) {
+      part.offsets = offsets + first;
+      for_each_lane(part, [=](int64_t lane, int64_t offset) { to[first + lane] = from[offset]; });
+    } else {
+      load<T, Lane>(to + first, from + offsets[first], part);
     }
   }
 }
 
 template <class T, class Lane>
-void load(void* __restrict to, const void* __restrict from, const Walk& walk) {
+void load(void* __restrict to, const void* __restrict from, const Walk& given) {
   auto* const lanes = static_cast<Lane*>(to);
   const auto* const elements = static_cast<const T*>(from);
+  const Walk walk = joined(given);
   const auto [rows, columns, pitch] = walk.lanes;
-  // The CPU cannot guess where the rows are.
-  for (int row = 0; row < rows && walk.row_offsets != nullptr && walk.offsets == nullptr; ++row)
-    __builtin_prefetch(elements + walk.row_offsets[row]);
-  if (sizeof(T) == 4 && walk.row_stride == 1 && walk.column_stride > 4)
+  if (sizeof(T) == 4 && walk.row_stride == 1 && walk.column_stride > 4) {
     return block_loops.transpose_f32(columns, rows, static_cast<const float*>(from), walk.column_stride,
                                      static_cast<float*>(to), pitch);
+  }
+  if (sizeof(T) == sizeof(Lane) && (walk.column_stride == 1 || (walk.column_stride == 2 && sizeof(T) == 4)))
+    return copy_of<T>()({1, rows, columns}, from, {0, walk.row_stride, walk.column_stride, walk.row_offsets}, to, {0, pitch, 1});
   if (walk.offsets != nullptr && walk.offsets_pitch == 0 && !walk.is_wide && rows >= 4)
     return load_picked(lanes, elements, walk);
-  for_each_lane(joined(walk), [=](int64_t lane, int64_t offset) { lanes[lane] = elements[offset]; });
+  for_each_lane(walk, [=](int64_t lane, int64_t offset) { lanes[lane] = elements[offset]; });
 }
 
 template <class T, class Lane, bool Adds>
-void store(void* __restrict to, const void* __restrict from, const Walk& walk) {
-  if (!Adds && sizeof(T) == 4 && walk.row_stride == 1 && walk.column_stride > 4)
-    return block_loops.transpose_f32(walk.lanes.rows, walk.lanes.columns, static_cast<const float*>(from),
-                                     walk.lanes.pitch, static_cast<float*>(to), walk.column_stride);
-  for_each_lane(joined(walk), [=](int64_t lane, int64_t offset) {
+void store(void* __restrict to, const void* __restrict from, const Walk& given) {
+  const Walk walk = joined(given);
+  const auto [rows, columns, pitch] = walk.lanes;
+  if (!Adds && sizeof(T) == 4 && walk.row_stride == 1 && walk.column_stride > 4) {
+    return block_loops.transpose_f32(rows, columns, static_cast<const float*>(from), pitch, static_cast<float*>(to),
+                                     walk.column_stride);
+  }
+  if (!Adds && sizeof(T) == sizeof(Lane) && walk.column_stride == 1 && walk.row_offsets == nullptr)
+    return copy_of<T>()({1, rows, columns}, from, {0, pitch, 1}, to, {0, walk.row_stride, 1});
+  for_each_lane(walk, [=](int64_t lane, int64_t offset) {
     const auto value = static_cast<T>(static_cast<const Lane*>(from)[lane]);
     T& target = static_cast<T*>(to)[offset];
     target = Adds ? plus(target, value) : value;

@@ -6,7 +6,7 @@
 namespace weft::cpu::WEFT_ISA {
 namespace {
 
-constexpr int shortest_folded_row = 8;
+constexpr int shortest_folded_row = 8, widest_joined_row = 128;
 
 /// Of a row of at least one vector. Extremes need no wider type and no fixed order, so vectors may overlap.
 template <Reduction reduction, int Bytes, class Lane>
@@ -74,6 +74,15 @@ struct Reducer : Totals<reduction, Total> {
   template <class Lane>
   static void add_rows(void* __restrict totals, const void* __restrict values, Grid lanes) {
     auto* total = static_cast<Total*>(totals);
+    if (const int together = widest_joined_row / lanes.columns; lanes.pitch == lanes.columns && together > 1 && lanes.rows >= 4 * together) {
+      // Short rows are added several at a time, as one.
+      Total joined[widest_joined_row];
+      const int width = together * lanes.columns, whole = lanes.rows / together;
+      Reducer::start(joined, width);
+      add_rows<Lane>(joined, values, {whole, width, width});
+      add_rows<Total>(totals, joined, {together, lanes.columns, lanes.columns});
+      return add_rows<Lane>(totals, static_cast<const Lane*>(values) + whole * width, {lanes.rows % together, lanes.columns, lanes.columns});
+    }
     for (int row = 0; row < lanes.rows; ++row) {
       const Lane* line = static_cast<const Lane*>(values) + row * lanes.pitch;
       for (int i = 0; i < lanes.columns; ++i) total[i] = combine(total[i], line[i]);

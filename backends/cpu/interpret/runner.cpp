@@ -18,14 +18,17 @@ Interval piece_along(const Loop& loop, Interval own, std::int64_t pieces, std::i
   return {own.first + turns.first * loop.step, std::min(own.first + turns.last * loop.step, own.last)};
 }
 
-void measure_box(const Steps& steps, const Region& region, Frame& frame) {
+/// Returns whether it has more rows or columns than the last one.
+bool measure_box(const Steps& steps, const Region& region, Frame& frame) {
   const Tiling& tiling = steps.tiling;
   const auto left_on = [&](int axis) { return axis < 0 ? 1 : region[axis].last - frame.position[axis]; };
   const auto rows = static_cast<int>(std::min<std::int64_t>(tiling.rows, left_on(tiling.row_axis)));
   const auto columns =
       static_cast<int>(std::min<std::int64_t>(tiling.columns, left_on(tiling.column_axis) * tiling.inner_columns));
   const int pitch = (columns + steps.pitch_unit - 1) & -steps.pitch_unit;
+  const bool grows = rows > frame.grids.back().rows || columns > frame.grids.back().columns;
   frame.grids = {{{1, block_lanes, block_lanes}, {1, rows, rows}, {1, columns, columns}, {rows, columns, pitch}}};
+  return grows;
 }
 
 }  // namespace
@@ -175,9 +178,10 @@ void Runner::walk(const Steps& steps, const Region& region, Interval turns, std:
     return frame.position[loop.axis] + loop.step >= region[loop.axis].last;
   };
   for (int nesting = 0;;) {
-    measure_box(steps, region, frame);
+    // What outer loops computed serves smaller boxes too.
+    const int first = measure_box(steps, region, frame) ? 0 : nesting;
     frame.starts_totals = nesting <= tiling.unreduced_loops;
-    run_steps(steps.nesting_starts[nesting], steps.nesting_starts.back());
+    run_steps(steps.nesting_starts[first], steps.nesting_starts.back());
     nesting = static_cast<int>(loops.size());
     while (nesting > 0 && is_at_end(loops[nesting - 1])) --nesting;
     if (nesting <= tiling.unreduced_loops) run_steps(steps.nesting_starts.back(), steps.all.size());

@@ -30,7 +30,7 @@ struct Frame {
 struct Steps {
   Tiling tiling;
   std::vector<std::function<void(Frame&)>> all;
-  std::vector<int> nesting_starts;  ///< For each nesting, that of the results too.
+  std::vector<int> nesting_starts;       ///< For each nesting, that of the results too.
   int scratch_bytes = 0, all_bytes = 0;  ///< Of a task's memory: before the table of values, and in all.
   int pitch_unit = 1;
   jit::MachineCode code;

@@ -54,6 +54,7 @@ template <class Visit>
   }
   // A constant stride lets the compiler shuffle whole vectors.
   switch (walk.column_stride) {
+    case -1: return by_stride(std::integral_constant<int, -1>());
     case 0: return by_stride(std::integral_constant<int, 0>());
     case 1: return by_stride(std::integral_constant<int, 1>());
     case 2: return by_stride(std::integral_constant<int, 2>());

@@ -45,10 +45,11 @@ class Lowerer {
   const Statement& maker(int value) const { return nest_.code[value]; }
   int innermost() const { return static_cast<int>(tiling_.loops.size()); }
 
-  /// Joins equal values. A value with rows or columns stands in their loops, which set how many it has.
+  /// Joins equal values. Elements in several rows stand in the loop of the columns, which sets their pitch.
   int add(Statement statement) {
-    const int own = statement.is_compiled() ? innermost() : tiling_.nesting_of(tiling_.axes_of(statement.level));
-    if (!statement.is<op::Offsets>()) statement.nesting = std::max(statement.nesting, own);
+    if (statement.level == Level::element && tiling_.row_axis >= 0)
+      statement.nesting = std::max(statement.nesting, tiling_.nesting_of(tiling_.axes_of(Level::column)));
+    if (statement.is_compiled()) statement.nesting = innermost();
     for (const int operand : statement.operands)
       statement.nesting = std::max(statement.nesting, operand < 0 ? 0 : maker(operand).nesting);
     const int value = static_cast<int>(nest_.code.size());
@@ -185,10 +186,10 @@ class Lowerer {
     const int offsets = statement.operands[the_offsets];
     const bool is_walkable =
         offsets < 0 ? statement.as<op::Load>()->strides.column == 1 : maker(offsets).dtype == DType::i32;
-    // A gather for the columns alone would be made again in each row.
-    const bool has_level = statement.level == Level::element ||
-                           (statement.level == Level::column && (offsets < 0 || tiling_.has_column_pass));
-    if (!is_walkable || !has_level || !fills_lane(statement.dtype, tiling_.lane_bytes)) return add(statement);
+    // The interpreter need not repeat a gather for each row, or for each box.
+    const bool repeats = offsets >= 0 && !maker(offsets).is_compiled() &&
+                         (statement.level == Level::column || tiling_.nesting_of(instruction.varies) < innermost());
+    if (!has_columns(statement.level) || !is_walkable || repeats || !fills_lane(statement.dtype, tiling_.lane_bytes)) return add(statement);
     waiting_.push_back(std::move(statement));
     const int value = first_waiting + static_cast<int>(waiting_.size()) - 1;
     return offsets >= 0 && maker(offsets).is_compiled() ? read(value, true) : value;
@@ -226,8 +227,7 @@ class Lowerer {
     if (tiling_.lane_bytes == 0 || reduce.dtype != real_of(tiling_.lane_bytes)) return {};
     if (is_sum(reduce) && reduce.dtype == DType::f32 && !tiling_.has_short_runs) return {};
     const auto is_reduced = [&](Level level) { return (program_.reduced & tiling_.axes_of(level)) != 0; };
-    if (is_reduced(Level::column))
-      return ++row_folds_ <= most_row_folds ? std::optional(Level::row) : std::nullopt;
+    if (is_reduced(Level::column)) return ++row_folds_ <= most_row_folds ? std::optional(Level::row) : std::nullopt;
     return is_reduced(Level::row) ? std::optional(Level::column) : std::nullopt;
   }
 

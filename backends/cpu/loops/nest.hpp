@@ -1,7 +1,7 @@
 // The loop IR: typed statements over the lanes of one box, within the loops of a tiling. The interpreter runs each as a
 // precompiled loop, and the compiler makes one function of each stage that is marked for it.
 //
-// A value's lanes are an array. Booleans (0 or 1) and u8 sit in i32 lanes, unless the program has nothing but bytes.
+// A value's lanes are an array. Booleans (0 or 1) and u8 sit in i32 lanes, unless the nest has byte lanes.
 // A value of the whole box fills one block. The rows of an element's lanes are a pitch apart.
 #pragma once
 

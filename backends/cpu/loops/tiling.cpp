@@ -20,13 +20,13 @@ using plan::Program;
 // Calling a precompiled loop.
 constexpr Cycles call_cycles = 15;
 // What an instruction takes for each lane.
-constexpr Cycles compiled_map_cycles = 0.06, cheap_map_cycles = 0.2, costly_map_cycles = 1.5, position_cycles = 0.3;
+constexpr Cycles compiled_map_cycles = 0.06, cheap_map_cycles = 0.2, costly_map_cycles = 2, position_cycles = 0.3;
 constexpr Cycles dense_cycles = 0.3;    // A load or a store of neighbours, or adding to a total.
 constexpr Cycles spaced_cycles = 0.6;   // Of every second to fourth element.
 constexpr Cycles indexed_cycles = 1.5;  // Of any others.
 constexpr Cycles missing_cycles = 5;    // More, where every lane misses the first-level cache.
 // Starting on a row, and more if it is far from the last one or if it is folded.
-constexpr Cycles row_cycles = 6, jump_cycles = 10, fold_cycles = 12;
+constexpr Cycles row_cycles = 4, jump_cycles = 10, fold_cycles = 6;
 // Another box reads memory in more streams, so it must cost no more than this share of the plain one.
 constexpr double clear_win = 0.85;
 
@@ -83,13 +83,14 @@ class Tiler {
     const auto longest = static_cast<int>(std::ranges::max_element(extents_) - extents_.begin());
     for (int inner = last; inner >= 0; --inner) {
       if (inner != last && inner != longest && !has(near_, inner)) continue;
-      try_columns(inner, inner, 1);
+      if (extents_[inner] >= fewest_compiled_columns) try_columns(inner, inner, 1, lane_bytes_);
+      if (extents_[inner] < (lane_bytes_ > 0 ? block_lanes : fewest_compiled_columns)) try_columns(inner, inner, 1, 0);
       int outer = inner;
       std::int64_t inner_columns = 1;
       while (outer >= std::max(cut_axes_, 1) && inner_columns * extents_[outer] < few_columns &&
              is_reduced(outer - 1) == is_reduced(inner))
         inner_columns *= extents_[outer--];
-      if (outer != inner) try_columns(outer, inner, static_cast<int>(inner_columns));
+      if (outer != inner) try_columns(outer, inner, static_cast<int>(inner_columns), lane_bytes_);
     }
     return std::move(best_);
   }
@@ -108,6 +109,9 @@ class Tiler {
       const auto [per_line, per_lane] = rates_of(instruction, level, is_compiled, tiling);
       costs[is_compiled ? tiling.loops.size() : tiling.nesting_of(varies)] +=
           (is_compiled ? 0 : call_cycles) + lines * (per_line + cycles_of(length, per_lane));
+      // The interpreter repeats it in each row.
+      if (instruction.action == Action::load && level == Level::column && !is_compiled)
+        costs.back() += tiling.rows * row_cycles;
       if (instruction.action == Action::accumulate) costs.back() += 8 * call_cycles;  // Looking for piles.
       if (instruction.action == Action::reduce && !is_reduced(tiling.column_axis))
         costs.back() += cycles_of(length, 2 * dense_cycles);
@@ -166,10 +170,15 @@ class Tiler {
     if (instruction.action == Action::map && detail::is_costly(instruction.opcode)) return {0, costly_map_cycles};
     if (instruction.action == Action::map) return {0, is_compiled ? compiled_map_cycles : cheap_map_cycles};
     if (instruction.action == Action::random) return {0, costly_map_cycles};
-    if (instruction.action == Action::reduce)
-      return {is_reduced(tiling.column_axis) ? row_cycles + fold_cycles : row_cycles, dense_cycles};
+    // The interpreter takes rows that follow each other as one.
+    const Cycles starting = tiling.lane_bytes > 0 ? row_cycles : 0;
+    if (instruction.action == Action::reduce) {
+      const bool is_scalar = tiling.columns < fewest_compiled_columns;
+      if (is_reduced(tiling.column_axis)) return {row_cycles + fold_cycles, is_scalar ? indexed_cycles : dense_cycles};
+      return {starting, dense_cycles};
+    }
     if (instruction.buffer < 0) return {0, position_cycles};
-    if (!has_columns(level)) return {0, row_cycles};  // It is repeated along each row.
+    if (!has_columns(level)) return {0, 2 * row_cycles};  // It is repeated along each row.
     const plan::Address& address = instruction.address;
     const std::optional<std::int64_t> stride = column_stride_of(program_, address, tiling);
     const std::int64_t row_stride = tiling.row_axis < 0 ? 0 : address.strides[tiling.row_axis];
@@ -177,18 +186,17 @@ class Tiler {
     if (stride && *stride <= 4) {
       const bool jumps = row_stride > *stride * tiling.columns + line_elements || tiling.rows == 1;
       const bool is_dense = *stride == 1 || (*stride == 0 && instruction.action == Action::load);
-      return {row_cycles + (jumps ? jump_cycles : 0),
+      return {row_stride == *stride * tiling.columns ? starting : row_cycles + (jumps ? jump_cycles : 0),
               is_dense ? dense_cycles : (*stride == 0 ? indexed_cycles : spaced_cycles)};
     }
     if (address.strides[tiling.last_column_axis] < line_elements) return {row_cycles, indexed_cycles};
     const bool has_near_rows = row_stride > 0 && row_stride < line_elements && tiling.columns <= few_columns;
-    return {row_cycles, has_near_rows ? spaced_cycles + missing_cycles / std::min(tiling.rows, line_elements)
-                                      : indexed_cycles + missing_cycles};
+    return {row_cycles, indexed_cycles + missing_cycles / (has_near_rows ? std::min(tiling.rows, line_elements) : 1)};
   }
 
-  void try_columns(int outer, int inner, int inner_columns) {
+  void try_columns(int outer, int inner, int inner_columns, int lane_bytes) {
     Tiling tiling = {.column_axis = outer, .last_column_axis = inner, .inner_columns = inner_columns};
-    if (extents_[outer] * inner_columns >= fewest_compiled_columns) tiling.lane_bytes = lane_bytes_;
+    tiling.lane_bytes = lane_bytes;
     tiling.has_short_runs = has_short_runs_ && tiling.lane_bytes > 0;
     tiling.keeps_terms = keeps_terms_;
     for (int axis = static_cast<int>(extents_.size()) - 1; axis >= 0; --axis) {
@@ -203,9 +211,9 @@ class Tiler {
       const bool has_column_work = has_maps_at(Level::column);
       // The guard needs the indices in the stage of their gathers. A column pass can guard only its own.
       const Level indexed = level_of_indices(tiling);
-      if (has_column_work && tiling.lane_bytes > 0 && indexed != Level::element) {
+      if (has_column_work && tiling.lane_bytes > 0 && indexed != Level::element && has_maps_at(Level::element)) {
         try_box(tiling, Rows::passed);
-        if (indexed == Level::column && has_maps_at(Level::element)) continue;
+        if (indexed == Level::column) continue;
       }
       try_box(tiling, Rows::plain);
       if (has(near_, axis) && extents_[outer] > few_columns) try_box(tiling, Rows::narrow);
@@ -217,16 +225,19 @@ class Tiler {
   /// So many lanes of that level, or of a wider one, leave the values in memory in the first-level cache.
   int most_lanes(Level lowest, const Tiling& tiling) const {
     int interpreted = 0, computed = 0;
+    bool only_moves = true;
     for (const Instruction& instruction : program_.code) {
       const Level level = plan::is_effect(instruction.action) ? Level::element : tiling.level_of(instruction.varies);
+      const bool is_moved = instruction.action == Action::load || instruction.action == Action::store;
+      if (level == Level::element && !is_moved) only_moves = false;
       if (level < lowest || compiles(instruction, level, tiling)) continue;
       ++interpreted;
-      const bool is_moved = instruction.action == Action::load || instruction.action == Action::store;
       computed += is_moved && column_stride_of(program_, instruction.address, tiling) <= 1 ? 0 : 1;
     }
-    if (interpreted == 0) return 8192;
     const int lanes_per_word = has_byte_lanes(program_) ? 4 : 1;
-    // One map or one reduction mostly reads and writes its buffers where they lie.
+    // A copy, one map or one reduction mostly reads and writes its buffers where they lie.
+    if (only_moves && computed == 0) return lowest == Level::element ? 32768 * lanes_per_word : 8192;
+    if (interpreted == 0) return 8192;
     if (computed <= 1 && interpreted <= 4) return 4096 * lanes_per_word;
     if (tiling.lane_bytes > 0) return 4096 / tiling.lane_bytes;
     return interpreted <= 10 ? 1024 * lanes_per_word : (interpreted <= 40 ? 512 : 256);
@@ -326,10 +337,14 @@ std::optional<std::int64_t> column_stride_of(const Program& program, const plan:
 }
 
 bool has_byte_lanes(const Program& program) {
-  return std::ranges::all_of(program.code, [](const Instruction& instruction) {
-    return detail::size_of(instruction.dtype) == 1 && instruction.action != Action::position &&
-           instruction.action != Action::accumulate;
-  });
+  const auto is_byte = [](const Instruction& instruction) { return detail::size_of(instruction.dtype) == 1; };
+  const auto mixes = [&](const Instruction& instruction) {
+    if (instruction.action == Action::position || instruction.action == Action::accumulate) return is_byte(instruction);
+    return std::ranges::any_of(instruction.operands, [&](int operand) {
+      return operand >= 0 && is_byte(program.code[operand]) != is_byte(instruction);
+    });
+  };
+  return std::ranges::any_of(program.code, is_byte) && std::ranges::none_of(program.code, mixes);
 }
 
 bool compiles_map(const Tiling& tiling, Level level, plan::Opcode opcode, DType operand, DType result) {

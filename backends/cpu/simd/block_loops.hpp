@@ -13,6 +13,7 @@ struct BlockShape {
 };
 struct BlockStrides {
   std::int64_t plane, row, element;
+  const std::int64_t* row_starts = nullptr;  ///< Only for the source. If given, they replace `row`.
 };
 using MoveBlock = void (*)(const BlockShape& shape, const void* from, const BlockStrides& from_strides, void* to,
                            const BlockStrides& to_strides);

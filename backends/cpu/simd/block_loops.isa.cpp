@@ -31,6 +31,15 @@ struct Chunk {
 template <class T, class MoveRow>
 void for_each_row(BlockShape shape, const T* from, BlockStrides from_strides, T* to, BlockStrides to_strides,
                   const MoveRow& move_row) {
+  if (const int64_t* starts = from_strides.row_starts) {
+    constexpr int64_t rows_ahead = 16;
+    for (int64_t row = -rows_ahead; row < shape.rows; ++row) {
+      // The CPU cannot guess where the next rows are.
+      if (row + rows_ahead < shape.rows) __builtin_prefetch(from + starts[row + rows_ahead]);
+      if (row >= 0) move_row(from + starts[row], to + row * to_strides.row);
+    }
+    return;
+  }
   for (int64_t plane = 0; plane < shape.planes; ++plane) {
     for (int64_t row = 0; row < shape.rows; ++row) {
       move_row(from + plane * from_strides.plane + row * from_strides.row,
