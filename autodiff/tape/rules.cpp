@@ -131,6 +131,7 @@ struct Rules {
   Tensor operator()(const prim::Random&) const { return running; }
   Tensor operator()(const prim::Leaf&) const { return running; }
   Tensor operator()(const prim::Map& op) const { return plus(map_gradient(op.opcode, out, in, i, g)); }
+  Tensor operator()(const prim::Barrier&) const { return plus(g); }
   Tensor operator()(const prim::Reshape&) const { return plus(reshaped(g, in[0].shape())); }
   Tensor operator()(const prim::Broadcast&) const {
     return plus(make_node(prim::Reduce{Reduction::sum, true}, type_of(in[0]), {g}));

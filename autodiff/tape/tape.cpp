@@ -66,9 +66,7 @@ struct Tape {
     std::uint64_t oldest = std::numeric_limits<std::uint64_t>::max();
     // What is older than a parameter's value may read an earlier one.
     for (const Tensor& input : inputs) oldest = std::min(oldest, node_of(input).lineage ? 0 : node_of(input).sequence);
-    const auto enter = [&](const Node& node) {
-      return node.is_tracked && node.sequence > oldest && !is_any_of<prim::Input, prim::Leaf>(node.op);
-    };
+    const auto enter = [&](const Node& node) { return has_history(node) && node.sequence > oldest; };
     entries.reserve(64);
     edges.reserve(128);
     wanted.reserve(inputs.size());

@@ -20,13 +20,12 @@ namespace {
 /// Data, a parameter, or a running statistic: none is an intermediate.
 bool is_stored_anyway(const Node& node) { return is_any_of<prim::Input>(node.op) || is_stored_leaf(node); }
 
-/// The barrier: x, chosen from x and x by the cotangent. The planner cannot tell that what follows is the forward pass
-/// again, and cannot run it before the backward pass has come this far.
+/// x, once the backward pass has come this far. A boolean has no gradient, so the tape does not follow the signal.
 Tensor once_known(const Tensor& x, const Tensor& cotangent) {
   const int rank = cotangent.rank();
   const Tensor first = window(cotangent, filled(rank, 0), filled(rank, 1), filled(rank, 1));
-  const Tensor condition = broadcast_to(is_nan(reshaped(first, {})), x.shape());
-  return make_node(prim::Map{.opcode = Opcode::select, .is_barrier = true}, type_of(x), {condition, x, x});
+  const Tensor signal = broadcast_to(is_nan(reshaped(first, {})), x.shape());
+  return make_node(prim::Barrier{}, type_of(x), {x, signal});
 }
 
 /// The result of the trace, made again from stand-ins for some of the nodes outside it.

@@ -37,6 +37,7 @@ struct BatchRules {
   // Each example gets draws of its own, as it would in a loop.
   Tensor operator()(const prim::Random& op) const { return made(op); }
   Tensor operator()(const prim::Map& op) const { return made(op); }
+  Tensor operator()(const prim::Barrier& op) const { return made(op); }
   Tensor operator()(const prim::Reshape& op) const { return made(op); }
   Tensor operator()(const prim::Broadcast& op) const { return made(op); }
   Tensor operator()(const prim::Reduce& op) const { return made(op); }

@@ -1,6 +1,7 @@
 // What the planner asks of a backend.
 #pragma once
 
+#include <atomic>
 #include <functional>
 #include <memory>
 #include <optional>
@@ -67,6 +68,9 @@ class Device {
  public:
   virtual ~Device() = default;
 
+  /// No other device has it, not even a later one at the same address.
+  const std::uint64_t number = made_++;
+
   virtual Capabilities capabilities() const = 0;
   virtual bool has_native(const NativeRequest& request) const = 0;
   /// Whether a FinishedProduct may have this as its product. Only a convolution can be the native one.
@@ -84,6 +88,9 @@ class Device {
   virtual void bring_back(Buffer&) const {}
   /// Waits for the launches so far, so that each can be timed.
   virtual void finish() const {}
+
+ private:
+  static inline std::atomic<std::uint64_t> made_ = 0;
 };
 
 }  // namespace weft::plan

@@ -1,10 +1,10 @@
 #include "backends/plan/plan.hpp"
 
 #include <set>
-#include <unordered_map>
 
 #include "backends/plan/explain.hpp"
 #include "backends/plan/pipeline.hpp"
+#include "backends/plan/recent.hpp"
 #include "core/log.hpp"
 
 namespace weft::plan {
@@ -14,32 +14,19 @@ namespace {
 /// What a dispatch or a launch takes in small allocations.
 constexpr std::int64_t overhead_bytes = 256;
 
-// An unrolled loop, or a step over many parameters, has the same few programs over and over.
-class Launches {
- public:
-  explicit Launches(const Device& device) : device_(device) {}
-
-  std::shared_ptr<const Launch> of(const Work& work) {
-    std::optional<Key> key = sharing_key(work);
-    if (!key) return prepare(work);
-    std::shared_ptr<const Launch>& shared = shared_[*std::move(key)];
-    if (!shared) shared = prepare(work);
-    return shared;
-  }
-  std::int64_t bytes() const { return bytes_; }
-
- private:
-  std::shared_ptr<const Launch> prepare(const Work& work) {
+// Layers, the turns of an unrolled loop, and plans that differ elsewhere have the same few programs over and over.
+std::shared_ptr<const Launch> launch_of(const Work& work, const Device& device) {
+  const auto prepare = [&] {
     const detail::Timer timer(detail::Phase::compiling);
-    auto launch = std::make_shared<const Launch>(device_.prepare(work));
-    bytes_ += overhead_bytes + launch->held_bytes;
-    return launch;
-  }
-
-  const Device& device_;
-  std::unordered_map<Key, std::shared_ptr<const Launch>, KeyHash> shared_;
-  std::int64_t bytes_ = 0;
-};
+    return device.prepare(work);
+  };
+  std::optional<Key> key = sharing_key(work);
+  if (!key) return std::make_shared<const Launch>(prepare());
+  constexpr std::int64_t most_launches = 2048, most_bytes = 32 << 20;
+  static auto& launches = *new Recent<Launch>(most_launches, most_bytes);
+  key->add(device.number);
+  return launches.get(*key, prepare);
+}
 
 void plan_transfers(Plan& plan, const Graph& graph) {
   const int supplied = graph.bound_buffers + static_cast<int>(graph.tables.size());
@@ -64,7 +51,7 @@ Plan make_plan(Graph graph, const Device& device) {
   Lowered lowered = lower(std::move(graph), device);
   Allocation& allocation = lowered.allocation;
   Plan plan = {{}, lowered.graph.tables, std::move(allocation.slot_bytes), std::move(allocation.outputs)};
-  Launches launches(device);
+  std::set<const Launch*> counted;
   plan.dispatches.reserve(allocation.kernels.size());
   for (std::size_t i = 0; i < allocation.kernels.size(); ++i) {
     const Kernel& kernel = lowered.schedule.kernels[i];
@@ -72,17 +59,30 @@ Plan make_plan(Graph graph, const Device& device) {
     if (const auto* user = std::get_if<UserKernel>(&kernel.work)) {
       dispatch.user_kernel = *user;
     } else {
-      dispatch.launch = launches.of(kernel.work);
+      dispatch.launch = launch_of(kernel.work, device);
+      if (counted.insert(dispatch.launch.get()).second) plan.held_bytes += overhead_bytes + dispatch.launch->held_bytes;
     }
     dispatch.is_native = is_native(kernel.work);
     if (detail::logs_debug()) dispatch.description = describe(lowered.graph, kernel);
-    plan.bytes += overhead_bytes + bytes_held_by(dispatch.arguments, dispatch.slots.inputs, dispatch.slots.released);
+    plan.held_bytes +=
+        overhead_bytes + bytes_held_by(dispatch.arguments, dispatch.slots.inputs, dispatch.slots.released);
     plan.dispatches.push_back(std::move(dispatch));
   }
   if (device.capabilities().is_remote) plan_transfers(plan, lowered.graph);
-  plan.bytes += launches.bytes() + bytes_held_by(plan.dispatches, plan.slot_bytes);
-  for (const BufferPtr& table : plan.tables) plan.bytes += table->bytes();
+  plan.held_bytes += bytes_held_by(plan.dispatches, plan.slot_bytes);
+  for (const BufferPtr& table : plan.tables) plan.held_bytes += table->bytes();
   return plan;
+}
+
+std::shared_ptr<const Plan> find_plan(const Snapshot& snapshot, const Device& device) {
+  constexpr std::int64_t most_plans = 512, most_bytes = 96 << 20;
+  // Never destroyed: at exit, a GPU's driver may be gone before the kernels that plans hold.
+  static auto& plans = *new Recent<Plan>(most_plans, most_bytes);
+  return plans.get(snapshot.key(), [&] {
+    Plan plan = make_plan(snapshot.graph(), device);
+    counters.plans_built.fetch_add(1, std::memory_order_relaxed);
+    return plan;
+  });
 }
 
 }  // namespace weft::plan

@@ -29,7 +29,7 @@ struct Plan {
   std::vector<int> outputs;
   /// For a remote device: the slots that start with a buffer that it reads, and its results that are scalars.
   std::vector<int> sent = {}, brought_back = {};
-  std::int64_t bytes = 0;  ///< About all the memory that it holds.
+  std::int64_t held_bytes = 0;  ///< About all the memory that it holds.
   /// Made when it is first profiled. Guarded by Lock::plans.
   mutable std::shared_ptr<const Description> description = {};
 };

@@ -3,7 +3,7 @@
 #include <unordered_set>
 #include <utility>
 
-#include "backends/plan/keeping.hpp"
+#include "backends/plan/memory/keeping.hpp"
 #include "core/graph/evaluation.hpp"
 #include "core/graph/walk.hpp"
 
@@ -117,8 +117,7 @@ void Snapshot::cut_old_tapes() {
     const bool reads_old_tape =
         std::ranges::any_of(inputs_of(entry), [&](int input) -> bool { return is_on_old_tape[input]; });
     entry.is_stored |= reads_old_tape && is_new_detach(node) && detail::bytes_of(node.type) <= most_state_bytes;
-    const bool has_history = node.is_tracked && !is_any_of<prim::Input, prim::Leaf>(node.op);
-    is_on_old_tape.push_back(has_history && (node.was_computed || reads_old_tape));
+    is_on_old_tape.push_back(has_history(node) && (node.was_computed || reads_old_tape));
   }
 }
 

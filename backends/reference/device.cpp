@@ -90,6 +90,7 @@ struct Evaluator {
   Array operator()(const prim::Reshape&) const { return {}; }
   Array operator()(const prim::Map&) const { return {}; }
 
+  Array operator()(const prim::Barrier&) const { return input(0); }
   Array operator()(const prim::Scalar& op) const { return filled(std::bit_cast<T>(bound(op.value))); }
   Array operator()(const prim::Iota&) const {
     return tabulated([](std::size_t i) { return i; });

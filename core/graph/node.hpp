@@ -61,7 +61,7 @@ struct Node {
   // Guarded by graph_mutex().
   mutable Tensors inputs;
   mutable BufferPtr result;
-  /// Whether an evaluation has computed it on the way to something else: see backends/plan/keeping.hpp.
+  /// Whether an evaluation has computed it on the way to something else: see backends/plan/memory/keeping.hpp.
   mutable bool was_computed = false;
   /// How many backward passes are following its inputs without the lock.
   mutable int tape_readers = 0;
@@ -93,6 +93,9 @@ inline const Node& node_of(std::string_view op, const Tensor& tensor) {
 inline const Node& node_of(const Tensor& tensor) { return node_of("Tensor", tensor); }
 inline const TensorType& type_of(std::string_view op, const Tensor& tensor) { return node_of(op, tensor).type; }
 inline const TensorType& type_of(const Tensor& tensor) { return node_of(tensor).type; }
+
+/// Whether a backward pass goes on to its inputs.
+inline bool has_history(const Node& node) { return node.is_tracked && !is_any_of<prim::Input, prim::Leaf>(node.op); }
 
 inline bool is_kept_leaf(const Node& node) {
   const auto* leaf = std::get_if<prim::Leaf>(&node.op);

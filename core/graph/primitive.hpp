@@ -54,10 +54,10 @@ struct Map {
   Opcode opcode;
   /// Only for the additions and negations by which the tape collects a gradient. A user's arithmetic keeps its order.
   bool may_regroup = false;
-  /// Only for a select between one value and itself, which no pass may fold: its readers differ from that value's, and
-  /// wait for the condition. A checkpoint's replay starts from these, and a graph that has one is short of memory.
-  bool is_barrier = false;
 };
+/// Inputs (x, signal) of one shape: x, once the signal is known. No pass takes it for x, so a checkpoint's replay,
+/// which starts from these, shares nothing with the forward pass.
+struct Barrier {};
 struct Reshape {};
 /// Axis i of the result is axis axes[i] of the input.
 struct Permute {
@@ -119,8 +119,8 @@ struct Call {
 }  // namespace prim
 
 using Primitive = std::variant<prim::Input, prim::Scalar, prim::Iota, prim::Random, prim::Leaf, prim::Map,
-                               prim::Reshape, prim::Permute, prim::Broadcast, prim::Slice, prim::Pad, prim::Concat,
-                               prim::Gather, prim::ScatterAdd, prim::Reduce, prim::Matmul, prim::Call>;
+                               prim::Barrier, prim::Reshape, prim::Permute, prim::Broadcast, prim::Slice, prim::Pad,
+                               prim::Concat, prim::Gather, prim::ScatterAdd, prim::Reduce, prim::Matmul, prim::Call>;
 
 template <class... Cases>
 struct Overloaded : Cases... {

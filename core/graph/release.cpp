@@ -20,8 +20,6 @@ constexpr float bytes_of_a_link = 32;
 /// For the nodes that are never listed. Those that read them are.
 constexpr float unknown_bytes = 1e18F;
 
-bool has_history(const Node& node) { return node.is_tracked && !is_any_of<prim::Input, prim::Leaf>(node.op); }
-
 bool ends_old_tape(const Node& node) {
   return node.released_parameters != nullptr || (node.lineage != nullptr && node.lineage->steps >= node.step + 2);
 }

@@ -71,12 +71,12 @@ TEST_CASE("a plan counts its kernels' tables, and holds equal programs once") {
     return plan::make_plan(plan::Snapshot(Tensors{output}, Backend::cpu).graph(), cpu::device());
   };
   // Four weights of four bytes for each result.
-  CHECK(plan_of(resize(evaluated(rand({1, 1, 100})), 100'000, {.mode = Mode::cubic})).bytes > 1'600'000);
+  CHECK(plan_of(resize(evaluated(rand({1, 1, 100})), 100'000, {.mode = Mode::cubic})).held_bytes > 1'600'000);
 
   const Tensor w = evaluated(rand({24, 24}));
   Tensor state = evaluated(rand({8, 24}));
   for (int step = 0; step < 100; ++step) state = layer_norm(tanh(matmul(state, w)));
-  CHECK(plan_of(state).bytes < megabyte);
+  CHECK(plan_of(state).held_bytes < megabyte);
 }
 
 }  // namespace

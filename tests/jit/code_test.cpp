@@ -55,18 +55,28 @@ bool is_doubled_up_to(std::int64_t last) {
   return true;
 }
 
-TEST_CASE("code is never writable, is counted, and goes with its plan", "[logged]") {
+TEST_CASE("code is never writable, is counted, and serves every plan that has its kernel", "[logged]") {
   if (!has_compiler()) return;
   const Tensor x = input({count}), index = evaluated(cast(abs(x) * 100, DType::i32));
   const std::uint64_t before = anonymous_bytes("r-xp");
-  {
-    const plan::Plan plan = plan::make_plan(graph_of({gather(x, 0, index) * x}), cpu::device());
-    const std::uint64_t code = anonymous_bytes("r-xp") - before;
-    CHECK(code > 0);
-    CHECK(static_cast<std::uint64_t>(plan.bytes) > code);
-    CHECK(anonymous_bytes("rwxp") == 0);
-  }
-  CHECK(anonymous_bytes("r-xp") == before);
+  const std::int64_t counted = plan::make_plan(graph_of({gather(x, 0, index) * x}), cpu::device()).held_bytes;
+  const std::uint64_t code = anonymous_bytes("r-xp") - before;
+  CHECK(code > 0);
+  CHECK(static_cast<std::uint64_t>(counted) > code);
+  CHECK(anonymous_bytes("rwxp") == 0);
+  const plan::Plan other = plan::make_plan(graph_of({gather(x, 0, index) * x, input({3}) + 1}), cpu::device());
+  CHECK(anonymous_bytes("r-xp") == before + code);
+}
+
+TEST_CASE("the code that no plan holds is bounded") {
+  const auto plan_sizes = [](std::int64_t first) {
+    const Tensor x = input({4 * count});
+    for (std::int64_t size = first; size < first + 2500; ++size)
+      plan::make_plan(graph_of({abs(slice(x, 0, 0, size)) * 2}), cpu::device());
+    return anonymous_bytes("r-xp");
+  };
+  const std::uint64_t full = plan_sizes(count);
+  CHECK(plan_sizes(2 * count) <= full);
 }
 
 TEST_CASE("a small kernel is not compiled") {

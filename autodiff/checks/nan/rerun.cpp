@@ -86,6 +86,7 @@ Tensor Rerun::moved_marks(int step, const Tensors& marks) const {
     return where(values_[inputs[0]], branch(1), branch(2));
   }
   if (is_any_of<prim::Map, prim::Leaf>(op)) return std::accumulate(marks.begin() + 1, marks.end(), marks[0]);
+  if (is_any_of<prim::Barrier>(op)) return marks[0];
   if (is_any_of<prim::Reduce>(op)) return sum_to(marks[0], type.shape);
   if (is_any_of<prim::Matmul>(op)) return sum(marks[0], -1, true) + sum(marks[1], -2, true);
   Tensors operands = marks;

@@ -21,7 +21,8 @@ using std::int64_t;
 
 template <class T>
 MoveBlock copy_of() {
-  return sizeof(T) == 1 ? block_loops.copy_1_byte : (sizeof(T) == 4 ? block_loops.copy_4_bytes : block_loops.copy_8_bytes);
+  return sizeof(T) == 1 ? block_loops.copy_1_byte
+                        : (sizeof(T) == 4 ? block_loops.copy_4_bytes : block_loops.copy_8_bytes);
 }
 
 template <class T, class Lane>
@@ -41,7 +42,8 @@ void load_picked(Lane* __restrict to, const T* __restrict from, const Walk& walk
   };
   for (int first = 0, end = 0; first < columns; first = end) {
     const int run = run_at(first), count = __builtin_abs(run);
-    for (end = first + count; count < shortest_run && end < columns && __builtin_abs(run_at(end)) < shortest_run;) ++end;
+    for (end = first + count; count < shortest_run && end < columns && __builtin_abs(run_at(end)) < shortest_run;)
+      ++end;
     Walk part = {{rows, end - first, pitch}, walk.row_stride, count < shortest_run ? 0 : run / count, walk.row_offsets};
     if (count < shortest_run) {
       part.offsets = offsets + first;
@@ -63,7 +65,8 @@ void load(void* __restrict to, const void* __restrict from, const Walk& given) {
                                      static_cast<float*>(to), pitch);
   }
   if (sizeof(T) == sizeof(Lane) && (walk.column_stride == 1 || (walk.column_stride == 2 && sizeof(T) == 4)))
-    return copy_of<T>()({1, rows, columns}, from, {0, walk.row_stride, walk.column_stride, walk.row_offsets}, to, {0, pitch, 1});
+    return copy_of<T>()({1, rows, columns}, from, {0, walk.row_stride, walk.column_stride, walk.row_offsets}, to,
+                        {0, pitch, 1});
   if (walk.offsets != nullptr && walk.offsets_pitch == 0 && !walk.is_wide && rows >= 4)
     return load_picked(lanes, elements, walk);
   for_each_lane(walk, [=](int64_t lane, int64_t offset) { lanes[lane] = elements[offset]; });

@@ -74,14 +74,16 @@ struct Reducer : Totals<reduction, Total> {
   template <class Lane>
   static void add_rows(void* __restrict totals, const void* __restrict values, Grid lanes) {
     auto* total = static_cast<Total*>(totals);
-    if (const int together = widest_joined_row / lanes.columns; lanes.pitch == lanes.columns && together > 1 && lanes.rows >= 4 * together) {
+    if (const int together = widest_joined_row / lanes.columns;
+        lanes.pitch == lanes.columns && together > 1 && lanes.rows >= 4 * together) {
       // Short rows are added several at a time, as one.
       Total joined[widest_joined_row];
       const int width = together * lanes.columns, whole = lanes.rows / together;
       Reducer::start(joined, width);
       add_rows<Lane>(joined, values, {whole, width, width});
       add_rows<Total>(totals, joined, {together, lanes.columns, lanes.columns});
-      return add_rows<Lane>(totals, static_cast<const Lane*>(values) + whole * width, {lanes.rows % together, lanes.columns, lanes.columns});
+      return add_rows<Lane>(totals, static_cast<const Lane*>(values) + whole * width,
+                            {lanes.rows % together, lanes.columns, lanes.columns});
     }
     for (int row = 0; row < lanes.rows; ++row) {
       const Lane* line = static_cast<const Lane*>(values) + row * lanes.pitch;

@@ -189,7 +189,8 @@ class Lowerer {
     // The interpreter need not repeat a gather for each row, or for each box.
     const bool repeats = offsets >= 0 && !maker(offsets).is_compiled() &&
                          (statement.level == Level::column || tiling_.nesting_of(instruction.varies) < innermost());
-    if (!has_columns(statement.level) || !is_walkable || repeats || !fills_lane(statement.dtype, tiling_.lane_bytes)) return add(statement);
+    if (!has_columns(statement.level) || !is_walkable || repeats || !fills_lane(statement.dtype, tiling_.lane_bytes))
+      return add(statement);
     waiting_.push_back(std::move(statement));
     const int value = first_waiting + static_cast<int>(waiting_.size()) - 1;
     return offsets >= 0 && maker(offsets).is_compiled() ? read(value, true) : value;

@@ -77,7 +77,8 @@ std::int64_t positions_per_slice(const Tiling& tiling);
 std::optional<std::int64_t> column_stride_of(const plan::Program& program, const plan::Address& address,
                                              const Tiling& tiling);
 
-/// Whether it has booleans or u8, and they never meet wider values. They then have lanes of one byte, four times as many to a vector.
+/// Whether it has booleans or u8, and they never meet wider values. They then have lanes of one byte, four times as
+/// many to a vector.
 bool has_byte_lanes(const plan::Program& program);
 
 // What compiled code can do.

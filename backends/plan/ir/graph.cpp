@@ -20,11 +20,6 @@ std::vector<int> Graph::reader_counts() const {
   return counts;
 }
 
-std::int64_t Graph::barrier_count() const {
-  return std::ranges::count_if(
-      values, [](const Value& value) { return value.is<prim::Map>() && value.as<prim::Map>()->is_barrier; });
-}
-
 [[gnu::flatten]] void add_to_key(Key& key, const Primitive& op, bool is_bound) {
   const auto add_list = [&](const auto& list) {
     key.add(list.size());
@@ -41,9 +36,8 @@ std::int64_t Graph::barrier_count() const {
                  [](const prim::Iota&) {},
                  [&](const prim::Random& random) { key.add(is_bound ? 0 : random.key); },
                  [](const prim::Leaf&) {},
-                 [&](const prim::Map& map) {
-                   key.add(4 * static_cast<int>(map.opcode) + (map.is_barrier ? 2 : 0) + (map.may_regroup ? 1 : 0));
-                 },
+                 [&](const prim::Map& map) { key.add(2 * static_cast<int>(map.opcode) + (map.may_regroup ? 1 : 0)); },
+                 [](const prim::Barrier&) {},
                  [](const prim::Reshape&) {},
                  [&](const prim::Permute& permute) { key.add(permute.axes); },
                  [](const prim::Broadcast&) {},

@@ -56,8 +56,6 @@ struct Graph {
   std::vector<TensorType> input_types(const Value& value) const;
   /// How often each value is read; being an output counts once.
   std::vector<int> reader_counts() const;
-  /// See prim::Map::is_barrier.
-  std::int64_t barrier_count() const;
 };
 
 /// The frame of every pass over a graph. add(into, value, id) gets each value in turn, with its old id and with

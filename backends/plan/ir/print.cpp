@@ -70,6 +70,7 @@ struct Attributes {
   // The name and the type say all.
   std::string operator()(const prim::Iota&) const { return {}; }
   std::string operator()(const prim::Leaf&) const { return {}; }
+  std::string operator()(const prim::Barrier&) const { return {}; }
   std::string operator()(const prim::Reshape&) const { return {}; }
   std::string operator()(const prim::Broadcast&) const { return {}; }
 };

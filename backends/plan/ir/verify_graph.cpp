@@ -70,6 +70,10 @@ struct ValueRules : Requirements {
     require(has_valid_dtypes(op.opcode, std::span(dtypes).first(value.inputs.size()), value.type.dtype),
             "the dtypes of its opcode");
   }
+  void operator()(const prim::Barrier&) const {
+    require_inputs(2);
+    require(input(0) == value.type && input(1).shape == shape, "a value of its type, and a signal of its shape");
+  }
   void operator()(const prim::Reshape&) const {
     require_passing(1);
     require(detail::numel(input(0).shape) == value.numel(), "as many elements as its input");

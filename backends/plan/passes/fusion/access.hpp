@@ -28,7 +28,8 @@ struct Lookup {
 };
 
 struct Access {
-  /// A Map's operands. For any other op, first the element that it passes on and then its index, if it has one.
+  /// A Map's or a Barrier's operands. For any other op, first the element that it passes on and then its index, if it
+  /// has one.
   std::vector<Read> reads;
   /// Where the result goes if it is stored.
   IndexId destination;

@@ -107,6 +107,8 @@ class Emitter {
         if (unknown.kind == Unknown::Kind::lookup) looked_up(unknown.source);
       }
     }
+    // Loading the signal is what makes the kernel wait for it.
+    if (value.is<prim::Barrier>()) value_at(access.reads[1]);
     const auto* map = value.as<prim::Map>();
     if (map == nullptr) return value_at(access.reads[0]);
     std::array<int, 3> operands = {-1, -1, -1};

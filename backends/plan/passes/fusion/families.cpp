@@ -17,7 +17,8 @@ std::vector<int> find_families(const Graph& graph) {
     const int skipped = value.is<prim::Pad, prim::ScatterAdd, prim::Gather>() ? 1 : 0;
     for (const int direct : std::span(value.inputs).subspan(skipped)) {
       const int input = graph.unshaped(direct);
-      const bool is_computed = graph[input].is<prim::Map, prim::Gather>() || detail::is_view(graph[input].op);
+      const bool is_computed =
+          graph[input].is<prim::Map, prim::Barrier, prim::Gather>() || detail::is_view(graph[input].op);
       if (is_computed && graph[input].numel() > 1) parent[find(input)] = find(id);
     }
   }

@@ -4,19 +4,10 @@
 #include <set>
 
 #include "backends/plan/ir/schedule.hpp"
+#include "backends/plan/memory/costs.hpp"
 #include "backends/plan/passes/fusion/access.hpp"
 
 namespace weft::plan {
-
-/// The results of other kernels that must all be in memory for one kernel to compute a value. A result with several
-/// readers is shared out among them.
-struct Holding {
-  double bytes = 0, largest = 0;
-
-  Holding operator+(const Holding& other) const { return {bytes + other.bytes, std::max(largest, other.largest)}; }
-  /// If so, the value ends its kernel. A sum of 300 warps is then taken a few at a time.
-  bool is_too_much() const;
-};
 
 struct Group {
   /// The values that it stores, last first.
@@ -43,7 +34,6 @@ struct Placement {
 
 /// Gives one label to the values that could share computed inputs. Others gain nothing from sharing a kernel.
 std::vector<int> find_families(const Graph& graph);
-std::vector<Holding> find_holdings(const Graph& graph);
 Placement place_values(const Graph& graph, Accesses& accesses, std::optional<int> most_bindings);
 
 /// For group `id`, which has a loop.

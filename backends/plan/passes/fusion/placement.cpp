@@ -75,7 +75,6 @@ class Placer {
   Placer(const Graph& graph, Accesses& accesses, std::optional<int> most_bindings)
       : graph_(graph),
         most_bindings_(most_bindings),
-        is_short_of_memory_(graph.barrier_count() > 0),
         accesses_(accesses),
         family_(find_families(graph)),
         holdings_(find_holdings(graph)),
@@ -285,9 +284,7 @@ class Placer {
       const Holding together = groups_[relative].holding + holdings_[id];
       // A result made early is held for longer. A reduction's is small, and lets go of its inputs sooner.
       const bool is_in_time = graph_[id].is<prim::Reduce>() || groups_[relative].tier <= latest + most_tiers_early;
-      // Relatives wait for each other's inputs: the biases of a residual chain would hold all of its gradients.
-      if (is_short_of_memory_ && together.bytes > together.largest) continue;
-      if (!is_in_time || together.is_too_much() || !try_store_in(id, uses, relative, identity)) continue;
+      if (!is_in_time || together.is_too_much_to_share() || !try_store_in(id, uses, relative, identity)) continue;
       groups_[relative].holding = together;
       return;
     }
@@ -299,7 +296,6 @@ class Placer {
 
   const Graph& graph_;
   std::optional<int> most_bindings_;
-  bool is_short_of_memory_;
   Accesses& accesses_;
   std::vector<int> family_;
   std::vector<Holding> holdings_;

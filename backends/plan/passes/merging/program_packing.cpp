@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <set>
 
+#include "backends/plan/memory/costs.hpp"
 #include "backends/plan/passes/merging/merging.hpp"
 #include "backends/plan/passes/passes.hpp"
 
@@ -11,8 +12,6 @@ namespace {
 constexpr std::int64_t most_packed_positions = 1 << 19;
 // These bound the source that a pack compiles to.
 constexpr std::size_t most_pack_members = 16, most_packed_instructions = 256;
-// What putting programs off may add to the memory that an evaluation holds.
-constexpr std::int64_t most_postponed_bytes = 32 << 20;
 
 bool is_small_program(const Kernel& kernel) {
   const auto* program = std::get_if<Program>(&kernel.work);
@@ -26,15 +25,15 @@ bool is_small_program(const Kernel& kernel) {
 /// and then the optimiser's updates.
 void postpone_small_programs(const Graph& graph, Schedule& schedule) {
   std::vector<bool> is_awaited(graph.values.size()), is_held(graph.values.size());
-  std::int64_t held_bytes = 0;
+  double held_bytes = 0;
   std::vector<Kernel> staying, postponed;
   for (auto kernel = schedule.kernels.rbegin(); kernel != schedule.kernels.rend(); ++kernel) {
-    std::int64_t bytes = 0;
+    double bytes = 0;
     for_each_need(*kernel, schedule.storage, [&](int value) {
-      if (!is_held[value] && !graph[value].is<prim::Input>()) bytes += detail::bytes_of(graph[value].type);
+      if (!is_held[value] && !graph[value].is<prim::Input>()) bytes += bytes_in(graph[value].type);
     });
     const bool can_wait =
-        is_small_program(*kernel) && held_bytes + bytes <= most_postponed_bytes &&
+        is_small_program(*kernel) && held_bytes + bytes <= ample_bytes &&
         std::ranges::none_of(kernel->outputs, [&](int id) { return is_awaited[schedule.storage[id]]; });
     if (can_wait) held_bytes += bytes;
     for_each_need(*kernel, schedule.storage, [&](int value) { (can_wait ? is_held : is_awaited)[value] = true; });

@@ -1,6 +1,8 @@
 #include <algorithm>
+#include <cmath>
 #include <numeric>
 
+#include "backends/plan/memory/costs.hpp"
 #include "backends/plan/passes/passes.hpp"
 
 namespace weft::plan {
@@ -8,14 +10,11 @@ namespace {
 
 using std::int64_t;
 
-// Below these, memory is not worth another pass over a value: the peak, and one value.
-constexpr int64_t least_peak_bytes = 16 << 20, least_remade_bytes = 256 << 10;
-constexpr std::size_t most_remade_instructions = 24;
 // Each takes a pass over the schedule.
 constexpr int64_t most_peaks = 32;
 // A source may be held this many kernels longer for it, or for any time if it has at most this share of its size.
 constexpr int most_extra_kernels = 8;
-constexpr int64_t small_source_share = 16;
+constexpr double small_source_share = 16;
 
 /// By value: the kernels that need its buffer, in order. An output of the graph is needed after the last.
 using Needs = std::vector<std::vector<int>>;
@@ -42,13 +41,13 @@ std::vector<bool> find_only_read(const Graph& graph, const Schedule& schedule) {
 }
 
 /// The kernel during which most memory is held, unless that is little.
-std::optional<int> find_peak(const Graph& graph, const Schedule& schedule, const Needs& needs, int64_t least_bytes) {
-  std::vector<int64_t> held(schedule.kernels.size() + 2);
+std::optional<int> find_peak(const Graph& graph, const Schedule& schedule, const Needs& needs, double least_bytes) {
+  std::vector<double> held(schedule.kernels.size() + 2);
   for (std::size_t i = 0; i < schedule.kernels.size(); ++i) {
     for (const int output : schedule.kernels[i].outputs) {
       if (schedule.storage[output] != output || needs[output].empty()) continue;
-      held[i] += detail::bytes_of(graph[output].type);
-      held[needs[output].back() + 1] -= detail::bytes_of(graph[output].type);
+      held[i] += bytes_in(graph[output].type);
+      held[needs[output].back() + 1] -= bytes_in(graph[output].type);
     }
   }
   std::partial_sum(held.begin(), held.end(), held.begin());
@@ -97,12 +96,14 @@ Kernel part_for(const Kernel& kernel, const Instruction& store, const IsKept& is
   return remake;
 }
 
-bool is_cheap(const Program& program) {
-  return program.code.size() <= most_remade_instructions &&
-         std::ranges::none_of(program.code, [](const Instruction& instruction) {
-           return instruction.action == Action::random || !instruction.address.registers.empty() ||
-                  (instruction.action == Action::map && detail::is_costly(instruction.opcode));
-         });
+/// Random numbers and lookups are data, which are never made again.
+double work_in(const Program& program) {
+  double each = 0;
+  for (const Instruction& instruction : program.code) {
+    if (instruction.action == Action::random || !instruction.address.registers.empty()) return HUGE_VAL;
+    each += instruction.action == Action::map ? work_of(instruction.opcode) : 1;
+  }
+  return each * static_cast<double>(positions_of(program));
 }
 
 class Remaker {
@@ -138,8 +139,8 @@ class Remaker {
  private:
   void try_to_remake(const Kernel& kernel, const Instruction& store) {
     const int value = kernel.outputs[store.buffer];
-    const int64_t bytes = detail::bytes_of(graph_[value].type);
-    if (bytes < least_remade_bytes || is_source_[value] || !is_only_read_[value]) return;
+    const double bytes = bytes_in(graph_[value].type);
+    if (price_of(bytes) == 0 || is_source_[value] || !is_only_read_[value]) return;
     if (needs_[value].empty() || needs_[value].back() == std::ssize(schedule_.kernels)) return;  // An output stays.
     // Only what stays in memory for a product or a native kernel: fusion has weighed the other readers.
     const auto late = std::ranges::upper_bound(needs_[value], peak_);
@@ -151,11 +152,12 @@ class Remaker {
       if (graph_[source].is<prim::Input>()) return true;
       if (is_remade_[source] || !is_only_read_[source]) return false;
       const int last = needs_[source].back();
-      return detail::bytes_of(graph_[source].type) <= bytes / small_source_share ||
+      return bytes_in(graph_[source].type) <= bytes / small_source_share ||
              (last > peak_ && last >= *late - most_extra_kernels);
     };
     Kernel remake = part_for(kernel, store, is_kept);
-    if (!is_cheap(std::get<Program>(remake.work)) || !std::ranges::all_of(remake.inputs, is_kept)) return;
+    if (work_in(std::get<Program>(remake.work)) >= price_of(bytes) || !std::ranges::all_of(remake.inputs, is_kept))
+      return;
 
     is_remade_[value] = true;
     for (const int source : remake.inputs) is_source_[source] = true;
@@ -179,11 +181,10 @@ class Remaker {
 
 Schedule rematerialise(Graph& graph, Schedule schedule) {
   // Each checkpoint's replay has a peak of its own, and its user has asked for memory to be spared at any size.
-  const std::int64_t barriers = graph.barrier_count();
+  const std::int64_t barriers = std::ranges::count_if(graph.values, &Value::is<prim::Barrier>);
   for (std::int64_t round = 0; round <= std::min(barriers, most_peaks); ++round) {
     const Needs needs = find_needs(graph, schedule);
-    const std::optional<int> peak =
-        find_peak(graph, schedule, needs, barriers > 0 ? least_remade_bytes : least_peak_bytes);
+    const std::optional<int> peak = find_peak(graph, schedule, needs, barriers > 0 ? free_bytes : ample_bytes / 2);
     if (!peak || !Remaker(graph, schedule, needs, *peak).run()) break;
   }
   return schedule;

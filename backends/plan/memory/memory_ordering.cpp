@@ -1,3 +1,4 @@
+#include "backends/plan/memory/costs.hpp"
 #include "backends/plan/passes/passes.hpp"
 
 namespace weft::plan {
@@ -30,8 +31,7 @@ std::vector<Job> find_jobs(const Graph& graph, const std::vector<Kernel>& kernel
       const int id = graph.unshaped(input);
       if (writer[id] < 0) return;
       job.needs.push_back(writer[id]);
-      if (!is_output[id])
-        job.growth -= static_cast<double>(detail::bytes_of(graph[id].type)) / std::max(readers[id], 1);
+      if (!is_output[id]) job.growth -= bytes_in(graph[id].type) / std::max(readers[id], 1);
     };
     for (const int input : kernels[i].inputs) {
       if (input >= 0) read(input);
@@ -41,7 +41,7 @@ std::vector<Job> find_jobs(const Graph& graph, const std::vector<Kernel>& kernel
     }
     for (const int output : kernels[i].outputs) {
       writer[output] = i;
-      job.growth += static_cast<double>(detail::bytes_of(graph[output].type));
+      job.growth += bytes_in(graph[output].type);
     }
     // The longest chain goes first, so that the others' results need not wait for it.
     std::ranges::sort(job.needs, {}, [&](int need) { return std::pair(-jobs[need].depth, need); });
