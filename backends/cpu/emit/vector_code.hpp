@@ -109,7 +109,7 @@ VectorInstruction renumbered(VectorInstruction instruction, const std::vector<in
 /// one shuffle picks either result from those. Four neighbours take a 128-bit load for each lane, and a transpose.
 Code pair_loads(const Code& code, int lane_bytes);
 
-/// Where gathers with the same offsets read several rows of an image, the next tiles mostly want the rows below. The
+/// Where gathers with the same offsets read several rows of an image, the next boxes mostly want the rows below. The
 /// last row's gather asks for those.
 Code add_prefetches(Code code);
 

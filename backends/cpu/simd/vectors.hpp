@@ -83,7 +83,7 @@ inline constexpr bool has_fused_multiply_add = false;
   // NOLINTNEXTLINE(performance-no-int-to-ptr): it may lie past the buffer, where no pointer may be computed.
   __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<std::intptr_t>(base) + bytes), 0, 2);
 }
-/// Asks for what a stream will want a tile later. The CPU's own prefetcher stops at the end of each page.
+/// Asks for what a stream will want a box later. The CPU's own prefetcher stops at the end of each page.
 [[gnu::always_inline]] inline void prefetch_ahead(const void* position) { prefetch_at(position, 4 << 10); }
 
 /// a * b + c, in one instruction where there is one. xsimd 8 would take two for AVX-512.

@@ -43,7 +43,7 @@ std::optional<Program> with_loops(const Program& program, const ResultLoops& loo
   return axis < 0 ? std::optional(std::move(finer)) : std::nullopt;
 }
 
-// Blocks may depend on the number of threads. Their shape would set the order of a sum, and whether a tile has one
+// Blocks may depend on the number of threads. Their shape would set the order of a sum, and whether a box has one
 // exponent, for which pow has shortcuts that round in their own way.
 bool suits_epilogue(const Program& program, const Instruction& instruction) {
   if (instruction.action == Action::map && instruction.opcode == Opcode::pow)
