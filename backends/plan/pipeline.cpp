@@ -10,18 +10,11 @@
 namespace weft::plan {
 namespace {
 
-bool is_verification_asked_for() {
-  const std::string_view value = detail::setting("WEFT_VERIFY");
-  if (!value.empty() && value != "on" && value != "off")
-    detail::fail("WEFT_VERIFY", "expected on or off, got {}", value);
-  return value == "on";
-}
-
 class Inspector {
  public:
   template <class... Ir>
   void operator()(const char* pass, const Ir&... ir) {
-    static const bool verifies = is_verification_asked_for() || detail::logs_ir();
+    static const bool verifies = detail::is_switched_on("WEFT_VERIFY", false) || detail::logs_ir();
     if (detail::logs_ir()) log(pass, to_text(ir...));
     try {
       if (verifies) verify(ir...);

@@ -59,5 +59,27 @@ TEST_CASE("a program that is run again does not read what it wrote") {
   }
 }
 
+TEST_CASE("a reduction reads its input before another result takes that over") {
+  const auto results_for = [](const Tensor& data, const Axes& axes, int kind) {
+    const Tensor x = exp(data), y = log(x) * mean(x) * 10;
+    const Tensor places = evaluated(zeros(x.shape(), DType::i32));
+    return Tensors{std::array{max(x, axes), sum(x, axes), scatter_add(data, 1, places, x)}[kind], y};
+  };
+  for (const DType dtype : {DType::f32, DType::f64}) {
+    for (const std::int64_t width : {5, 16, 48, 100, 128, 1100}) {
+      const Tensor data = evaluated(rand({200, width}, dtype));
+      for (const Axes& axes : {Axes{0}, Axes{1}, Axes{0, 1}}) {
+        for (const int kind : {0, 1, 2}) {
+          const Tensors actual = results_for(data, axes, kind), expected = results_for(data, axes, kind);
+          eval(actual);
+          const BackendScope plain(Backend::reference);
+          CAPTURE(dtype, width, axes, kind);
+          CHECK(allclose(actual[0], expected[0], 1e-4));
+        }
+      }
+    }
+  }
+}
+
 }  // namespace
 }  // namespace weft::test

@@ -224,9 +224,10 @@ class Vectoriser {
       for (std::size_t i = first_store; i < stores.size(); ++i) written.push_back(stores[i].operands[0]);
       for (const auto& [fold, gain] : gains) written.push_back(gain);
     }
-    inner.insert(inner.end(), stores.begin(), stores.end());
     for (const auto& [fold, gain] : gains)
       inner.push_back({Op::set_total, {folded(fold, total_of(fold), gain), -1, -1}, totals_.at(fold)});
+    // Last, since an output may have taken over an input that the other effects read.
+    inner.insert(inner.end(), stores.begin(), stores.end());
     return effects;
   }
 

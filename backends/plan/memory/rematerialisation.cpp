@@ -150,7 +150,7 @@ class Remaker {
     }
     const auto is_kept = [&](int source) {
       if (graph_[source].is<prim::Input>()) return true;
-      if (is_remade_[source] || !is_only_read_[source]) return false;
+      if (is_remade_[source] || !is_only_read_[source] || needs_[source].empty()) return false;
       const int last = needs_[source].back();
       return bytes_in(graph_[source].type) <= bytes / small_source_share ||
              (last > peak_ && last >= *late - most_extra_kernels);
