@@ -59,10 +59,6 @@ auto with_snapshot(const char* op, const Tensors& outputs, const Action& action)
   }
 }
 
-plan::Lowered lowered(const plan::Snapshot& snapshot, const plan::Device& device) {
-  return plan::lower(snapshot.graph(), device);
-}
-
 }  // namespace
 
 Backend detail::current_backend() {
@@ -78,7 +74,7 @@ void eval(const Tensors& outputs) {
     try {
       const auto found = plan::find_plan(snapshot, device);
       const auto notes = detail::is_profiling() ? plan::notes_for(*found, snapshot, device) : nullptr;
-      std::vector<detail::BufferPtr> results = plan::run_plan(*found, snapshot.supplies(), device, notes.get());
+      detail::List<detail::BufferPtr> results = plan::run_plan(*found, snapshot.supplies(), device, notes.get());
       if (detail::finds_nan()) snapshot.check_for_nan(outputs, results);
       snapshot.publish(std::move(results));
     } catch (...) {
@@ -88,8 +84,8 @@ void eval(const Tensors& outputs) {
   });
 }
 
-std::string explain(const Tensors& outputs) { return plan::as_table(with_snapshot("explain", outputs, lowered)); }
-std::string to_dot(const Tensors& outputs) { return plan::as_dot(with_snapshot("to_dot", outputs, lowered)); }
+std::string explain(const Tensors& outputs) { return with_snapshot("explain", outputs, plan::as_table); }
+std::string to_dot(const Tensors& outputs) { return with_snapshot("to_dot", outputs, plan::as_dot); }
 
 bool is_available(Backend backend) {
   try {
@@ -111,7 +107,12 @@ RepeatableScope::~RepeatableScope() { scoped_repeatability = previous_; }
 
 Stats stats() {
   return {plan::counters.kernels, plan::counters.native_kernels, plan::counters.plans_built, detail::live_bytes(),
-          detail::peak_bytes()};
+          detail::peak_bytes(),   detail::graph_bytes(),         detail::peak_graph_bytes(), plan::cached_bytes()};
+}
+
+void reset_peak_bytes() {
+  detail::reset_peak_live_bytes();
+  detail::reset_peak_graph_bytes();
 }
 
 }  // namespace weft

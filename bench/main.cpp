@@ -51,11 +51,14 @@ void measure(const cases::Case& workload, const Pass& pass, const Settings& sett
     }
     return outputs;
   };
+  std::cout << workload.name << ' ' << pass.name;
+  const bool is_loop = workload.op == "loop";
+  if (first_visit && is_loop) std::cout << " first_ms=" << median_ms(call, {.warm_up = 0, .calls = 1, .seconds = 0});
   if (first_visit && !settings.results.empty()) save_results(pass, settings.results);
   Effort effort = settings.effort;
-  if (!first_visit) effort.warm_up = 1;
+  if (!first_visit || is_loop) effort.warm_up = 1;
   if (workload.op == "plain") effort.seconds *= plain_op_share;
-  std::cout << workload.name << ' ' << pass.name << " ms=" << median_ms(call, effort);
+  std::cout << " ms=" << median_ms(call, effort);
 
   reset_peak_bytes();
   const Stats before = stats();

@@ -52,6 +52,7 @@ Function form_of(const cases::Case& workload, Form form) {
 std::vector<Pass> passes_of(const cases::Case& workload, Form form) {
   if (workload.op == "step" && form != Form::lesson) return {training_step(workload)};
   if (workload.op == "model" && form != Form::lesson) return {model_pass(workload)};
+  if (workload.op == "loop" && form != Form::lesson) return {loop_pass(workload)};
   if (workload.op == "plain" && form != Form::lesson) return {plain_pass(workload)};
   const Function op = form_of(workload, form);
   if (!op) return {};
@@ -81,7 +82,8 @@ std::vector<Pass> passes_of(const cases::Case& workload, Form form) {
 }
 
 cases::Case enlarged(cases::Case workload, double factor) {
-  if (workload.op == "step" || workload.op == "formula" || workload.op == "model" || workload.op == "plain")
+  if (workload.op == "step" || workload.op == "formula" || workload.op == "model" || workload.op == "plain" ||
+      workload.op == "loop")
     throw Error(workload.name + ": expected an op workload to enlarge, got a " + workload.op);
   Tensor& image = workload.arrays.at("in0");
   image =

@@ -36,12 +36,16 @@ Pass training_step(const cases::Case& workload);
 
 /// A network's training step, or its inference.
 Pass model_pass(const cases::Case& workload);
+/// A training step through a recurrence, or an epoch of them.
+Pass loop_pass(const cases::Case& workload);
 /// One op of the sweep.
 Pass plain_pass(const cases::Case& workload);
 
 /// Noise around `offset`, from a formula that time_pytorch.py shares, so that both sides start from the same weights.
 Tensor shared_weight(const Shape& shape, double offset = 0);
-Pass adam_step(const Tensors& data, const Parameters& parameters, const std::function<Tensor()>& loss);
+Parameters with_shared_weights(Parameters parameters);
+Pass adam_step(const Tensors& data, const Parameters& parameters, const std::function<Tensor()>& loss,
+               double rate = 1e-3);
 
 /// The same op workload with about `factor` times the pixels.
 cases::Case enlarged(cases::Case workload, double factor);

@@ -145,6 +145,14 @@ def model_cells(rows: list[Row]) -> list[list[str]]:
     return lines
 
 
+def loop_cells(row: Row) -> list[str]:
+    own, peer = row.sides["fused"], row.sides.get("eager")
+    cells = [row.workload]
+    for key in ("first_ms", "ms"):
+        cells += [rounded(own[key]), *([rounded(peer[key]), ratio_cell(peer[key] / own[key])] if peer else ["", ""])]
+    return [*cells, *(rounded(side["resident_bytes"] / 1e6) if side else "" for side in (own, peer))]
+
+
 def sweep_cells(rows: list[Row]) -> list[list[str]]:
     def cells(name: str, members: list[Row]) -> list[str]:
         worst, mean = min(members, key=Row.against_fastest), geometric_mean(map(Row.against_fastest, members))
@@ -186,7 +194,8 @@ def markdown(run: Run) -> str:
     growth = ["ms", "MB", "ms at ten times the pixels", "MB", "time", "memory"]
     peers = ["eager", "torch.compile", "vs fastest"]
     layouts = ["weft", "eager", "channels_last", "torch.compile", "vs fastest"]
-    ops = [row for row in run.rows if row.has_peer and row.op not in ("formula", "model", "plain")]
+    ops = [row for row in run.rows if row.has_peer and row.op not in ("formula", "model", "loop", "plain")]
+    loops = ["Recurrence", "first call", "eager", "vs eager", "later calls", "eager", "vs eager", "resident MB", "eager's"]
     parts = [
         run.setting,
         *(f"**Results disagree.** {fault}." for fault in disagreements(run.rows)),
@@ -195,6 +204,7 @@ def markdown(run: Run) -> str:
         table(["Samplers that PyTorch lacks", "fused", "composed", "times as long", "as"], own_cells(run.rows)),
         table(["A user's formula", "forward", *peers, "with backward", *peers], formula_cells(run.rows)),
         table(["Model", *layouts, "peak MB", "eager's"], model_cells(with_op(run.rows, "model"))),
+        table(loops, [loop_cells(row) for row in with_op(run.rows, "loop")]),
         table(["Plain ops", "count", "vs eager", "at worst", "which is"], sweep_cells(with_op(run.rows, "plain"))),
         table(["Workload, enlarged past the cache", *growth], [scaling_cells(row) for row in run.scaling]),
     ]
@@ -229,6 +239,6 @@ def update_docs(run: Run, docs: Path) -> None:
     before, _, rest = page.read_text().partition(BEGIN)
     if END not in rest:
         raise SystemExit(f"bench: expected the lines {BEGIN} and {END} in {page}")
-    draw_chart([row for row in run.rows if row.has_peer and row.op != "plain"], docs / "performance.png")
+    draw_chart([row for row in run.rows if row.has_peer and row.op not in ("loop", "plain")], docs / "performance.png")
     chart = "![The speed of weft relative to its peers, by workload](performance.png)"
     page.write_text(f"{before}{BEGIN}\n\n{chart}\n\n{markdown(run)}\n\n{END}{rest.partition(END)[2]}")

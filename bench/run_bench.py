@@ -88,6 +88,27 @@ def time_all(args: argparse.Namespace, workloads: list[Workload]) -> list[report
     return rows
 
 
+def time_loop(args: argparse.Namespace, workload: Workload) -> report.Row:
+    """Each round starts new processes, since the first call and the resident memory count too."""
+    rounds = []
+    for _ in range(args.rounds):
+        with tempfile.TemporaryDirectory() as folder, ExitStack() as stack:
+            sides = {}
+            for name in ("fused",) if "alone" in workload.options else ("eager", "fused"):
+                command = [*commands(args)[name], "--calls=3", f"--results={folder}/{name}"]
+                command[command.index(args.inputs)] += ".loops"
+                sides[name] = stack.enter_context(closing(Side(command, is_peer=name == "eager")))
+                sides[name].wait()
+            rounds += time_workload(workload, sides, 1, Path(folder))
+            for name, side in sides.items():
+                rounds[-1].sides[name]["resident_bytes"] = side.peak_resident_bytes()
+    best = {
+        side: {key: min(row.sides[side][key] for row in rounds) for key in figures}
+        for side, figures in rounds[0].sides.items()
+    }
+    return report.Row(workload, "step", best)
+
+
 def time_scaling(args: argparse.Namespace, workload: Workload) -> list[report.Row]:
     rows: dict[str, report.Row] = {}
     for size, factor in (("small", 1), ("large", 10)):
@@ -133,13 +154,15 @@ def names_of(workload: Workload) -> list[str]:
 
 def main() -> int:
     args = parse_arguments()
-    known = read_workloads(args.inputs)
+    known = read_workloads(args.inputs) | read_workloads(f"{args.inputs}.loops")
     if unknown := set(args.names) - {key for w in known.values() for key in names_of(w)}:
         choices = dict.fromkeys(key for w in known.values() for key in names_of(w)[w.op == "plain" :])
         raise SystemExit(f"bench: expected workloads among {', '.join(choices)}; got {', '.join(sorted(unknown))}")
     workloads = [w for w in known.values() if not args.names or set(args.names) & set(names_of(w))]
     scaled = [] if "scaling" in args.without else [w for w in workloads if w.name in SCALING]
-    run = report.Run(describe(args), time_all(args, workloads), [r for w in scaled for r in time_scaling(args, w)])
+    rows = time_all(args, [w for w in workloads if w.op != "loop"])
+    rows += [time_loop(args, w) for w in workloads if w.op == "loop"]
+    run = report.Run(describe(args), rows, [r for w in scaled for r in time_scaling(args, w)])
 
     args.out.mkdir(parents=True, exist_ok=True)
     (args.out / "bench.json").write_text(json.dumps(run, default=vars, indent=1))

@@ -43,6 +43,10 @@ class Side:
         print(workload, file=self.process.stdin, flush=True)
         return self.wait()
 
+    def peak_resident_bytes(self) -> float:
+        status = Path(f"/proc/{self.process.pid}/status").read_text()
+        return 1024 * float(status.partition("VmHWM:")[2].split()[0])
+
     def close(self) -> None:
         self.process.send_signal(signal.SIGCONT)
         self.process.communicate()

@@ -14,11 +14,6 @@ struct Tiny : nn::Module {
   Tensor operator()(const Tensor& x) const { return last(tanh(second(tanh(first(x))))); }
 };
 
-Parameters with_shared_weights(Parameters parameters) {
-  for (Parameter& parameter : parameters) parameter.assign(shared_weight(parameter.shape()));
-  return parameters;
-}
-
 }  // namespace
 
 Tensor shared_weight(const Shape& shape, double offset) {
@@ -31,8 +26,13 @@ Tensor shared_weight(const Shape& shape, double offset) {
   return from_data(values, shape);
 }
 
-Pass adam_step(const Tensors& data, const Parameters& parameters, const std::function<Tensor()>& loss) {
-  const auto adam = std::make_shared<Adam>(parameters);
+Parameters with_shared_weights(Parameters parameters) {
+  for (Parameter& parameter : parameters) parameter.assign(shared_weight(parameter.shape()));
+  return parameters;
+}
+
+Pass adam_step(const Tensors& data, const Parameters& parameters, const std::function<Tensor()>& loss, double rate) {
+  const auto adam = std::make_shared<Adam>(parameters, AdamOptions{.learning_rate = rate});
   const auto held = [=] {
     Tensors all = data;
     for (const Parameter& parameter : parameters) all.push_back(parameter.value());

@@ -9,6 +9,7 @@ import numpy as np
 import torch
 import torch.nn.functional as F
 from formulas import FORMULAS
+from loops import Recurrent, Springs
 from models import MODELS
 from plain_ops import OPS, noise
 from timing import Pass, Workload, run_side, side_parser
@@ -130,8 +131,8 @@ def result_and_gradients(out: Tensor, wanted: list[Tensor], cotangent: Tensor | 
     return [out, *torch.autograd.grad(out, wanted, cotangent)]
 
 
-def step_pass(loss: Callable[[], Tensor], parameters: list[Tensor], compiled: bool) -> Pass:
-    loss, adam = torch.compile(loss) if compiled else loss, torch.optim.Adam(parameters, fused=True)
+def step_pass(loss: Callable[[], Tensor], parameters: list[Tensor], compiled: bool, rate: float = 1e-3) -> Pass:
+    loss, adam = torch.compile(loss) if compiled else loss, torch.optim.Adam(parameters, rate, fused=True)
 
     def step() -> None:
         adam.zero_grad()
@@ -157,6 +158,19 @@ def model_passes(args: argparse.Namespace, workload: Workload, inputs: list[Tens
     forward = torch.no_grad()(partial(torch.compile(net) if args.compile else net, *inputs))
     peak = None if args.compile or inputs[0].is_cuda else partial(peak_tensor_bytes, forward)
     return [Pass("forward", forward, lambda: to_numpy([forward()]), peak)]
+
+
+def loop_pass(workload: Workload, inputs: list[Tensor]) -> Pass:
+    """The learning rate is 0, so that the weights can be compared with weft's after any number of steps."""
+    lengths = workload.options.get("lengths", [None])
+    if "lengths" in workload.options:
+        kind = nn.GRU if workload.name.startswith("gru") else nn.LSTM
+        net: nn.Module = Recurrent(kind, inputs[0].shape[2], inputs[1].shape[2], lengths)
+        with_shared_weights(inputs[0].device, net)
+    else:
+        net = Springs(len(inputs[0])).to(inputs[0].device)
+    step = step_pass(lambda: net(*inputs), list(net.parameters()), False, 0)
+    return Pass("step", lambda: [step.run() for _ in lengths], step.results)
 
 
 def plain_pass(workload: Workload, sizes: list[Tensor]) -> Pass:
@@ -197,6 +211,8 @@ def passes_of(args: argparse.Namespace, workload: Workload, arrays: list[np.ndar
         passes = [step_pass(loss, parameters, args.compile)]
     elif workload.op == "model":
         passes = model_passes(args, workload, inputs)
+    elif workload.op == "loop":
+        passes = [loop_pass(workload, inputs)]
     elif workload.op == "plain":
         passes = [plain_pass(workload, inputs)]
     else:

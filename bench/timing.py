@@ -95,11 +95,15 @@ def run_side(args: argparse.Namespace, passes_of: Callable[[Workload, list[np.nd
             inputs = [arrays[key].copy() for key in sorted(arrays) if key.startswith(f"{name}.")]
             passes = passes_of(workloads[name], inputs)
         for timed in passes:
+            line, is_loop = f"{name} {timed.name}", workloads[name].op == "loop"
+            if first_visit and is_loop:
+                line += f" first_ms={median_ms(timed.run, 0, 1, 0):.5g}"
             if first_visit and args.results:
                 results = {str(i): np.array(x, order="C") for i, x in enumerate(timed.results())}
                 save_file(results, f"{args.results}.{timed.name}.safetensors")
             seconds = args.seconds * (PLAIN_OP_SHARE if workloads[name].op == "plain" else 1)
-            line = f"{name} {timed.name} ms={median_ms(timed.run, 3 if first_visit else 1, args.calls, seconds):.5g}"
+            warm_up = 3 if first_visit and not is_loop else 1
+            line += f" ms={median_ms(timed.run, warm_up, args.calls, seconds):.5g}"
             if first_visit and timed.peak_bytes:
                 line += f" peak_bytes={timed.peak_bytes()}"
             print(line, flush=True)

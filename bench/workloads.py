@@ -176,10 +176,30 @@ def make_workloads(seed: int, repeat: int) -> CaseFile:
     return cases
 
 
+def make_loops(seed: int) -> CaseFile:
+    """A file of their own, since the memory of the whole process is measured. loops.py and loops.cpp define them."""
+    torch.manual_seed(seed)
+    cases, batch, masses = CaseFile(), 16 + seed % 4, 64 + seed % 4
+
+    def add(name: str, first: Tensor, target: Tensor, **options: object) -> None:
+        cases.add("loop", "recurrence", options | {"wrt": []}, {"in0": first.numpy(), "in1": target.numpy()}, name)
+
+    x, target, lengths = rand(120, batch, 64), rand(120, batch, 128), (torch.randperm(40) * 2 + 40).tolist()
+    for kind in ("lstm", "gru"):
+        add(f"{kind}_layer", x, target, lengths=[100])
+        add(f"{kind}_epoch", x, target, lengths=lengths)
+    add("springs", rand(masses), rand(2000, masses))
+    add("springs_unrolled", rand(masses), rand(2000, masses), unrolled=True)
+    add("springs_unrolled_long", rand(masses), rand(10_000, masses), unrolled=True)
+    add("springs_long", rand(8), rand(100_000, 8), alone=True)
+    return cases
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("stem", help="writes STEM.tsv and STEM.safetensors")
+    parser.add_argument("stem", help="writes STEM.tsv and STEM.safetensors, and the same for STEM.loops")
     parser.add_argument("--seed", type=int, default=0, help="any other than 0 also shifts the sizes a little")
     parser.add_argument("--repeat", type=int, default=1, help="repeats every batch, to fill a GPU")
     args = parser.parse_args()
     make_workloads(args.seed, args.repeat).write(args.stem)
+    make_loops(args.seed).write(f"{args.stem}.loops")

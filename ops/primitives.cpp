@@ -3,7 +3,7 @@
 namespace weft::detail {
 namespace {
 
-std::vector<std::int64_t> listed(const Shape& shape) { return {shape.begin(), shape.end()}; }
+List<std::int64_t> listed(const Shape& shape) { return {shape.begin(), shape.end()}; }
 
 }  // namespace
 
@@ -61,13 +61,17 @@ Tensor broadcast_to(const Tensor& x, const Shape& shape) {
   return broadcast_to(reshaped(x, joined(filled(rank_of(shape) - rank_of(from), 1), from)), shape);
 }
 
-Tensor map(std::string_view op, Opcode opcode, Tensors operands) {
-  TensorType type = type_of(op, operands.back());
+Tensor map(std::string_view op, Opcode opcode, Inputs&& operands) {
+  TensorType type = type_of(op, operands.end()[-1]);
+  bool are_alike = true;
   for (const Tensor& operand : std::span(operands).first(operands.size() - 1)) {
-    type.shape = broadcast_shapes(op, type_of(op, operand).shape, type.shape);
+    const Shape& shape = type_of(op, operand).shape;
+    if (shape == type.shape) continue;
+    are_alike = false;
+    type.shape = broadcast_shapes(op, shape, type.shape);
   }
-  for (Tensor& operand : operands) {
-    if (type_of(operand).shape != type.shape) operand = broadcast_to(operand, type.shape);
+  if (!are_alike) {
+    for (Tensor& operand : operands) operand = broadcast_to(operand, type.shape);
   }
   if (info_of(opcode).gives == Gives::boolean) type.dtype = DType::boolean;
   return make_node(prim::Map{opcode}, type, std::move(operands));
@@ -89,12 +93,20 @@ Tensor reduce(Reduction reduction, const Tensor& x, const Shape& shape) {
 Tensor sum_to(const Tensor& x, const Shape& shape) { return reduce(Reduction::sum, x, shape); }
 
 Tensor window(const Tensor& x, const Shape& start, const Shape& step, const Shape& shape) {
-  const TensorType& type = type_of(x);
-  return type.shape == shape ? x : make_node(prim::Slice{listed(start), listed(step)}, {shape, type.dtype}, {x});
+  return window(x, {listed(start), listed(step)}, shape);
 }
 
 Tensor place(const Tensor& base, const Tensor& x, const Shape& start, const Shape& step, bool accumulate) {
-  return make_node(prim::Pad{listed(start), listed(step), accumulate}, type_of(base), {base, x});
+  return place(base, x, {listed(start), listed(step)}, accumulate);
+}
+
+Tensor window(const Tensor& x, prim::Slice where, const Shape& shape) {
+  const TensorType& type = type_of(x);
+  return type.shape == shape ? x : make_node(std::move(where), {shape, type.dtype}, {x});
+}
+
+Tensor place(const Tensor& base, const Tensor& x, prim::Slice where, bool accumulate) {
+  return make_node(prim::Pad{std::move(where.start), std::move(where.step), accumulate}, type_of(base), {base, x});
 }
 
 Tensor take(const Tensor& source, int axis, const Tensor& index, const IndexCheck* check) {
@@ -105,7 +117,7 @@ Tensor add_at(const Tensor& base, int axis, const Tensor& index, const Tensor& v
   return make_node(prim::ScatterAdd{axis, check}, type_of(base), {base, index, values});
 }
 
-Tensor call(DefinitionPtr definition, Tensors inputs, const TensorType& type, Impl impl) {
+Tensor call(DefinitionPtr definition, Inputs&& inputs, const TensorType& type, Impl impl) {
   check_shape(definition->name(), type.shape);
   check_option(definition->name(), impl);
   return make_node(prim::Call{std::move(definition), composes_every_call ? Impl::composed : impl}, type,

@@ -31,7 +31,7 @@ Tensor as_floating(std::string_view op, const Tensor& x);
 Tensor reshaped(const Tensor& x, const Shape& shape);
 
 /// Broadcasts the operands, whose dtypes are right already; `op` is named if their shapes clash.
-Tensor map(std::string_view op, Opcode opcode, Tensors operands);
+Tensor map(std::string_view op, Opcode opcode, Inputs&& operands);
 /// See the opcodes of these names.
 Tensor chain_multiply(const Tensor& cotangent, const Tensor& slope);
 Tensor chain_divide(const Tensor& cotangent, const Tensor& divisor);
@@ -46,6 +46,9 @@ Tensor reduce(Reduction reduction, const Tensor& x, const Shape& shape);
 Tensor window(const Tensor& x, const Shape& start, const Shape& step, const Shape& shape);
 /// `base` with `x` written over, or added to, such a window: see prim::Pad.
 Tensor place(const Tensor& base, const Tensor& x, const Shape& start, const Shape& step, bool accumulate);
+/// The same two, for the window of a Slice or a Pad.
+Tensor window(const Tensor& x, prim::Slice where, const Shape& shape);
+Tensor place(const Tensor& base, const Tensor& x, prim::Slice where, bool accumulate);
 /// See prim::Gather. The index is i32 or i64.
 Tensor take(const Tensor& source, int axis, const Tensor& index, const IndexCheck* check = trusted);
 /// See prim::ScatterAdd.
@@ -55,10 +58,17 @@ Tensor add_at(const Tensor& base, int axis, const Tensor& index, const Tensor& v
 /// Set while vmap calls its function, so that each example can get its own draw.
 inline constinit thread_local bool traces_an_example = false;
 
+/// Set while scan calls its body, so that each turn can get its own draws.
+struct TurnSeed {
+  Tensor seed;  ///< An i64 scalar: where the turn's draws start in each key's stream.
+  bool is_used = false;
+};
+inline constinit thread_local TurnSeed* turn_seed = nullptr;
+
 /// While set, the ops that this thread calls are composed, whatever their Impl.
 inline constinit thread_local bool composes_every_call = false;
 
 /// A Call. `type` is what the definition's decomposition gives for these inputs. Checks the shape and `impl`.
-Tensor call(DefinitionPtr definition, Tensors inputs, const TensorType& type, Impl impl = Impl::automatic);
+Tensor call(DefinitionPtr definition, Inputs&& inputs, const TensorType& type, Impl impl = Impl::automatic);
 
 }  // namespace weft::detail

@@ -123,7 +123,10 @@ Tensors traced_call(const std::shared_ptr<const UserOp>& op, const Tensors& inpu
   const int results = static_cast<int>(traces.size());
   op->add_saved(arguments, traces);
   const auto signature = std::make_shared<Signature>(Signature{types_of(inputs), types_of(traces), results});
-  if (op->user.backward_kernel && end > start) signature->stored_trace.emplace(arguments, traces, end);
+  if (op->user.backward_kernel && end > start) {
+    signature->composition =
+        capture(arguments, traces, [&](const Node& node) { return node.sequence >= end && !node.inputs.empty(); });
+  }
   return apply_user_op(op, signature, uses, inputs, traces, impl);
 }
 

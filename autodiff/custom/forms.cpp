@@ -45,7 +45,7 @@ class Application final : public Form {
     key.add(op_->name, trace_count() > 0 ? 0 : op_->serial, result_count(), uses_.kernels, uses_.backward);
   }
   Tensors compose(const Tensors& inputs) const override {
-    if (signature_->stored_trace) return (*signature_->stored_trace)(inputs);
+    if (signature_->composition) return (*signature_->composition)(inputs);
     Tensors outputs = op_->results_of(inputs);
     if (result_count() > signature_->results) op_->add_saved(inputs, outputs);
     if (std::ssize(outputs) != result_count())
@@ -132,12 +132,9 @@ class Derivative final : public Form {
     // Nodes of their own, or an op that gets one tensor twice would count it twice.
     for (const int input : wanted_) arguments[input] = variables.emplace_back(tracked_alias(arguments[input]));
     const Tensors results = of_->compose(arguments);
-    Tensors totals(variables.size());
-    for (std::size_t k = 0; k < seeded_.size(); ++k) {
-      const Tensors parts = vjp(results[seeded_[k]], variables, inputs[of_->arity + k]);
-      std::ranges::transform(totals, parts, totals.begin(), add_gradients);
-    }
-    return totals;
+    Tensors seeded;
+    for (const int result : seeded_) seeded.push_back(results[result]);
+    return pull_back_all(seeded, std::span(inputs).subspan(of_->arity, seeded.size()), variables);
   }
 
   bool has_kernel() const override { return has_kernel_; }

@@ -6,7 +6,7 @@
 
 #include <weft/autodiff.hpp>
 
-#include "autodiff/custom/stored_trace.hpp"
+#include "core/graph/body.hpp"
 #include "core/graph/custom_definition.hpp"
 #include "core/graph/node.hpp"
 
@@ -20,7 +20,7 @@ struct Signature {
   TensorTypes outputs;  ///< The results, and then the saved values.
   int results;
   /// Of a traced call with a backward kernel, for its derivatives: what it captured may have changed by then.
-  std::optional<StoredTrace> stored_trace = {};
+  std::optional<Closure> composition = {};
 };
 
 struct UserOp {

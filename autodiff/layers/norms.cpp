@@ -178,7 +178,7 @@ Tensor BatchNorm::operator()(const Tensor& x) const {
   }
   if (node_of(real).is_abstract) {
     fail(op,
-         "expected one batch to learn from in training mode, got one for each example of vmap; call "
+         "expected one batch to learn from in training mode, got one for each example of vmap or turn of scan; call "
          "set_training(false), or use GroupNorm");
   }
   const bool are_wide = running_mean.dtype() == DType::f64 && running_var.dtype() == DType::f64;

@@ -56,9 +56,10 @@ Tensor linear_map(const char* op, const Tensor& x, const Tensor& weight, const T
     fail(op, "expected a weight [out, in] and a bias [out], got {} and {}", matrix, bias.shape());
   }
   const TensorType& type = features_type(op, x, matrix[1]);
-  Tensors inputs = {x, weight};
-  if (!is_left_out(bias)) inputs.push_back(bias);
-  const DType dtype = promote(type.dtype, promote(weight.dtype(), inputs.back().dtype()));
+  Inputs inputs = is_left_out(bias) ? Inputs{x, weight} : Inputs{x, weight, bias};
+  // A scan has to see the product, to move work on the weight out of its loop.
+  if (turn_seed != nullptr) return affine_map(inputs.to_vector());
+  const DType dtype = promote(type.dtype, promote(weight.dtype(), inputs.end()[-1].dtype()));
   return call(formula<affine_map>("Linear"), std::move(inputs),
               {with_size(type.shape, rank_of(type.shape) - 1, matrix[0]), dtype});
 }

@@ -29,7 +29,7 @@ Tensor extreme_gradient(AxisFormula::Body shares, const Tensor& x, const Tensor&
   return absorbing_multiply(g, make_node(std::move(call), type_of(x), {x}, false));
 }
 
-Tensor map_gradient(Opcode opcode, const Tensor& out, const Tensors& in, int i, const Tensor& g) {
+Tensor map_gradient(Opcode opcode, const Tensor& out, const Inputs& in, int i, const Tensor& g) {
   const auto number = [&](double value) { return constant(value, g.dtype(), g.shape()); };
   const auto only_where = [&](const Tensor& condition) { return where(condition, g, number(0)); };
   const auto shared_unless = [&](const Tensor& loses) {
@@ -105,7 +105,7 @@ Tensor derive(const prim::Call& call, const Tensors& inputs) {
   prim::Call inner = call;
   inner.wrt.pop_back();
   Tensors arguments(inputs.begin(), inputs.end() - 1);
-  if (call.wrt == std::vector{0}) {
+  if (call.wrt == List<int>{0}) {
     if (Tensor own = call.definition->first_gradient(arguments, inputs.back()); holds_value(own)) return own;
   }
   // A node of its own, or an op that gets one tensor twice would count it twice.
@@ -117,7 +117,7 @@ Tensor derive(const prim::Call& call, const Tensors& inputs) {
 // One case for each primitive. Those that can add into the running gradient do, to spare a buffer of zeros.
 struct Rules {
   const Tensor& out;
-  const Tensors& in;
+  const Inputs& in;
   int i;
   const Tensor& g;
   const Tensor& running;
@@ -136,7 +136,7 @@ struct Rules {
   Tensor operator()(const prim::Broadcast&) const {
     return plus(make_node(prim::Reduce{Reduction::sum, true}, type_of(in[0]), {g}));
   }
-  Tensor operator()(const prim::Slice& op) const { return place(running_or_zeros(), g, op.start, op.step, true); }
+  Tensor operator()(const prim::Slice& op) const { return place(running_or_zeros(), g, op, true); }
   Tensor operator()(const prim::Gather& op) const { return add_at(running_or_zeros(), op.axis, in[1], g, op.check); }
   Tensor operator()(const prim::ScatterAdd& op) const { return plus(i == 0 ? g : take(g, op.axis, in[1], op.check)); }
   Tensor operator()(const prim::Matmul&) const {
@@ -151,8 +151,8 @@ struct Rules {
   }
 
   Tensor operator()(const prim::Pad& op) const {
-    if (i == 1) return plus(window(g, op.start, op.step, in[1].shape()));
-    return plus(op.accumulate ? g : place(g, zeros_like(in[1]), op.start, op.step, false));
+    if (i == 1) return plus(window(g, {op.start, op.step}, in[1].shape()));
+    return plus(op.accumulate ? g : place(g, zeros_like(in[1]), {op.start, op.step}, false));
   }
 
   Tensor operator()(const prim::Concat& op) const { return plus(slice(g, op.axis, op.starts[i], op.starts[i + 1])); }
@@ -175,11 +175,8 @@ struct Rules {
     prim::Call gradient = op;
     gradient.wrt.push_back(i);
     gradient.derive = derive;
-    Tensors inputs;
-    inputs.reserve(in.size() + 1);
-    inputs.assign(in.begin(), in.end());
-    if (op.definition->is_linear()) inputs[0] = zeros_like(in[0]);
-    inputs.push_back(g);
+    Inputs inputs(in, g);
+    if (op.definition->is_linear()) *inputs.begin() = zeros_like(in[0]);
     return plus(make_node(std::move(gradient), type_of(in[i]), std::move(inputs)));
   }
 };

@@ -40,7 +40,7 @@ void check_loses_no_gradient(const char* op, const Node& end, const Tensors& inp
   }
 }
 
-// The nodes between the inputs and the output, in an order in which each comes after those it reads.
+// The nodes between the inputs and the outputs, in an order in which each comes after those it reads.
 // Tracked nodes other than leaves keep their inputs while it lives, so these may be followed without the lock.
 struct Tape {
   struct Entry {
@@ -50,19 +50,20 @@ struct Tape {
     bool leads_to_wanted = false;
     Tensor gradient = {};
   };
-  std::vector<Entry> entries;
-  std::vector<int> edges;
+  List<Entry> entries;
+  List<int> edges;
   /// For each call of an op with a backward of its own, by application and inputs.
   struct CustomCall {
     const Entry* first;  ///< Of its results, and so the last that the walk back comes to.
     Tensors cotangents;
   };
   std::map<std::pair<const void*, std::vector<int>>, CustomCall> custom_calls;
-  std::vector<int> wanted;  // An entry for each input, or -1 if the output does not reach it.
+  List<int> wanted;  // An entry for each input, or -1 if no output reaches it.
+  List<int> ends;    // An entry for each output.
   bool wants_intermediates = false;
   std::vector<int> passed_by;  // Wanted entries inside a CustomOp.
 
-  Tape(const char* op, const Tensor& output, const Tensors& inputs) {
+  Tape(const char* op, std::span<const Tensor> outputs, const Tensors& inputs) {
     std::uint64_t oldest = std::numeric_limits<std::uint64_t>::max();
     // What is older than a parameter's value may read an earlier one.
     for (const Tensor& input : inputs) oldest = std::min(oldest, node_of(input).lineage ? 0 : node_of(input).sequence);
@@ -71,15 +72,16 @@ struct Tape {
     edges.reserve(128);
     wanted.reserve(inputs.size());
     const std::lock_guard lock(graph_mutex());
-    walk({&output, 1}, enter, [&](const Tensor& tensor) {
+    walk(outputs, enter, [&](const Tensor& tensor) {
       const Node& node = node_of(tensor);
       entries.push_back({&tensor, edges.size(), enter(node) ? node.inputs.size() : 0});
       if (!enter(node)) return;
       for (const Tensor& input : node.inputs) edges.push_back(node_of(input).walk_position);
     });
+    for (const Tensor& output : outputs) ends.push_back(node_of(output).walk_position);
     for (const Tensor& input : inputs) {
       const Node& node = node_of(input);
-      const bool is_reached = node.walk_stamp == node_of(output).walk_stamp;
+      const bool is_reached = !outputs.empty() && node.walk_stamp == node_of(outputs[0]).walk_stamp;
       wanted.push_back(is_reached ? node.walk_position : -1);
       if (is_reached) entries[node.walk_position].is_wanted = true;
     }
@@ -173,7 +175,7 @@ struct Tape {
     passed_by.insert(passed_by.end(), inside.begin(), inside.end());
     std::vector<bool> is_wanted;
     for (const int input : inputs_of(entry)) is_wanted.push_back(entries[input].leads_to_wanted);
-    const Tensors gradients = op.backward(call, node.inputs, cotangents, is_wanted);
+    const Tensors gradients = op.backward(call, node.inputs.to_vector(), cotangents, is_wanted);
     for (std::size_t i = 0; i < gradients.size(); ++i) {
       Tensor& running = entries[inputs_of(entry)[i]].gradient;
       if (is_wanted[i]) running = add_gradients(running, gradients[i]);
@@ -222,23 +224,29 @@ struct Tape {
     while (is_skipped(prim::Reshape())) source = &entries[inputs_of(*source)[0]];
     Tensor& running = source->gradient;
     running = holds_value(running) ? reshaped(running, viewed.shape) : constant(0, viewed.dtype, viewed.shape);
-    running = window ? place(running, reader.gradient, window->start, window->step, true)
+    running = window ? place(running, reader.gradient, *std::move(window), true)
                      : pull_back(*reader.tensor, 0, reader.gradient, running);
     running = reshaped(running, source->tensor->shape());
   }
 };
 
-Tensors differentiate(const char* op, const Tensor& output, const Tensors& inputs, const Tensor& cotangent) try {
+Tensors differentiate(const char* op, std::span<const Tensor> outputs, std::span<const Tensor> cotangents,
+                      const Tensors& inputs) try {
   const OpScope scope(op);
   for (std::size_t i = 0; i < inputs.size(); ++i) {
     if (!node_of(op, inputs[i]).is_tracked)
       fail(op, "expected tracked inputs, got an untracked one at {}; see track, or set_frozen", i);
-    if (!output.is_tracked() && node_of(output).missed_tape_at > node_of(inputs[i]).sequence)
-      fail(op, "expected an output on the tape, got one that was computed in a NoGradScope");
+    for (const Tensor& output : outputs) {
+      if (!node_of(output).is_tracked && node_of(output).missed_tape_at > node_of(inputs[i]).sequence)
+        fail(op, "expected an output on the tape, got one that was computed in a NoGradScope");
+    }
   }
   const Scoped taping(is_tape_off, false);
-  Tape tape(op, output, inputs);
-  tape.entries.back().gradient = cotangent;
+  Tape tape(op, outputs, inputs);
+  for (std::size_t i = 0; i < outputs.size(); ++i) {
+    Tensor& running = tape.entries[tape.ends[i]].gradient;
+    running = add_gradients(running, cotangents[i]);
+  }
   for (auto entry = tape.entries.rbegin(); entry != tape.entries.rend(); ++entry) tape.pull_back_entry(*entry);
   Tensors gradients(inputs.size());
   for (std::size_t i = 0; i < inputs.size(); ++i) {
@@ -260,6 +268,11 @@ Tensors differentiate(const char* op, const Tensor& output, const Tensors& input
 }
 
 }  // namespace
+
+Tensors detail::pull_back_all(std::span<const Tensor> outputs, std::span<const Tensor> cotangents,
+                              const Tensors& inputs) {
+  return differentiate("vjp", outputs, cotangents, inputs);
+}
 
 Tensor detail::absent_gradient(const TensorType& type) {
   return make_node(prim::Scalar{.value = 0, .is_constant = true, .is_absent_gradient = true}, type);
@@ -284,7 +297,7 @@ Tensor detach(const Tensor& x) { return node_of("detach", x).is_tracked ? make_l
 Tensors grad(const Tensor& scalar, const Tensors& inputs) {
   const auto& [shape, dtype] = type_of("grad", scalar);
   if (numel(shape) != 1) fail("grad", "expected one element, got shape {}; reduce it, or use vjp", shape);
-  return differentiate("grad", scalar, inputs, constant(1, dtype, shape));
+  return differentiate("grad", {&scalar, 1}, std::array{constant(1, dtype, shape)}, inputs);
 }
 
 Tensors vjp(const Tensor& output, const Tensors& inputs, const Tensor& cotangent) {
@@ -292,7 +305,7 @@ Tensors vjp(const Tensor& output, const Tensors& inputs, const Tensor& cotangent
   if (type_of("vjp", cotangent).shape != shape) {
     fail("vjp", "expected a cotangent of the output's shape {}, got {}", shape, cotangent.shape());
   }
-  return differentiate("vjp", output, inputs, as_dtype(cotangent, dtype));
+  return differentiate("vjp", {&output, 1}, std::array{as_dtype(cotangent, dtype)}, inputs);
 }
 
 // A vjp is linear in its cotangent, and the gradient of that linear map is the jvp.

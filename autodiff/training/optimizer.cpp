@@ -136,10 +136,22 @@ void release_last_tapes(OptimizerState& state) {
   state.outputs.clear();
 }
 
+/// Initial weights and moments are evaluated by themselves, so that the first step has the plan of all later ones.
+void evaluate_starts(const OptimizerState& state, const Moved& moved) {
+  Tensors starts = state.steps == 0 ? leaves_of(state.parameters) : Tensors();
+  for (const std::size_t i : moved.places) {
+    for (const Tensor& moment : state.records[i].moments) {
+      if (!moment.is_evaluated()) starts.push_back(moment);
+    }
+  }
+  eval(starts);
+}
+
 /// Evaluates the next values and moments together with `outputs`, and only then stores them.
 void advance(OptimizerState& state, const Tensors& gradients, const Tensors& outputs) {
   check_not_replaced(state.name, state.parameters, state.made_at, gradients, outputs);
   const Moved moved(state, gradients);
+  evaluate_starts(state, moved);
   Tensors results = step_graph(state, moved, outputs);
   eval(results);
   const bool is_skipped = state.common.skips_non_finite && results.back().item() != 0;
@@ -180,9 +192,10 @@ void OptimizerState::add_group(const char* op, const Parameters& added, const Gr
   check_distinct(op, all);
   parameters = std::move(all);
   for (const Parameter& parameter : std::span(parameters).subspan(records.size())) {
-    const Tensor zero = zeros(parameter.shape(), parameter.dtype());
-    records.push_back({static_cast<int>(groups.size()), Tensors(moment_names.size(), zero), steps});
-    if (!accumulated.empty()) accumulated.push_back(absent_gradient(type_of(zero)));
+    Tensors moments(moment_names.size());
+    for (Tensor& moment : moments) moment = zeros(parameter.shape(), parameter.dtype());
+    records.push_back({static_cast<int>(groups.size()), std::move(moments), steps});
+    if (!accumulated.empty()) accumulated.push_back(absent_gradient({parameter.shape(), parameter.dtype()}));
   }
   groups.push_back(options);
   first_rates.push_back(options.learning_rate);

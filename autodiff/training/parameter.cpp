@@ -46,7 +46,9 @@ std::shared_ptr<ParameterSlot> twin_of(const Parameter& original) {
 Tensor detail::slot_leaf(std::string_view op, const Tensor& value, bool is_tracked) {
   const Node& node = node_of(op, value);
   if (node.is_abstract)
-    fail(op, "expected a value to keep, got one that vmap maps; return it from the function instead");
+    fail(op,
+         "expected a value to keep, got one that vmap maps or that changes within a scan; return it from the function "
+         "instead");
   if (node.reads_borrowed) eval({value});
   if (!node.is_evaluated) return make_node(prim::Leaf{true}, node.type, {value}, is_tracked);
   const BufferPtr elements = node.result->is_borrowed() || node.result->is_lent ? copy_of(*node.result) : node.result;

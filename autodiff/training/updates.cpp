@@ -16,13 +16,9 @@ namespace {
 using namespace detail;
 
 /// A result of the first input's type that is off the tape, so that it lets go of its inputs once evaluated.
-template <Formula::Body Body, class... Inputs>
-Tensor off_tape(const char* name, const Tensor& first, const Inputs&... rest) {
-  Tensors inputs;
-  inputs.reserve(1 + sizeof...(rest));
-  inputs.push_back(first);
-  (inputs.push_back(rest), ...);
-  return make_node(prim::Call{formula<Body>(name), Impl::automatic}, type_of(first), std::move(inputs), false);
+template <Formula::Body Body, class... Rest>
+Tensor off_tape(const char* name, const Tensor& first, const Rest&... rest) {
+  return make_node(prim::Call{formula<Body>(name), Impl::automatic}, type_of(first), {first, rest...}, false);
 }
 
 Tensor add_scaled(const Tensors& in) { return in[0] + in[1] * in[2]; }

@@ -5,7 +5,7 @@
 #include <functional>
 #include <vector>
 
-#include "core/graph/node.hpp"
+#include "core/graph/scan.hpp"
 
 namespace weft::detail {
 
@@ -27,5 +27,7 @@ Tensors map_over_batch(std::int64_t size, const BatchedInputs& inputs, const std
 Tensor batch_node(const Node& node, const BatchedInputs& inputs, std::int64_t size);
 /// The same for a Call, whose result for one example has that type.
 Tensor batch_call(const prim::Call& call, const TensorType& type, const BatchedInputs& inputs, std::int64_t size);
+/// The same for those results of a scan.
+Tensors batch_scan(const Scan& scan, const BatchedInputs& inputs, std::int64_t size, const std::vector<int>& wanted);
 
 }  // namespace weft::detail

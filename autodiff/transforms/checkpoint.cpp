@@ -1,6 +1,5 @@
 #include "autodiff/transforms/checkpoint.hpp"
 
-#include <unordered_map>
 #include <unordered_set>
 #include <utility>
 
@@ -8,7 +7,9 @@
 #include <weft/autodiff.hpp>
 #include <weft/transforms.hpp>
 
-#include "autodiff/transforms/trace.hpp"
+#include "autodiff/tape/rules.hpp"
+#include "core/graph/body.hpp"
+#include "core/graph/trace.hpp"
 #include "ops/primitives.hpp"
 
 namespace weft {
@@ -28,25 +29,6 @@ Tensor once_known(const Tensor& x, const Tensor& cotangent) {
   return make_node(prim::Barrier{}, type_of(x), {x, signal});
 }
 
-/// The result of the trace, made again from stand-ins for some of the nodes outside it.
-Tensor replayed(const Trace& trace, const std::unordered_map<const Node*, Tensor>& stand_ins) {
-  Tensors copies;
-  for (const auto& [tensor, is_inside, inputs] : trace) {
-    const Node& node = node_of(tensor);
-    Tensors copied_inputs;
-    for (const int input : inputs) copied_inputs.push_back(copies[input]);
-    if (const auto found = stand_ins.find(&node); found != stand_ins.end()) {
-      copies.push_back(found->second);
-    } else if (!inputs.empty() || is_any_of<prim::Random>(node.op)) {
-      const OriginScope scope(node.origin);
-      copies.push_back(make_node(node.op, node.type, std::move(copied_inputs), node.is_tracked));
-    } else {
-      copies.push_back(tensor);
-    }
-  }
-  return copies.back();
-}
-
 }  // namespace
 
 Tensors Replay::backward(const prim::Call&, const Tensors& inputs, const Tensors& cotangents,
@@ -54,22 +36,25 @@ Tensors Replay::backward(const prim::Call&, const Tensors& inputs, const Tensors
   const Tensor& cotangent = cotangents[0];
   Tensors gradients(inputs.size()), variables;
   if (cotangent.numel() == 0) return gradients;
-  std::unordered_map<const Node*, Tensor> stand_ins;
+  const Tensors reads(inputs.begin(), inputs.end() - 1);
+  Tensors stand_ins;
   std::vector<std::size_t> positions;
-  for (std::size_t i = 0; i + 1 < inputs.size(); ++i) {
-    const Node& node = node_of(inputs[i]);
-    const auto [entry, is_new] = stand_ins.try_emplace(&node, inputs[i]);
-    if (!is_new) continue;
+  for (std::size_t i = 0; i < reads.size(); ++i) {
+    const Node& node = node_of(reads[i]);
     // A barrier may cost a copy, and the weights need none if what they multiply has one.
-    entry->second = i < arguments || !is_stored_anyway(node) ? once_known(inputs[i], cotangent)
-                                                             : distinct_from(inputs[i], inputs[i]);
+    stand_ins.push_back(i < arguments || !is_stored_anyway(node) ? once_known(reads[i], cotangent)
+                                                                 : distinct_from(reads[i], reads[i]));
     if (!node.is_tracked) continue;
-    variables.push_back(entry->second);
+    variables.push_back(stand_ins.back());
     positions.push_back(i);
   }
-  const Trace trace = trace_from({inputs.back()}, [&](const Node& node) { return !stand_ins.contains(&node); });
-  const Tensors found = vjp(replayed(trace, stand_ins), variables, cotangent);
-  for (std::size_t i = 0; i < found.size(); ++i) gradients[positions[i]] = found[i];
+  const Closure replay = capture(reads, {inputs.back()}, [](const Node& node) {
+    return !node.inputs.empty() || is_any_of<prim::Random>(node.op);
+  });
+  const Tensors found = vjp(replay(std::move(stand_ins))[0], variables, cotangent);
+  for (std::size_t i = 0; i < found.size(); ++i) {
+    if (!is_absent(found[i])) gradients[positions[i]] = found[i];
+  }
   return gradients;
 }
 

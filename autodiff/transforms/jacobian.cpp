@@ -6,7 +6,8 @@
 
 #include "autodiff/transforms/batching.hpp"
 #include "autodiff/transforms/checkpoint.hpp"
-#include "autodiff/transforms/trace.hpp"
+#include "core/graph/scan.hpp"
+#include "core/graph/trace.hpp"
 #include "ops/primitives.hpp"
 
 namespace weft {
@@ -37,11 +38,18 @@ Tensors by_columns(const Tensor& output, const Tensors& variables) {
 }
 
 /// A user's gradient, such as one that clips, need not be linear in its cotangent.
+bool has_users_gradient(const Primitive& op) {
+  if (const Scan* scan = scan_of(op))
+    return std::ranges::any_of(scan->body.values,
+                               [](const Body::Value& value) { return has_users_gradient(value.op); });
+  const CustomDefinition* custom = custom_of(op);
+  return custom != nullptr && custom->has_backward() && !is_replay(*custom);
+}
+
 bool has_users_gradient(const Tensor& output, const Tensor& oldest) {
   const auto is_inside = [&](const Node& node) { return node.is_tracked && node.sequence > node_of(oldest).sequence; };
   return std::ranges::any_of(trace_from({output}, is_inside), [](const TracedNode& traced) {
-    const CustomDefinition* custom = custom_of(node_of(traced.tensor).op);
-    return traced.is_inside && custom != nullptr && custom->has_backward() && !is_replay(*custom);
+    return traced.is_inside && has_users_gradient(node_of(traced.tensor).op);
   });
 }
 

@@ -2,6 +2,7 @@
 #include <utility>
 
 #include <weft/arrange.hpp>
+#include <weft/creation.hpp>
 #include <weft/reduction.hpp>
 
 #include "autodiff/transforms/batching.hpp"
@@ -10,7 +11,7 @@
 namespace weft::detail {
 namespace {
 
-std::vector<std::int64_t> led_by(std::int64_t first, std::vector<std::int64_t> rest) {
+List<std::int64_t> led_by(std::int64_t first, List<std::int64_t> rest) {
   rest.insert(rest.begin(), first);
   return rest;
 }
@@ -35,7 +36,11 @@ struct BatchRules {
   Tensor operator()(const prim::Leaf&) const { return in[0].tensor; }
 
   // Each example gets draws of its own, as it would in a loop.
-  Tensor operator()(const prim::Random& op) const { return made(op); }
+  Tensor operator()(const prim::Random& op) const {
+    if (in.empty() || in[0].has_batch_axis) return made(op);
+    const Tensor starts = arange(size) * numel(node.type.shape);
+    return make_node(op, type(), {in[0].tensor + reshaped(starts, joined(size, filled(rank_of(node.type.shape), 1)))});
+  }
   Tensor operator()(const prim::Map& op) const { return made(op); }
   Tensor operator()(const prim::Barrier& op) const { return made(op); }
   Tensor operator()(const prim::Reshape& op) const { return made(op); }

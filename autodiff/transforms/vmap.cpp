@@ -1,4 +1,5 @@
 // Tracing a function for one example, and rewriting the trace for a batch.
+#include <map>
 #include <unordered_map>
 #include <utility>
 
@@ -7,8 +8,7 @@
 #include <weft/transforms.hpp>
 
 #include "autodiff/transforms/batching.hpp"
-#include "autodiff/transforms/trace.hpp"
-#include "core/graph/custom_definition.hpp"
+#include "core/graph/trace.hpp"
 #include "ops/primitives.hpp"
 
 namespace weft {
@@ -59,17 +59,27 @@ class BatchRewriter {
 
   const Tensors& stand_ins() const { return stand_ins_; }
 
-  Tensor rewritten(const Tensor& result) {
-    const Trace& trace = traces_.emplace_back(
-        trace_from({result}, [&](const Node& node) { return node.sequence >= start_ && !images_.contains(&node); }));
+  void rewrite(Tensors& results) {
+    Tensors roots = results;
+    std::erase_if(roots, std::not_fn(holds_value));
+    const Trace trace =
+        trace_from(roots, [&](const Node& node) { return node.sequence >= start_ && !images_.contains(&node); });
+    for (const TracedNode& traced : trace) {
+      const Node& node = node_of(traced.tensor);
+      if (const Scan* scan = scan_of(node.op); scan != nullptr && traced.is_inside)
+        scans_[{scan, traced.inputs}].wanted.push_back(std::get<prim::Call>(node.op).result);
+    }
     std::vector<const Image*> images;
     for (const TracedNode& traced : trace) {
       const auto [entry, is_new] = images_.try_emplace(&node_of(traced.tensor), Image{{traced.tensor, false}});
       if (is_new && traced.is_inside) rewrite(trace, traced, images, entry->second);
       images.push_back(&entry->second);
     }
-    const Tensor whole = images.back()->value.spread(size_);
-    return distinct_from(whole, whole);
+    for (Tensor& result : results) {
+      if (!holds_value(result)) continue;
+      const Tensor whole = images_.at(&node_of(result)).value.spread(size_);
+      result = distinct_from(whole, whole);
+    }
   }
 
  private:
@@ -77,9 +87,22 @@ class BatchRewriter {
     Batched value;
     bool reads_inputs = false;
   };
+  /// The results of one scan, which are batched together so that they still share their loop.
+  struct Siblings {
+    std::vector<int> wanted;
+    Tensors batched;
+  };
 
-  void rewrite(const Trace& trace, const TracedNode& traced, const std::vector<const Image*>& images,
-               Image& image) const {
+  Tensor batched(const TracedNode& traced, const BatchedInputs& inputs) {
+    const Node& node = node_of(traced.tensor);
+    const Scan* scan = scan_of(node.op);
+    if (scan == nullptr) return batch_node(node, inputs, size_);
+    auto& [wanted, made] = scans_.at({scan, traced.inputs});
+    if (made.empty()) made = batch_scan(*scan, inputs, size_, wanted);
+    return made[std::ranges::find(wanted, std::get<prim::Call>(node.op).result) - wanted.begin()];
+  }
+
+  void rewrite(const Trace& trace, const TracedNode& traced, const std::vector<const Image*>& images, Image& image) {
     const Node& node = node_of(traced.tensor);
     BatchedInputs inputs;
     const auto* draw = std::get_if<prim::Random>(&node.op);
@@ -100,7 +123,7 @@ class BatchRewriter {
     } else if (varies) {
       check_room_for_axis("vmap", node.type.shape);
       check_shape("vmap", joined(size_, node.type.shape));
-      result = batch_node(node, inputs, size_);
+      result = batched(traced, inputs);
     } else {
       Tensors plain;
       for (const Batched& input : inputs) plain.push_back(input.tensor);
@@ -112,7 +135,7 @@ class BatchRewriter {
   std::int64_t size_;
   std::uint64_t start_ = 0;
   Tensors stand_ins_;
-  std::vector<Trace> traces_;  // They keep the nodes alive by whose addresses the images are found.
+  std::map<std::pair<const Scan*, std::vector<int>>, Siblings> scans_;
   std::unordered_map<const Node*, Image> images_;
 };
 
@@ -163,9 +186,7 @@ Tensors detail::map_over_batch(std::int64_t size, const BatchedInputs& inputs,
   BatchRewriter rewriter(size, inputs);
   Tensors results = f(rewriter.stand_ins());
   const OpScope scope("vmap");
-  for (Tensor& result : results) {
-    if (holds_value(result)) result = rewriter.rewritten(result);
-  }
+  rewriter.rewrite(results);
   return results;
 }
 

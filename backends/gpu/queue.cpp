@@ -21,16 +21,20 @@ thread_local Ending* current_ending = nullptr;
 }  // namespace
 
 std::shared_ptr<const Kernel> KernelCache::get(const Runtime& runtime, const std::string& source) {
-  {
-    const std::lock_guard lock(mutex_);
-    if (const auto found = kernels_.find(source); found != kernels_.end()) return found->second;
-  }
-  std::shared_ptr<const Kernel> kernel = runtime.compile(source);  // Slow, so other threads are not kept waiting.
-  const std::lock_guard lock(mutex_);
+  std::unique_lock lock(mutex_);
   if (kernels_.size() >= capacity) {
-    std::erase_if(kernels_, [](const auto& entry) { return entry.second.use_count() == 1; });
+    std::erase_if(kernels_, [](const auto& entry) {
+      return entry.second.use_count() == 1 && entry.second->kernel.use_count() <= 1;
+    });
   }
-  return kernels_.try_emplace(source, std::move(kernel)).first->second;
+  std::shared_ptr<Entry>& known = kernels_[source];
+  if (!known) known = std::make_shared<Entry>();
+  const std::shared_ptr<Entry> entry = known;
+  lock.unlock();
+  // Only the threads that want this kernel wait for it.
+  const std::lock_guard compiling(entry->mutex);
+  if (!entry->kernel) entry->kernel = runtime.compile(source);
+  return entry->kernel;
 }
 
 std::vector<std::string> KernelCache::sources() {

@@ -17,8 +17,12 @@ class KernelCache {
 
  private:
   static constexpr std::size_t capacity = 4096;  // Past it, those that no plan holds are dropped.
+  struct Entry {
+    std::mutex mutex;
+    std::shared_ptr<const Kernel> kernel;
+  };
   std::mutex mutex_;
-  std::unordered_map<std::string, std::shared_ptr<const Kernel>> kernels_;
+  std::unordered_map<std::string, std::shared_ptr<Entry>> kernels_;
 };
 
 /// One backend's runtime, memory and kernels. What plan::Device also has means the same here.

@@ -76,10 +76,10 @@ class Device {
   /// Whether a FinishedProduct may have this as its product. Only a convolution can be the native one.
   virtual bool takes_epilogue(const MatmulRequest&) const { return false; }
   virtual bool takes_epilogue(const NativeRequest&) const { return false; }
-  /// Never a UserKernel. Gradients that has_native accepted one by one may come in one request.
+  /// Never a UserKernel or a ScanKernel. Gradients that has_native accepted one by one may come in one request.
   virtual Launch prepare(const Work& work) const = 0;
 
-  virtual BufferPtr allocate(std::int64_t bytes) const { return std::make_shared<Buffer>(bytes); }
+  virtual BufferPtr allocate(std::int64_t bytes) const { return detail::make_buffer(bytes); }
   /// Runs `launches`, which makes one evaluation's launches on this thread, and throws if any of them failed.
   virtual void run(const std::function<void()>& launches) const { launches(); }
   /// For a remote device, among the launches. A copy in between them would wait for those before it, so an input is

@@ -18,7 +18,8 @@ namespace {
 
 // Each op once, in order of first appearance, with its count.
 std::string ops_of(const Graph& graph, const Kernel& kernel) {
-  if (std::holds_alternative<UserKernel>(kernel.work)) return detail::name_of(graph[kernel.values[0]].op);
+  if (std::holds_alternative<UserKernel>(kernel.work) || std::holds_alternative<ScanKernel>(kernel.work))
+    return detail::name_of(graph[kernel.values[0]].op);
   std::vector<std::string> names;
   std::map<std::string, int> counts;
   for (const int id : kernel.values) {
@@ -29,6 +30,23 @@ std::string ops_of(const Graph& graph, const Kernel& kernel) {
     if (const int count = counts[name]; count > 1) name += fmt::format(" x{}", count);
   }
   return fmt::format("{}", fmt::join(names, ", "));
+}
+
+using Row = std::array<std::string, 4>;
+
+/// The kernels of a scan's body follow it, as 3.1, 3.2 and so on.
+void add_rows(const Snapshot& snapshot, const Device& device, const std::string& prefix, std::vector<Row>& rows) {
+  const auto [graph, schedule, allocation] = lower(snapshot.graph(), device);
+  int count = 0;
+  for (const Kernel& kernel : schedule.kernels) {
+    const std::string number = prefix + std::to_string(++count);
+    rows.push_back({number, kind_of(kernel), stored_by(graph, kernel), ops_of(graph, kernel)});
+    const auto* work = std::get_if<ScanKernel>(&kernel.work);
+    if (work == nullptr) continue;
+    const detail::Scan& scan = *detail::scan_of(graph[kernel.values[0]].op);
+    rows.back().back() = fmt::format("{} turns{}", scan.turns.count, scan.turns.is_reversed ? ", in reverse" : "");
+    add_rows({scan, work->results, device.number}, device, number + ".", rows);
+  }
 }
 
 std::string dot_string(std::string_view text) {
@@ -46,13 +64,9 @@ std::string describe(const Graph& graph, const Kernel& kernel) {
   return fmt::format("{} -> {}: {}", kind_of(kernel), stored_by(graph, kernel), ops_of(graph, kernel));
 }
 
-std::string as_table(const Lowered& lowered) {
-  using Row = std::array<std::string, 4>;
+std::string as_table(const Snapshot& snapshot, const Device& device) {
   std::vector<Row> rows = {{"kernel", "kind", "stores", "ops"}};
-  for (const Kernel& kernel : lowered.schedule.kernels) {
-    rows.push_back({std::to_string(rows.size()), kind_of(kernel), stored_by(lowered.graph, kernel),
-                    ops_of(lowered.graph, kernel)});
-  }
+  add_rows(snapshot, device, "", rows);
   constexpr std::size_t widest_column = 48;
   std::array<std::size_t, 3> widths = {};
   for (const Row& row : rows) {
@@ -67,7 +81,8 @@ std::string as_table(const Lowered& lowered) {
 }
 
 // A value that several kernels compute is drawn in each. Numbers and reshapes are left out.
-std::string as_dot(const Lowered& lowered) {
+std::string as_dot(const Snapshot& snapshot, const Device& device) {
+  const Lowered lowered = lower(snapshot.graph(), device);
   const Graph& graph = lowered.graph;
   std::string nodes;
   std::string edges;

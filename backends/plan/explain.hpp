@@ -4,6 +4,7 @@
 #include <string>
 
 #include "backends/plan/pipeline.hpp"
+#include "backends/plan/snapshot.hpp"
 
 namespace weft::plan {
 
@@ -11,7 +12,7 @@ namespace weft::plan {
 std::string stored_by(const Graph& graph, const Kernel& kernel);
 /// One line: what kind of kernel it is, what it stores and what it computes.
 std::string describe(const Graph& graph, const Kernel& kernel);
-std::string as_table(const Lowered& lowered);
-std::string as_dot(const Lowered& lowered);
+std::string as_table(const Snapshot& snapshot, const Device& device);
+std::string as_dot(const Snapshot& snapshot, const Device& device);
 
 }  // namespace weft::plan

@@ -1,10 +1,11 @@
 #include "backends/plan/plan.hpp"
 
 #include <set>
+#include <unordered_set>
 
+#include "backends/plan/cache.hpp"
 #include "backends/plan/explain.hpp"
 #include "backends/plan/pipeline.hpp"
-#include "backends/plan/recent.hpp"
 #include "core/log.hpp"
 
 namespace weft::plan {
@@ -12,27 +13,42 @@ namespace weft::plan {
 namespace {
 
 /// What a dispatch or a launch takes in small allocations.
-constexpr std::int64_t overhead_bytes = 256;
+constexpr std::int64_t overhead_bytes = 128;
 
-// Layers, the turns of an unrolled loop, and plans that differ elsewhere have the same few programs over and over.
-std::shared_ptr<const Launch> launch_of(const Work& work, const Device& device) {
-  const auto prepare = [&] {
-    const detail::Timer timer(detail::Phase::compiling);
-    return device.prepare(work);
-  };
-  std::optional<Key> key = sharing_key(work);
-  if (!key) return std::make_shared<const Launch>(prepare());
+// Never destroyed: at exit, a GPU's driver may be gone before the kernels that they hold.
+Cache<Launch>& launches() {
   constexpr std::int64_t most_launches = 2048, most_bytes = 32 << 20;
-  static auto& launches = *new Recent<Launch>(most_launches, most_bytes);
-  key->add(device.number);
-  return launches.get(*key, prepare);
+  static auto& cache = *new Cache<Launch>(most_launches, most_bytes);
+  return cache;
+}
+Cache<Plan>& plans() {
+  constexpr std::int64_t most_plans = 512, most_bytes = 96 << 20;
+  static auto& cache = *new Cache<Plan>(most_plans, most_bytes);
+  return cache;
+}
+
+void prepare_launches(Plan& plan, List<Kernel>& kernels, const Device& device) {
+  const auto prepare = [&](std::int64_t i) {
+    Work& work = kernels[i].work;
+    if (std::holds_alternative<UserKernel>(work) || std::holds_alternative<ScanKernel>(work)) {
+      plan.dispatches[i].supplied = std::make_shared<const Work>(std::move(work));
+    } else {
+      plan.dispatches[i].launch = launch_of(work, device);
+    }
+  };
+  if (!device.capabilities().is_remote) {
+    for (std::int64_t i = 0; i < std::ssize(kernels); ++i) prepare(i);
+    return;
+  }
+  // A GPU's compiler takes a tenth of a second for each.
+  parallel_for(std::ssize(kernels), prepare);
 }
 
 void plan_transfers(Plan& plan, const Graph& graph) {
   const int supplied = graph.bound_buffers + static_cast<int>(graph.tables.size());
   std::set<int> sent, written;
   for (const Dispatch& dispatch : plan.dispatches) {
-    if (dispatch.user_kernel) continue;
+    if (dispatch.supplied) continue;
     for (const int slot : dispatch.slots.inputs) {
       if (slot >= 0 && slot < supplied) sent.insert(slot);
     }
@@ -47,26 +63,35 @@ void plan_transfers(Plan& plan, const Graph& graph) {
 
 }  // namespace
 
+// Layers, the turns of an unrolled loop, and plans that differ elsewhere have the same few programs over and over.
+std::shared_ptr<const Launch> launch_of(const Work& work, const Device& device) {
+  const auto prepare = [&] {
+    const detail::Timer timer(detail::Phase::compiling);
+    return device.prepare(work);
+  };
+  std::optional<Key> key = sharing_key(work);
+  if (!key) return std::make_shared<const Launch>(prepare());
+  key->add(device.number);
+  return launches().get(*key, prepare);
+}
+
 Plan make_plan(Graph graph, const Device& device) {
   Lowered lowered = lower(std::move(graph), device);
   Allocation& allocation = lowered.allocation;
   Plan plan = {{}, lowered.graph.tables, std::move(allocation.slot_bytes), std::move(allocation.outputs)};
-  std::set<const Launch*> counted;
   plan.dispatches.reserve(allocation.kernels.size());
   for (std::size_t i = 0; i < allocation.kernels.size(); ++i) {
-    const Kernel& kernel = lowered.schedule.kernels[i];
-    Dispatch dispatch = {.arguments = kernel.arguments, .slots = std::move(allocation.kernels[i])};
-    if (const auto* user = std::get_if<UserKernel>(&kernel.work)) {
-      dispatch.user_kernel = *user;
-    } else {
-      dispatch.launch = launch_of(kernel.work, device);
-      if (counted.insert(dispatch.launch.get()).second) plan.held_bytes += overhead_bytes + dispatch.launch->held_bytes;
-    }
-    dispatch.is_native = is_native(kernel.work);
-    if (detail::logs_debug()) dispatch.description = describe(lowered.graph, kernel);
-    plan.held_bytes +=
-        overhead_bytes + bytes_held_by(dispatch.arguments, dispatch.slots.inputs, dispatch.slots.released);
-    plan.dispatches.push_back(std::move(dispatch));
+    Kernel& kernel = lowered.schedule.kernels[i];
+    if (detail::logs_debug()) plan.log_lines.push_back("launch " + describe(lowered.graph, kernel));
+    plan.dispatches.push_back({.is_native = is_native(kernel.work),
+                               .arguments = std::move(kernel.arguments),
+                               .slots = std::move(allocation.kernels[i])});
+  }
+  prepare_launches(plan, lowered.schedule.kernels, device);
+  std::unordered_set<const Launch*> counted;
+  for (const auto& [launch, supplied, is_native, arguments, slots] : plan.dispatches) {
+    if (launch && counted.insert(launch.get()).second) plan.held_bytes += overhead_bytes + launch->held_bytes;
+    plan.held_bytes += overhead_bytes + bytes_held_by(arguments, slots.inputs, slots.released);
   }
   if (device.capabilities().is_remote) plan_transfers(plan, lowered.graph);
   plan.held_bytes += bytes_held_by(plan.dispatches, plan.slot_bytes);
@@ -75,14 +100,13 @@ Plan make_plan(Graph graph, const Device& device) {
 }
 
 std::shared_ptr<const Plan> find_plan(const Snapshot& snapshot, const Device& device) {
-  constexpr std::int64_t most_plans = 512, most_bytes = 96 << 20;
-  // Never destroyed: at exit, a GPU's driver may be gone before the kernels that plans hold.
-  static auto& plans = *new Recent<Plan>(most_plans, most_bytes);
-  return plans.get(snapshot.key(), [&] {
+  return plans().get(snapshot.key(), [&] {
     Plan plan = make_plan(snapshot.graph(), device);
     counters.plans_built.fetch_add(1, std::memory_order_relaxed);
     return plan;
   });
 }
+
+std::int64_t cached_bytes() { return plans().bytes() + launches().bytes(); }
 
 }  // namespace weft::plan

@@ -10,11 +10,11 @@ namespace weft::plan {
 
 /// What a run needs of one kernel.
 struct Dispatch {
-  std::shared_ptr<const Launch> launch = {};  ///< Null for a user's kernel. Equal programs share one.
-  std::optional<UserKernel> user_kernel = {};
+  std::shared_ptr<const Launch> launch = {};  ///< Equal programs share one.
+  /// In place of that: a UserKernel or a ScanKernel.
+  std::shared_ptr<const Work> supplied = {};
   bool is_native = false;
-  std::string description = {};  ///< Only if it will be logged.
-  std::vector<int> arguments;
+  List<int> arguments;
   KernelSlots slots;
 };
 
@@ -23,25 +23,31 @@ using KernelNotes = std::vector<detail::KernelNote>;
 struct Description;
 
 struct Plan {
-  std::vector<Dispatch> dispatches;
-  std::vector<BufferPtr> tables;
-  std::vector<std::int64_t> slot_bytes;
-  std::vector<int> outputs;
+  List<Dispatch> dispatches;
+  List<BufferPtr> tables;
+  List<std::int64_t> slot_bytes;
+  List<int> outputs;
   /// For a remote device: the slots that start with a buffer that it reads, and its results that are scalars.
-  std::vector<int> sent = {}, brought_back = {};
-  std::int64_t held_bytes = 0;  ///< About all the memory that it holds.
+  List<int> sent = {}, brought_back = {};
+  std::vector<std::string> log_lines = {};  ///< One for each dispatch, if they are to be logged.
+  std::int64_t held_bytes = 0;              ///< About all the memory that it holds.
   /// Made when it is first profiled. Guarded by Lock::plans.
   mutable std::shared_ptr<const Description> description = {};
 };
 
+/// From the cache, if an equal one is there.
+std::shared_ptr<const Launch> launch_of(const Work& work, const Device& device);
 Plan make_plan(Graph graph, const Device& device);
 /// The cached plan for the snapshot's key, made if there is none.
 std::shared_ptr<const Plan> find_plan(const Snapshot& snapshot, const Device& device);
 /// For a profile of this snapshot's run of the plan.
 std::shared_ptr<const KernelNotes> notes_for(const Plan& plan, const Snapshot& snapshot, const Device& device);
 /// The buffers of the graph's outputs. With notes, it times each kernel.
-std::vector<BufferPtr> run_plan(const Plan& plan, const Supplies& supplies, const Device& device,
-                                const KernelNotes* notes = nullptr);
+List<BufferPtr> run_plan(const Plan& plan, const Supplies& supplies, const Device& device,
+                         const KernelNotes* notes = nullptr);
+
+/// Of the cached plans and launches.
+std::int64_t cached_bytes();
 
 struct Counters {
   std::atomic<std::int64_t> kernels, native_kernels, plans_built;

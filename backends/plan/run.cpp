@@ -1,98 +1,99 @@
-#include "backends/plan/plan.hpp"
+#include "backends/plan/run.hpp"
+
 #include "core/log.hpp"
 
 namespace weft::plan {
-namespace {
 
-class Run {
- public:
-  Run(const Plan& plan, const Supplies& supplies, const Device& device)
-      : plan_(plan), supplies_(supplies), device_(device) {
-    slots_.reserve(plan.slot_bytes.size());
-    slots_.assign(supplies.buffers.begin(), supplies.buffers.end());
-    slots_.insert(slots_.end(), plan.tables.begin(), plan.tables.end());
-    slots_.resize(plan.slot_bytes.size());
+Run::Run(const Plan& plan, const Supplies& supplies, const Device& device, const KernelNotes* notes)
+    : plan_(plan), supplies_(supplies), device_(device), notes_(notes) {
+  constexpr std::size_t usual_bindings = 32;
+  buffers_.reserve(usual_bindings);
+  arguments_.reserve(usual_bindings);
+  slots.reserve(plan.slot_bytes.size());
+  slots.assign(supplies.buffers.begin(), supplies.buffers.end());
+  slots.insert(slots.end(), plan.tables.begin(), plan.tables.end());
+  slots.resize(plan.slot_bytes.size());
+}
+
+void Run::launch(const Dispatch& dispatch) {
+  const auto number = &dispatch - plan_.dispatches.data();
+  detail::Timer timer;
+  if (notes_ != nullptr) timer.start(detail::Phase::kernel, &(*notes_)[number]);
+  if (!plan_.log_lines.empty()) detail::log_debug(plan_.log_lines[number]);
+  if (dispatch.launch) {
+    launch_prepared(dispatch);
+  } else if (const auto* user = std::get_if<UserKernel>(dispatch.supplied.get())) {
+    launch_user_kernel(*user, dispatch.slots);
+  } else {
+    launch_scan(std::get<ScanKernel>(*dispatch.supplied), dispatch.slots);
   }
-
-  void launch_all(const KernelNotes* notes) {
-    for (const int slot : plan_.sent) device_.send(*slots_[slot]);
-    for (const Dispatch& dispatch : plan_.dispatches) {
-      detail::Timer timer;
-      if (notes != nullptr) timer.start(detail::Phase::kernel, &(*notes)[&dispatch - plan_.dispatches.data()]);
-      if (!dispatch.description.empty()) detail::log_debug("launch " + dispatch.description);
-      if (dispatch.user_kernel) {
-        launch_user_kernel(dispatch);
-      } else {
-        launch(dispatch);
-      }
-      if (notes != nullptr) device_.finish();
-      counters.kernels.fetch_add(1, std::memory_order_relaxed);
-      if (dispatch.is_native) counters.native_kernels.fetch_add(1, std::memory_order_relaxed);
-      for (const int slot : dispatch.slots.released) slots_[slot].reset();
-    }
-    for (const int slot : plan_.brought_back) device_.bring_back(*slots_[slot]);
+  if (notes_ != nullptr) device_.finish();
+  counters.kernels.fetch_add(1, std::memory_order_relaxed);
+  if (dispatch.is_native) counters.native_kernels.fetch_add(1, std::memory_order_relaxed);
+  for (const int slot : dispatch.slots.released) {
+    if (!lasts(slot)) slots[slot].reset();
   }
+}
 
-  std::vector<BufferPtr> results() {
-    std::vector<BufferPtr> buffers;
-    buffers.reserve(plan_.outputs.size());
-    for (const int slot : plan_.outputs) buffers.push_back(allocated(slot, nullptr));
-    return buffers;
+const BufferPtr& Run::buffer_in(int slot) {
+  if (!slots[slot]) slots[slot] = detail::make_buffer(plan_.slot_bytes[slot]);
+  return slots[slot];
+}
+
+// An update in place finds its buffer there already.
+const BufferPtr& Run::output_in(int slot) {
+  if (!slots[slot] && plan_.slot_bytes[slot] > 0) slots[slot] = device_.allocate(plan_.slot_bytes[slot]);
+  return buffer_in(slot);
+}
+
+void Run::launch_prepared(const Dispatch& dispatch) {
+  buffers_.clear();
+  arguments_.clear();
+  for (const auto& [output, input] : dispatch.slots.overwrites) {
+    if (!slots[output] && !lasts(input) && slots[input].use_count() == 1) slots[output] = slots[input];
   }
+  for (const int slot : dispatch.slots.inputs) buffers_.push_back(slot < 0 ? nullptr : slots[slot].get());
+  for (const int slot : dispatch.slots.outputs) buffers_.push_back(output_in(slot).get());
+  for (const int argument : dispatch.arguments) arguments_.push_back(supplies_.arguments[argument]);
+  const std::span bound(buffers_);
+  dispatch.launch->run(
+      {bound.first(dispatch.slots.inputs.size()), bound.last(dispatch.slots.outputs.size()), arguments_});
+}
 
- private:
-  // An update in place finds its buffer there already. An empty result has no kernel, and gets one at the end.
-  const BufferPtr& allocated(int slot, const Device* device) {
-    BufferPtr& buffer = slots_[slot];
-    const std::int64_t bytes = plan_.slot_bytes[slot];
-    if (!buffer) buffer = device != nullptr ? device->allocate(bytes) : std::make_shared<Buffer>(bytes);
-    return buffer;
+void Run::launch_user_kernel(const UserKernel& kernel, const KernelSlots& bound) {
+  Tensors inputs;
+  for (std::size_t i = 0; i < bound.inputs.size(); ++i)
+    inputs.push_back(detail::make_input(kernel.inputs[i], slots[bound.inputs[i]]));
+  const detail::CustomDefinition& op = *supplies_.user_ops[kernel.binding];
+  std::vector<std::span<std::byte>> outputs(op.result_count());
+  for (std::size_t i = 0; i < bound.outputs.size(); ++i) {
+    Buffer& output = *buffer_in(bound.outputs[i]);
+    outputs[kernel.results[i]] = {output.as<std::byte>(), static_cast<std::size_t>(output.bytes())};
   }
+  const detail::OriginScope scope({});  // The ops that a kernel calls are the program's again.
+  op.run_kernel(inputs, outputs);
+}
 
-  void launch(const Dispatch& dispatch) {
-    buffers_.clear();
-    arguments_.clear();
-    for (const auto& [output, input] : dispatch.slots.overwrites) {
-      if (slots_[input].use_count() == 1) slots_[output] = slots_[input];
-    }
-    for (const int slot : dispatch.slots.inputs) buffers_.push_back(slot < 0 ? nullptr : slots_[slot].get());
-    for (const int slot : dispatch.slots.outputs) buffers_.push_back(allocated(slot, &device_).get());
-    for (const int argument : dispatch.arguments) arguments_.push_back(supplies_.arguments[argument]);
-    const std::span bound(buffers_);
-    dispatch.launch->run(
-        {bound.first(dispatch.slots.inputs.size()), bound.last(dispatch.slots.outputs.size()), arguments_});
-  }
+void Run::launch_scan(const ScanKernel& kernel, const KernelSlots& bound) {
+  List<BufferPtr> inputs, outputs;
+  for (const int slot : bound.inputs) inputs.push_back(buffer_in(slot));
+  for (const int slot : bound.outputs) outputs.push_back(output_in(slot));
+  const detail::Definition* scan = kernel.own ? kernel.own.get() : supplies_.user_ops[kernel.binding];
+  run_scan(static_cast<const detail::Scan&>(*scan), kernel.results, inputs, outputs, device_);
+}
 
-  void launch_user_kernel(const Dispatch& dispatch) {
-    Tensors inputs;
-    for (std::size_t i = 0; i < dispatch.slots.inputs.size(); ++i) {
-      inputs.push_back(detail::make_input(dispatch.user_kernel->inputs[i], slots_[dispatch.slots.inputs[i]]));
-    }
-    const detail::CustomDefinition& op = *supplies_.user_ops[dispatch.user_kernel->binding];
-    std::vector<std::span<std::byte>> outputs(op.result_count());
-    for (std::size_t i = 0; i < dispatch.slots.outputs.size(); ++i) {
-      Buffer& output = *allocated(dispatch.slots.outputs[i], nullptr);
-      outputs[dispatch.user_kernel->results[i]] = {output.as<std::byte>(), static_cast<std::size_t>(output.bytes())};
-    }
-    const detail::OriginScope scope({});  // The ops that a kernel calls are the program's again.
-    op.run_kernel(inputs, outputs);
-  }
-
-  const Plan& plan_;
-  const Supplies& supplies_;
-  const Device& device_;
-  std::vector<BufferPtr> slots_;
-  std::vector<Buffer*> buffers_;
-  std::vector<Word> arguments_;
-};
-
-}  // namespace
-
-std::vector<BufferPtr> run_plan(const Plan& plan, const Supplies& supplies, const Device& device,
-                                const KernelNotes* notes) {
-  Run run(plan, supplies, device);
-  device.run([&] { run.launch_all(notes); });
-  return run.results();
+List<BufferPtr> run_plan(const Plan& plan, const Supplies& supplies, const Device& device, const KernelNotes* notes) {
+  Run run(plan, supplies, device, notes);
+  const auto launch_all = [&] {
+    for (const int slot : plan.sent) device.send(*run.slots[slot]);
+    for (const Dispatch& dispatch : plan.dispatches) run.launch(dispatch);
+    for (const int slot : plan.brought_back) device.bring_back(*run.slots[slot]);
+  };
+  device.run(std::cref(launch_all));
+  List<BufferPtr> results;
+  results.reserve(plan.outputs.size());
+  for (const int slot : plan.outputs) results.push_back(run.buffer_in(slot));
+  return results;
 }
 
 }  // namespace weft::plan

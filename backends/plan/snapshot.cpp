@@ -21,8 +21,8 @@ bool is_new_detach(const Node& node) {
   return !node.is_tracked && !node.was_computed && is_any_of<prim::Leaf>(node.op);
 }
 
-template <class T>
-int append(std::vector<T>& list, T entry) {
+template <class Entries>
+int append(Entries& list, typename Entries::value_type entry) {
   list.push_back(std::move(entry));
   return static_cast<int>(list.size()) - 1;
 }
@@ -33,11 +33,15 @@ Snapshot::Snapshot(std::span<const Tensor> outputs, Backend backend, bool is_rep
   constexpr std::size_t usual_size = 128;
   entries_.reserve(usual_size);
   edges_.reserve(2 * usual_size);
-  key_.reserve(10 * usual_size);
+  key_.reserve(8 * usual_size);
+  supplies_.buffers.reserve(usual_size / 4);
+  supplies_.arguments.reserve(usual_size / 4);
+  stored_.reserve(usual_size / 4);
   key_.add(backend, is_repeatable);
   const std::lock_guard lock(detail::graph_mutex());
   detail::walk(outputs, is_pending, [&](const Tensor& tensor) { add(tensor); });
   for (const Tensor& output : outputs) entries_[node_of(output).walk_position].is_stored = true;
+  if (has_update_) update_in_place(backend);
   if (has_new_detach_) cut_old_tapes();
   if (reads_again_) keep_what_is_read_again();
   key_.add(-1);
@@ -46,21 +50,48 @@ Snapshot::Snapshot(std::span<const Tensor> outputs, Backend backend, bool is_rep
   }
 }
 
+Snapshot::Snapshot(const detail::Scan& scan, std::span<const int> results, std::uint64_t device) {
+  const detail::Body& body = scan.body;
+  Tensors roots;
+  for (const auto& parameter : std::span(body.values).first(body.parameters))
+    roots.push_back(detail::make_node(prim::Input{}, parameter.type));
+  const Tensors values = body.values_for(roots, false);
+  for (int carry = 0; carry < scan.carries; ++carry) roots.push_back(values[scan.value_of(carry)]);
+  for (const int result : results) {
+    if (result >= scan.carries) roots.push_back(values[scan.value_of(result)]);
+  }
+  key_.add(-1, device, scan.carries, scan.rows, body.parameters);
+  const std::lock_guard lock(detail::graph_mutex());
+  detail::walk(roots, is_pending, [&](const Tensor& tensor) {
+    const int place = static_cast<int>(entries_.size());
+    if (place >= body.parameters) return add(tensor);
+    using enum prim::Input::Role;
+    const auto role = place < scan.carries ? given : place < scan.carries + scan.rows ? plain : shared;
+    entries_.push_back(
+        {.tensor = tensor, .binding = append(supplies_.buffers, nullptr), .role = role, .is_input = true});
+    key_.add(node_of(tensor).type.dtype, node_of(tensor).type.shape);
+  });
+  key_.add(-1);
+  for (const Tensor& output : std::span(roots).subspan(body.parameters))
+    key_.add(stored_.emplace_back(node_of(output).walk_position));
+}
+
 // Flattened, or each word of the key is a call, at every evaluation.
 [[gnu::flatten]] void Snapshot::add(const Tensor& tensor) {
   const Node& node = node_of(tensor);
-  Entry entry = {tensor, edges_.size()};
+  Entry entry = {tensor, static_cast<int>(edges_.size())};
   entry.is_input = !is_pending(node);
   if (entry.is_input) {
     entry.binding = append(supplies_.buffers, node.result);
     add_to_key(key_, prim::Input{}, true);
   } else {
     entry.binding = bind(node);
-    entry.edge_count = node.inputs.size();
+    entry.edge_count = static_cast<int>(node.inputs.size());
     add_to_key(key_, node.op, entry.binding >= 0);
     key_.add(entry.edge_count);
     // Stored, so that a parameter or a running statistic keeps no history.
     entry.is_stored = is_stored_leaf(node);
+    has_update_ |= is_free_update(node);
     has_new_detach_ |= is_new_detach(node);
     for (const Tensor& tensor_read : node.inputs) {
       const Node& input = node_of(tensor_read);
@@ -70,14 +101,15 @@ Snapshot::Snapshot(std::span<const Tensor> outputs, Backend backend, bool is_rep
       reads_again_ = true;
     }
   }
-  key_.add(node.type.dtype, node.type.shape);
+  key_.add(node.type.dtype);
+  if (entry.is_input || !is_any_of<prim::Map>(node.op)) key_.add(node.type.shape);
   entries_.push_back(std::move(entry));
 }
 
 int Snapshot::bind(const Node& node) {
   const Primitive& op = node.op;
-  std::vector<detail::Word>& arguments = supplies_.arguments;
-  const auto bind_offsets = [&](const std::vector<std::int64_t>& start) {
+  List<detail::Word>& arguments = supplies_.arguments;
+  const auto bind_offsets = [&](const List<std::int64_t>& start) {
     arguments.insert(arguments.end(), start.begin(), start.end());
     return static_cast<int>(arguments.size() - start.size());
   };
@@ -108,6 +140,23 @@ int Snapshot::bind_kernel(const detail::CustomDefinition& op, const Node& node) 
   return append(supplies_.user_ops, &op);
 }
 
+// The last of a chain of updates is stored, so nothing else writes to its buffer. If the evaluation fails, making the
+// updates again then gives the same result.
+void Snapshot::update_in_place(Backend backend) {
+  for (Entry& entry : entries_) {
+    if (entry.is_input || !is_free_update(node_of(entry.tensor))) continue;
+    entry.is_stored = true;
+    Entry& base = entries_[inputs_of(entry)[0]];
+    // One is the update's, and one this snapshot's.
+    constexpr int holders = 2;
+    if (detail::TensorAccess::handles(base.tensor) != holders) continue;
+    if (!base.is_input && is_free_update(node_of(base.tensor))) base.is_stored = false;
+    if (!base.is_input || !may_be_written(node_of(base.tensor).result, backend, holders)) continue;
+    base.role = prim::Input::Role::given;
+    key_.add(-2, base.binding);
+  }
+}
+
 // A recurrent state that is detached and carried into the next step would otherwise hold every earlier step's tape.
 void Snapshot::cut_old_tapes() {
   constexpr std::int64_t most_state_bytes = 32 << 20;
@@ -122,7 +171,7 @@ void Snapshot::cut_old_tapes() {
 }
 
 void Snapshot::keep_what_is_read_again() {
-  std::vector<Recomputation> costs;
+  List<Recomputation> costs;
   costs.reserve(entries_.size());
   for (const Entry& entry : entries_) {
     const Node& node = node_of(entry.tensor);
@@ -151,13 +200,13 @@ Graph Snapshot::graph() const {
   for (const Entry& entry : entries_) {
     const Node& node = node_of(entry.tensor);
     const std::span<const int> inputs = inputs_of(entry);
-    graph.values.push_back({entry.is_input ? prim::Input{} : node.op,
+    graph.values.push_back({entry.is_input ? prim::Input{entry.role} : node.op,
                             node.type,
                             {inputs.begin(), inputs.end()},
                             entry.binding,
                             graph.size()});
   }
-  graph.outputs = stored_;
+  graph.outputs.assign(stored_.begin(), stored_.end());
   graph.bound_buffers = static_cast<int>(supplies_.buffers.size());
   return graph;
 }
@@ -170,7 +219,7 @@ std::vector<detail::Origin> Snapshot::origins() const {
 }
 
 // A value that is stored only to spare work may hold a NaN that its reader discards.
-void Snapshot::check_for_nan(const Tensors& wanted, const std::vector<detail::BufferPtr>& results) const {
+void Snapshot::check_for_nan(const Tensors& wanted, const List<detail::BufferPtr>& results) const {
   std::unordered_set<const Node*> is_wanted;
   for (const Tensor& tensor : wanted) is_wanted.insert(&node_of(tensor));
   Tensors outputs, values;
@@ -183,9 +232,9 @@ void Snapshot::check_for_nan(const Tensors& wanted, const std::vector<detail::Bu
   detail::check_for_nan(outputs, values);
 }
 
-void Snapshot::publish(std::vector<detail::BufferPtr> results) const {
+void Snapshot::publish(List<detail::BufferPtr> results) const {
   // Destroyed after the lock is released, since that may run a user's deleter.
-  std::vector<Tensors> dropped;
+  List<detail::Inputs> dropped;
   dropped.reserve(stored_.size());
   const std::lock_guard lock(detail::graph_mutex());
   for (std::size_t i = 0; i < stored_.size(); ++i) {
@@ -193,7 +242,7 @@ void Snapshot::publish(std::vector<detail::BufferPtr> results) const {
     if (!is_pending(node)) continue;
     detail::set_result(node, std::move(results[i]));
     if (node.is_tracked && !is_any_of<prim::Leaf>(node.op)) continue;
-    dropped.push_back(std::exchange(node.inputs, {}));
+    dropped.push_back(std::move(node.inputs));
   }
   for (const Entry& entry : entries_) node_of(entry.tensor).was_computed = true;
 }

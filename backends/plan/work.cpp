@@ -25,8 +25,8 @@ std::int64_t flops_in(const Graph& graph) {
 }
 
 /// The composition of some Calls that have the same inputs, with nothing before those.
-Graph composition_of(Graph graph, std::vector<int> calls, const Device& device) {
-  const std::vector<int> inputs = graph[calls[0]].inputs;
+Graph composition_of(Graph graph, List<int> calls, const Device& device) {
+  const List<int> inputs = graph[calls[0]].inputs;
   const detail::CustomDefinition* custom = detail::custom_of(graph[calls[0]].op);
   for (const int input : custom != nullptr ? custom->without_traces(inputs) : std::span(inputs))
     graph.values[input] = {prim::Input{}, graph[input].type};
@@ -57,20 +57,21 @@ struct FlopCounter {
     return 2 * detail::numel(product.batch) * product.m * product.n * product.k;
   }
   std::int64_t operator()(const NativeRequest&) const {
-    std::vector<int> calls = kernel.values;
+    List<int> calls = kernel.values;
     std::erase_if(calls, [&](int id) { return !lowered[id].is<prim::Call>(); });
     Graph alone;
     for (const int input : lowered[calls[0]].inputs) alone.append({prim::Input{}, lowered[input].type});
-    std::vector<int> inputs(alone.values.size());
+    List<int> inputs(alone.values.size());
     std::iota(inputs.begin(), inputs.end(), 0);
     for (int& call : calls) call = alone.append({lowered[call].op, lowered[call].type, inputs});
     return flops_in(composition_of(std::move(alone), std::move(calls), device));
   }
   std::int64_t operator()(const UserKernel&) const {
-    std::vector<int> calls = kernel.values;
+    List<int> calls = kernel.values;
     for (int& call : calls) call = lowered[call].source;
     return flops_in(composition_of(snapshot, std::move(calls), device));
   }
+  std::int64_t operator()(const ScanKernel&) const { return 0; }  // Its body's kernels are counted by themselves.
   std::int64_t operator()(const RowChain& chain) const {
     std::int64_t flops = 0;
     for (const RowChain::Stage& stage : chain.stages) flops += std::visit(*this, stage.work);
@@ -102,10 +103,10 @@ std::int64_t flops_of(const Kernel& kernel, const Graph& lowered, const Graph& s
 }
 
 std::int64_t bytes_moved_by(const Kernel& kernel, const Graph& lowered) {
-  std::vector<int> buffers = kernel.inputs;
+  List<int> buffers = kernel.inputs;
   buffers.insert(buffers.end(), kernel.outputs.begin(), kernel.outputs.end());
   // A program may touch only a part of a buffer, such as a minibatch of a dataset.
-  std::vector<std::int64_t> touched(buffers.size());
+  List<std::int64_t> touched(buffers.size());
   const auto count_accesses = [&](const Program& program, const auto& input_at, const auto& output_at) {
     for (const Instruction& access : program.code) {
       if (access.buffer < 0) continue;

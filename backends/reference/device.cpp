@@ -98,7 +98,9 @@ struct Evaluator {
   Array operator()(const prim::Random& op) const {
     const auto key = static_cast<std::uint64_t>(bound(static_cast<std::int64_t>(op.key)));
     const bool is_single = primitive.value.type.dtype == DType::f32;
-    return tabulated([&](std::size_t i) {
+    const auto positions = primitive.inputs.empty() ? xt::xarray<std::int64_t>() : input<std::int64_t>(0);
+    return tabulated([&](std::size_t at) {
+      const std::uint64_t i = primitive.inputs.empty() ? at : positions.data()[at];
       return is_single ? detail::random_uniform<float>(key, i) : detail::random_uniform<double>(key, i);
     });
   }

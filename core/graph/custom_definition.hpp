@@ -1,4 +1,4 @@
-// An op that brings its own kernel or gradient: a CustomOp, a derivative of one, or a checkpoint.
+// An op that brings its own kernel or gradient: a CustomOp, a derivative of one, a checkpoint or a scan.
 //
 // It may have several results. Each is a Call node with the same inputs, and the planner gives them one launch. If the
 // op is traced, its inputs end in a trace for each result, which is then the decomposition. A trace is part of the
@@ -31,7 +31,7 @@ class CustomDefinition : public Definition {
 
   const CustomDefinition* as_custom() const final { return this; }
   Tensor decompose(const Tensors& inputs) const final { return decompose_result(inputs, 0); }
-  Tensor decompose_result(const Tensors& inputs, int result) const final {
+  Tensor decompose_result(const Tensors& inputs, int result) const override {
     return is_traced_ ? inputs[inputs.size() - results_ + result] : compose(inputs)[result];
   }
   /// Every result, from other ops. The planner asks only if there are no traces.

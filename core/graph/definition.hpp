@@ -1,6 +1,7 @@
 // What a Call node calls: an op that has a decomposition and may have native kernels.
 #pragma once
 
+#include <algorithm>
 #include <bit>
 #include <cstdint>
 #include <memory>
@@ -11,6 +12,8 @@
 
 #include <weft/tensor.hpp>
 
+#include "core/memory/recycling.hpp"
+
 namespace weft::detail {
 
 /// Everything that sets one plan apart from another, as a list of words.
@@ -20,25 +23,39 @@ class Key {
   void add(const Values&... values) {
     (add_one(values), ...);
   }
-  const std::vector<std::int64_t>& words() const { return words_; }
-  void reserve(std::size_t count) { words_.reserve(count); }
-  bool operator==(const Key&) const = default;
+  std::span<const std::int64_t> words() const { return {words_.data(), size_}; }
+  void reserve(std::size_t count) {
+    if (count > words_.size()) words_.resize(count);
+  }
+  /// A copy without spare room.
+  Key trimmed() const {
+    Key copy;
+    copy.words_.assign(words().begin(), words().end());
+    copy.size_ = size_;
+    return copy;
+  }
+  void clear() { size_ = 0; }
+  bool operator==(const Key& other) const { return std::ranges::equal(words(), other.words()); }
 
  private:
   template <class T>
     requires std::is_integral_v<T> || std::is_enum_v<T>
   void add_one(T value) {
-    words_.push_back(static_cast<std::int64_t>(value));
+    if (size_ == words_.size()) grow();
+    words_[size_++] = static_cast<std::int64_t>(value);
   }
   /// For objects of static lifetime.
-  void add_one(const void* address) { words_.push_back(reinterpret_cast<std::intptr_t>(address)); }
-  void add_one(double value) { words_.push_back(std::bit_cast<std::int64_t>(value)); }
+  void add_one(const void* address) { add_one(reinterpret_cast<std::intptr_t>(address)); }
+  void add_one(double value) { add_one(std::bit_cast<std::int64_t>(value)); }
   void add_one(const Shape& shape) {
     add_one(shape.size());
-    for (const std::int64_t size : shape) words_.push_back(size);
+    for (const std::int64_t size : shape) add_one(size);
   }
+  // Apart, so that adding a word is always inlined.
+  [[gnu::noinline]] void grow() { words_.resize(std::max<std::size_t>(2 * size_, 16)); }
 
-  std::vector<std::int64_t> words_;
+  List<std::int64_t> words_;
+  std::size_t size_ = 0;
 };
 
 class CustomDefinition;

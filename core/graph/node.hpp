@@ -6,6 +6,7 @@
 #include <memory>
 #include <string_view>
 
+#include "core/graph/inputs.hpp"
 #include "core/graph/origin.hpp"
 #include "core/graph/primitive.hpp"
 #include "core/graph/types.hpp"
@@ -25,17 +26,23 @@ struct Lineage {
 enum class Standing : std::uint8_t { counts, undecided, withdrawn };
 
 struct Node {
-  Node(Primitive op, const TensorType& type, Tensors inputs, bool is_tracked);
+  Node(Primitive&& op, const TensorType& type, Inputs&& inputs, bool is_tracked);
   Node(const Node&) = delete;
   Node& operator=(const Node&) = delete;
   ~Node();
 
-  const Primitive op;
-  const TensorType type;
-  const bool is_tracked;
-  const Origin origin = current_origin;
-  /// Rises with every node made, so inputs come before their readers.
-  const std::uint64_t sequence;
+  // Guarded by graph_mutex().
+  mutable std::uint64_t walk_stamp = 0;
+  mutable int walk_position = 0;
+  /// How many backward passes are following its inputs without the lock.
+  mutable int tape_readers = 0;
+  mutable Inputs inputs;
+  mutable BufferPtr result;
+  /// Once its tape has been released: the ids of the lineages that it led to, in order.
+  mutable std::shared_ptr<const std::vector<std::uint64_t>> released_parameters;
+  /// Whether an evaluation has computed it on the way to something else: see backends/plan/memory/keeping.hpp.
+  mutable bool was_computed = false;
+
   /// Set once `result` is, after which `result` never changes.
   mutable std::atomic<bool> is_evaluated = false;
   /// An evaluation that was to store it has thrown.
@@ -50,7 +57,8 @@ struct Node {
   mutable std::atomic<float> held_bytes = 0;
 
   // Set before any other thread can see the node.
-  /// Whether it is, or is made from, one of vmap's stand-ins for an example. It can never be evaluated then.
+  const bool is_tracked;
+  /// Whether it is, or is made from, a stand-in for vmap's example or scan's turn. It can never be evaluated then.
   mutable bool is_abstract = false;
   /// The sequence of the newest node in its graph that only a NoGradScope kept off the tape, or 0.
   mutable std::uint64_t missed_tape_at = 0;
@@ -58,18 +66,19 @@ struct Node {
   mutable std::shared_ptr<Lineage> lineage;
   mutable std::int64_t step = 0;
 
-  // Guarded by graph_mutex().
-  mutable Tensors inputs;
-  mutable BufferPtr result;
-  /// Whether an evaluation has computed it on the way to something else: see backends/plan/memory/keeping.hpp.
-  mutable bool was_computed = false;
-  /// How many backward passes are following its inputs without the lock.
-  mutable int tape_readers = 0;
-  /// Once its tape has been released: the ids of the lineages that it led to, in order.
-  mutable std::shared_ptr<const std::vector<std::uint64_t>> released_parameters;
-  mutable std::uint64_t walk_stamp = 0;
-  mutable int walk_position = 0;
+  /// Rises with every node made, so inputs come before their readers.
+  const std::uint64_t sequence;
+  const TensorType type;
+  const Primitive op;
+  const Origin origin = current_origin;
 };
+
+/// With its counts of handles, and the allocator's overhead.
+inline constexpr std::int64_t node_bytes = sizeof(Node) + 32;
+/// Of all the nodes that are alive, and the most since reset_peak_graph_bytes.
+std::int64_t graph_bytes();
+std::int64_t peak_graph_bytes();
+void reset_peak_graph_bytes();
 
 struct TensorAccess {
   static const Node* node(const Tensor& tensor) { return tensor.node_.get(); }
@@ -107,12 +116,18 @@ inline bool is_stored_leaf(const Node& node) {
   return is_kept_leaf(node) || (node.is_tracked && is_any_of<prim::Leaf>(node.op));
 }
 
+/// Whether it is a slice_update that may write in place. One on the tape may not, since the tape keeps its base.
+inline bool is_free_update(const Node& node) {
+  const auto* pad = std::get_if<prim::Pad>(&node.op);
+  return pad != nullptr && pad->is_update && !node.is_tracked;
+}
+
 /// Set by a NoGradScope.
 inline constinit thread_local bool is_tape_off = false;
 
 /// A node that is tracked if it is floating, an input is tracked, and the tape is not off. Checks nothing.
-Tensor make_node(Primitive op, const TensorType& type, Tensors inputs = {});
-Tensor make_node(Primitive op, const TensorType& type, Tensors inputs, bool is_tracked);
+Tensor make_node(Primitive op, const TensorType& type, Inputs&& inputs = {});
+Tensor make_node(Primitive op, const TensorType& type, Inputs&& inputs, bool is_tracked);
 /// An evaluated tensor over elements that exist already.
 Tensor make_input(const TensorType& type, BufferPtr elements, bool is_tracked = false);
 /// What `eval` has made of a pending node. The caller holds graph_mutex(), or alone knows the node.

@@ -28,7 +28,12 @@ using Word = std::int64_t;
 namespace prim {
 
 /// Data that exist already.
-struct Input {};
+struct Input {
+  /// Only in the planner's graphs. A plan may write to one that is given. One that is shared is the same in all turns
+  /// of a scan.
+  enum class Role : std::uint8_t { plain, given, shared };
+  Role role = Role::plain;
+};
 /// One number, at every position of the shape. Unless constant, it is an argument to the plan.
 struct Scalar {
   Word value;
@@ -38,7 +43,7 @@ struct Scalar {
 };
 /// 0, 1, 2, ... along its one axis.
 struct Iota {};
-/// Uniform on [0, 1): random_uniform(key, flat index).
+/// Uniform on [0, 1): random_uniform(key, flat index). In a scan, an i64 input of its shape replaces the index.
 struct Random {
   std::uint64_t key;
   /// next_sequence() when it was drawn. A copy of the node is still that draw.
@@ -67,16 +72,17 @@ struct Permute {
 struct Broadcast {};
 /// result[i] = input[start + i * step] on every axis.
 struct Slice {
-  std::vector<std::int64_t> start, step;
+  List<std::int64_t> start, step;
 };
 /// Inputs (base, x): base with x written, or added, at start + i * step. The adjoint of Slice.
 struct Pad {
-  std::vector<std::int64_t> start, step;
+  List<std::int64_t> start, step;
   bool accumulate;
+  bool is_update = false;  ///< Made by slice_update: see is_free_update.
 };
 struct Concat {
   int axis;
-  std::vector<std::int64_t> starts;  ///< Where each input begins, and then where the last one ends.
+  List<std::int64_t> starts;  ///< Where each input begins, and then where the last one ends.
 };
 /// Inputs (source, index). The result has the index's shape; the source's other axes match it or have size 1.
 struct Gather {
@@ -107,7 +113,7 @@ using Derivation = Tensor (*)(const Call& call, const Tensors& inputs);
 struct Call {
   DefinitionPtr definition;
   Impl impl;
-  std::vector<int> wrt = {};
+  List<int> wrt = {};
   Derivation derive = nullptr;
   int result = 0;  ///< Which one, of a CustomDefinition's.
 

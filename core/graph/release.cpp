@@ -1,6 +1,7 @@
 #include "core/graph/release.hpp"
 
 #include <algorithm>
+#include <optional>
 #include <unordered_map>
 
 #include "core/graph/walk.hpp"
@@ -10,8 +11,6 @@ namespace {
 
 /// Memory may grow by this much between two looks, and a look leaves this much alone.
 constexpr std::int64_t tolerated_bytes = 8 << 20;
-/// A node, with its list of inputs and the allocator's overhead.
-constexpr std::int64_t node_bytes = sizeof(Node) + 96;
 /// A node is listed if it holds this many times its own bytes, and at least the fewest. Elementwise ops are many, and
 /// best left to be fused.
 constexpr float least_held_ratio = 1.25, least_elementwise_ratio = 4, fewest_held_bytes = 4096;
@@ -181,7 +180,7 @@ void release_held_memory() {
 
 void release_old_tape(const Tensor& tensor) {
   const Node& root = node_of(tensor);
-  Tensors dropped;  // Destroyed after the lock is released, since that may run a user's deleter.
+  std::optional<Inputs> dropped;  // Destroyed after the lock is released, since that may run a user's deleter.
   const std::lock_guard lock(graph_mutex());
   if (!has_history(root) || !root.is_evaluated || root.inputs.empty() || root.tape_readers > 0) return;
   bool is_old = false;
@@ -200,7 +199,7 @@ void release_old_tape(const Tensor& tensor) {
   static auto& last = *new std::shared_ptr<const std::vector<std::uint64_t>>;
   if (!last || *last != parameters) last = std::make_shared<const std::vector<std::uint64_t>>(std::move(parameters));
   root.released_parameters = last;
-  dropped.swap(root.inputs);
+  dropped.emplace(std::move(root.inputs));
 }
 
 }  // namespace weft::detail

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <span>
-#include <vector>
 
 #include "core/graph/node.hpp"
 
@@ -21,7 +20,7 @@ void walk(std::span<const Tensor> roots, const Enter& enter, const Visit& visit)
   };
   const std::uint64_t stamp = next_walk_stamp();
   int position = 0;
-  std::vector<Frame> stack;
+  List<Frame> stack;
   stack.reserve(32);
   stack.push_back({nullptr, roots});
   while (true) {

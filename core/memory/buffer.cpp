@@ -1,8 +1,8 @@
 #include "core/memory/buffer.hpp"
 
 #include <algorithm>
-namespace weft {
-namespace detail {
+
+namespace weft::detail {
 namespace {
 
 constinit std::atomic<std::int64_t> live = 0;
@@ -42,6 +42,13 @@ BufferPtr copy_of(Buffer& source) {
   return copy;
 }
 
+bool Buffer::is_only_on(Backend backend) {
+  const std::lock_guard lock(mirror_mutex_);
+  const bool is_on_gpu = backend == Backend::opencl || backend == Backend::cuda;
+  const int copies = (host_ != nullptr ? 1 : 0) + (mirrors_[0] ? 1 : 0) + (mirrors_[1] ? 1 : 0);
+  return copies == 1 && (is_on_gpu ? mirrors_[mirror_of(backend)] != nullptr : host_ != nullptr);
+}
+
 void* Buffer::download() {
   const std::lock_guard lock(mirror_mutex_);
   if (void* data = host_.load(std::memory_order_relaxed)) return data;
@@ -77,9 +84,6 @@ Scratch::~Scratch() {
 
 std::int64_t live_bytes() { return live.load(std::memory_order_relaxed); }
 std::int64_t peak_bytes() { return peak.load(std::memory_order_relaxed); }
+void reset_peak_live_bytes() { peak.store(live_bytes(), std::memory_order_relaxed); }
 
-}  // namespace detail
-
-void reset_peak_bytes() { detail::peak.store(detail::live_bytes(), std::memory_order_relaxed); }
-
-}  // namespace weft
+}  // namespace weft::detail

@@ -11,6 +11,7 @@
 #include <weft/backend.hpp>
 
 #include "core/memory/pool.hpp"
+#include "core/memory/recycling.hpp"
 
 namespace weft::detail {
 
@@ -21,7 +22,8 @@ class DeviceMemory {
   virtual void download(void* host, std::int64_t bytes) const = 0;
 };
 
-/// Dense row-major elements on the host, on a device or on both. Written once, by the plan that made it.
+/// Dense row-major elements on the host, on a device or on both. Written by the plan that made it, and later only
+/// by one to which it is given: see may_be_written.
 class Buffer {
  public:
   /// Uninitialised host memory from a bounded pool, aligned to 64 bytes. Throws an Error if there is none.
@@ -50,6 +52,10 @@ class Buffer {
     return static_cast<T*>(host());
   }
 
+  /// For borrowed memory: moves on to as many bytes elsewhere.
+  void point_at(void* data) { host_.store(data, std::memory_order_relaxed); }
+  bool is_only_on(Backend backend);
+
   /// The copy on `backend`'s device; `upload` makes it from the host's on first use.
   DeviceMemory& on_device(Backend backend, const std::function<std::unique_ptr<DeviceMemory>(const void*)>& upload);
 
@@ -64,6 +70,16 @@ class Buffer {
   std::array<std::unique_ptr<DeviceMemory>, 2> mirrors_;
 };
 using BufferPtr = std::shared_ptr<Buffer>;
+
+template <class... Arguments>
+BufferPtr make_buffer(Arguments&&... arguments) {
+  return std::allocate_shared<Buffer>(Recycling<Buffer>(), std::forward<Arguments>(arguments)...);
+}
+
+/// Whether nothing but the caller's `holders` would see a kernel of that backend write to it.
+inline bool may_be_written(const BufferPtr& buffer, Backend backend, int holders = 1) {
+  return buffer.use_count() == holders && !buffer->is_borrowed() && !buffer->is_lent && buffer->is_only_on(backend);
+}
 
 /// On the host.
 BufferPtr copy_of(Buffer& source);
@@ -88,5 +104,6 @@ class Scratch {
 
 std::int64_t live_bytes();
 std::int64_t peak_bytes();
+void reset_peak_live_bytes();
 
 }  // namespace weft::detail

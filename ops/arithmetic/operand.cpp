@@ -33,19 +33,20 @@ DType common_dtype(std::string_view op, Operands operands) {
   return has_integer && dtype == DType::boolean ? DType::i64 : dtype;
 }
 
-Tensors converted(std::string_view op, Operands operands, DType dtype) {
-  TensorType number_type = {{}, dtype};
-  for (const Operand* operand : operands) {
-    if (!OperandAccess::is_tensor(*operand)) continue;
-    number_type.shape = broadcast_shapes(op, number_type.shape, type_of(op, OperandAccess::tensor(*operand)).shape);
-  }
-  Tensors tensors;
-  tensors.reserve(operands.size());
-  for (const Operand* operand : operands) {
-    tensors.push_back(OperandAccess::is_tensor(*operand) ? as_dtype(OperandAccess::tensor(*operand), dtype)
-                                                         : scalar(word_of(op, *operand, dtype), number_type));
-  }
-  return tensors;
+Inputs converted(std::string_view op, Operands operands, DType dtype) {
+  const auto tensor = [&](std::size_t i) {
+    const Operand& operand = *operands.begin()[i];
+    if (OperandAccess::is_tensor(operand)) return as_dtype(OperandAccess::tensor(operand), dtype);
+    TensorType type = {{}, dtype};
+    for (const Operand* other : operands) {
+      if (!OperandAccess::is_tensor(*other)) continue;
+      const Shape& shape = type_of(op, OperandAccess::tensor(*other)).shape;
+      type.shape = type.shape.empty() ? shape : broadcast_shapes(op, type.shape, shape);
+    }
+    return scalar(word_of(op, operand, dtype), type);
+  };
+  if (operands.size() == 1) return tensor(0);
+  return operands.size() == 2 ? Inputs{tensor(0), tensor(1)} : Inputs{tensor(0), tensor(1), tensor(2)};
 }
 
 }  // namespace weft::detail

@@ -22,8 +22,9 @@ using Operands = std::initializer_list<const Operand*>;
 
 /// The dtype in which the operands meet.
 DType common_dtype(std::string_view op, Operands operands);
-/// The operands as tensors of `dtype`; numbers take the tensors' shape. Throws for an integer that does not fit.
-Tensors converted(std::string_view op, Operands operands, DType dtype);
+/// One to three operands as tensors of `dtype`; numbers take the tensors' shape. Throws for an integer that does not
+/// fit.
+Inputs converted(std::string_view op, Operands operands, DType dtype);
 /// Whether an integer dtype holds this whole number.
 bool fits(PlainNumber number, DType dtype);
 

@@ -88,14 +88,15 @@ Tensor pow(const Tensor& x, const Operand& exponent) { return power(x, exponent)
 Tensor detail::power(const Operand& base, const Operand& exponent) {
   const OpScope scope("pow");
   const DType dtype = numeric_dtype("pow", {&base, &exponent});
-  const Tensors operands = converted("pow", {&base, &exponent}, dtype);
+  Inputs operands = converted("pow", {&base, &exponent}, dtype);
   if (OperandAccess::is_tensor(exponent)) {
-    return is_floating(dtype) ? map("pow", Opcode::pow, operands) : integer_power(operands[0], operands[1], 63);
+    return is_floating(dtype) ? map("pow", Opcode::pow, std::move(operands))
+                              : integer_power(operands[0], operands[1], 63);
   }
   const PlainNumber number = OperandAccess::number(exponent);
   // The commonest power, and many times faster as a product.
   if (number == 2) return square(operands[0]);
-  if (is_floating(dtype)) return map("pow", Opcode::pow, operands);
+  if (is_floating(dtype)) return map("pow", Opcode::pow, std::move(operands));
   if (number < 0) fail("pow", "expected no negative integer power of integers, got {}", number.rounded);
   return integer_power(operands[0], operands[1],
                        static_cast<int>(std::bit_width(static_cast<std::uint64_t>(exact_word(number, DType::i64)))));
@@ -105,16 +106,16 @@ Tensor clamp(const Tensor& x, const Operand& low, const Operand& high) {
   const OpScope scope("clamp");
   const Operand value = x;
   const DType dtype = common_dtype("clamp", {&value, &low, &high});
-  const Tensors operands = converted("clamp", {&value, &low, &high}, dtype);
+  Inputs operands = converted("clamp", {&value, &low, &high}, dtype);
   if (dtype == DType::boolean) return minimum(maximum(operands[0], operands[1]), operands[2]);
-  return map("clamp", Opcode::clamp, operands);
+  return map("clamp", Opcode::clamp, std::move(operands));
 }
 
 Tensor where(const Tensor& condition, const Operand& if_true, const Operand& if_false) {
   const OpScope scope("where");
   check_boolean("where", "condition", condition);
-  Tensors branches = converted("where", {&if_true, &if_false}, common_dtype("where", {&if_true, &if_false}));
-  return map("where", Opcode::select, {condition, std::move(branches[0]), std::move(branches[1])});
+  const Inputs branches = converted("where", {&if_true, &if_false}, common_dtype("where", {&if_true, &if_false}));
+  return map("where", Opcode::select, {condition, branches[0], branches[1]});
 }
 
 Tensor mask_fill(const Tensor& x, const Tensor& mask, PlainNumber value) {

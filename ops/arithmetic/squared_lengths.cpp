@@ -67,7 +67,7 @@ std::optional<Multiple> as_multiple(const Tensor& x, int steps_left) {
   for (int factor = 0; factor < factors_in(node); ++factor) {
     std::optional<Multiple> found = as_multiple(node.inputs[factor], steps_left - 1);
     if (!found) continue;
-    found->steps.push_back({x, node.inputs, factor});
+    found->steps.push_back({x, node.inputs.to_vector(), factor});
     return found;
   }
   return {};

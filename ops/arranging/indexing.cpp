@@ -56,6 +56,23 @@ std::string detail::bad_label(std::int64_t index, std::int64_t classes) {
   return fmt::format("expected a label from 0 to {}, got {}", classes - 1, index < 0 ? index + classes : index);
 }
 
+Tensor slice_update(const Tensor& x, AxisArgument axis, std::int64_t start, const Tensor& values) {
+  constexpr auto op = "slice_update";
+  const OpScope scope(op);
+  const TensorType &type = type_of(op, x), &given = type_of(op, values);
+  axis = checked_axis(op, axis, rank_of(type.shape));
+  if (given.shape.size() != type.shape.size() || with_size(given.shape, axis, type.shape[axis]) != type.shape)
+    fail(op, "expected values of the shape {} except on axis {}, got {}", type.shape, int{axis}, given.shape);
+  if (is_floating(given.dtype) && !is_floating(type.dtype))
+    fail(op, "expected values that {} can hold, got {}; cast them first", type.dtype, given.dtype);
+  const std::int64_t size = type.shape[axis], count = given.shape[axis];
+  prim::Pad update = {List<std::int64_t>(type.shape.size(), 0), List<std::int64_t>(type.shape.size(), 1), false, true};
+  const std::int64_t first = update.start[axis] = start < 0 ? start + size : start;
+  if (first < 0 || first > size - count)
+    fail(op, "expected room for {} positions from {} on, got an axis of size {}", count, start, size);
+  return make_node(std::move(update), type, {x, as_dtype(values, type.dtype)});
+}
+
 Tensor one_hot(const Tensor& labels, std::int64_t classes) {
   constexpr auto op = "one_hot";
   const OpScope scope(op);

@@ -49,7 +49,10 @@ std::uint64_t next_key() {
 Tensor uniform(std::string_view op, const Shape& shape, DType dtype) {
   const TensorType type = checked_type(op, shape, dtype);
   if (!is_floating(dtype)) fail(op, "expected f32 or f64, got {}", dtype);
-  return make_node(prim::Random{next_key(), next_sequence()}, type);
+  if (turn_seed == nullptr) return make_node(prim::Random{next_key(), next_sequence()}, type);
+  turn_seed->is_used = true;
+  const Tensor positions = turn_seed->seed + reshaped(arange(numel(shape)), shape);
+  return make_node(prim::Random{next_key(), next_sequence()}, type, {positions});
 }
 
 // Box and Muller's transform; 1 - u is never 0.
@@ -121,7 +124,7 @@ Tensor randint(std::int64_t low, std::int64_t high, const Shape& shape, DType dt
 Tensor randperm(std::int64_t count) {
   const OpScope scope("randperm");
   check_shape("randperm", count);
-  if (traces_an_example) return argsort(uniform("randperm", count, DType::f64));
+  if (traces_an_example || turn_seed != nullptr) return argsort(uniform("randperm", count, DType::f64));
   const TensorType type = {count, DType::i64};
   auto buffer = std::make_shared<Buffer>(bytes_of(type));
   auto* order = buffer->as<std::int64_t>();

@@ -14,8 +14,8 @@ inline Shape around_axis(const Shape& shape, int axis) {
 }
 
 /// Running sums or products, in i64, f32 or f64.
-struct Scan final : Definition {
-  explicit Scan(bool multiplies) : multiplies(multiplies) {}
+struct Cumulative final : Definition {
+  explicit Cumulative(bool multiplies) : multiplies(multiplies) {}
 
   std::string name() const override { return multiplies ? "cumprod" : "cumsum"; }
   Tensor decompose(const Tensors& inputs) const override;

@@ -4,6 +4,7 @@
 
 #include "gpu/devices.hpp"
 #include "oracle/runner/check.hpp"
+#include "support/loops.hpp"
 #include "support/random_graph.hpp"
 
 namespace weft::test {
@@ -31,12 +32,38 @@ TEST_CASE("the oracle's resampling cases, fused") { check_cases(Impl::fused, 19)
 TEST_CASE("the oracle's resampling cases, composed") { check_cases(Impl::composed, 97); }
 TEST_CASE("the oracle's other cases") { check_cases(Impl::automatic, 6); }
 
-TEST_CASE("scans, sorts, elimination, transposed convolution and the newer opcodes") {
+TEST_CASE("running totals, sorts, elimination, transposed convolution and the newer opcodes") {
   on_each_device([](Backend) {
     std::set<std::string> left = {"cumprod", "sort", "det", "conv_transpose", "atan2", "erf", "expm1"};
     for (const cases::Case& row : oracle_cases()) {
       if (row.arrays.at("in0").numel() > 12 && left.erase(row.op) > 0) check_case(row, DType::f32, Impl::automatic, 1);
     }
+  });
+}
+
+TEST_CASE("scans agree with their unrolled twins") {
+  on_each_device([](Backend) {
+    for (unsigned seed = 0; seed < (runs_in_full() ? 24 : 3); ++seed) check_random_scan(seed, 1);
+    const Turn walk = [](const Tensors& carry, const Tensors&) -> Scanned {
+      return {{carry[0] + rand(3)}, {carry[0]}};
+    };
+    check_against_reference(
+        [&](Impl) {
+          manual_seed(1);
+          return scan(walk, {zeros(3)}, {}, {.steps = 4}).outputs;
+        },
+        1e-6);
+  });
+}
+
+TEST_CASE("slice_update leaves no stale copy on the host or the device") {
+  on_each_device([](Backend) {
+    Tensor ring = tensor({1, 2, 3}, 3);
+    for (int i = 0; i < 3; ++i) {
+      for (int again = 0; again < 2; ++again) eval({ring = slice_update(ring, 0, i, full(1, again))});
+      CHECK(ring.to_vector<float>()[i] == 1);
+    }
+    check_values(ring * 2, {2, 2, 2});
   });
 }
 

@@ -31,7 +31,7 @@ TEST_CASE("sorting is stable, puts NaN last, and takes every dtype") {
   });
 }
 
-TEST_CASE("long scans and sorts agree with the standard library, in one kernel on cpu") {
+TEST_CASE("long running totals and sorts agree with the standard library, in one kernel on cpu") {
   std::mt19937 random(1);
   const Tensor x = uniform(random, 3001, DType::i32, -50, 50);
   std::vector<double> values = x.to_vector<double>(), sums(values.size()), order(values.size());
@@ -49,7 +49,7 @@ TEST_CASE("long scans and sorts agree with the standard library, in one kernel o
   CHECK(select(cumsum(full(1 << 25, 1), 0), 0, -1).item() == 1 << 25);
 }
 
-TEST_CASE("scans across many lines agree with the reference, and so do their gradients") {
+TEST_CASE("running totals across many lines agree with the reference, and so do their gradients") {
   std::mt19937 random(2);
   const Tensor x = track(uniform(random, {3, 9, 300}, DType::f64)), cotangent = uniform(random, x.shape(), DType::f64);
   const auto results = [&](Backend backend) {

@@ -9,7 +9,7 @@
 #include <weft/reduction.hpp>
 
 #include "autodiff/checks/nan/cause.hpp"
-#include "core/graph/custom_definition.hpp"
+#include "autodiff/transforms/scan/building.hpp"
 #include "ops/primitives.hpp"
 
 namespace weft::detail {
@@ -86,7 +86,7 @@ Tensor Rerun::moved_marks(int step, const Tensors& marks) const {
     return where(values_[inputs[0]], branch(1), branch(2));
   }
   if (is_any_of<prim::Map, prim::Leaf>(op)) return std::accumulate(marks.begin() + 1, marks.end(), marks[0]);
-  if (is_any_of<prim::Barrier>(op)) return marks[0];
+  if (is_any_of<prim::Barrier, prim::Random>(op)) return marks[0];
   if (is_any_of<prim::Reduce>(op)) return sum_to(marks[0], type.shape);
   if (is_any_of<prim::Matmul>(op)) return sum(marks[0], -1, true) + sum(marks[1], -2, true);
   Tensors operands = marks;
@@ -118,7 +118,11 @@ std::optional<Birth> Rerun::through_call(int step, Quarry quarry, const Tensor& 
     return {};
   }
   const std::uint64_t start = next_sequence();
-  const Tensor composed = std::get<prim::Call>(node(step).op).decompose(operands);
+  const prim::Call& call = std::get<prim::Call>(node(step).op);
+  const Scan* scan = scan_of(node(step).op);
+  std::vector<std::uint64_t> turn_starts;
+  const Tensor composed =
+      scan != nullptr ? unrolled(*scan, operands, call.result, turn_starts) : call.decompose(operands);
   const Rerun inner(
       trace_from({composed}, [&](const Node& node) { return node.sequence >= start && !node.is_evaluated; }));
   Tensors inner_guilt = inner.no_guilt();
@@ -136,6 +140,14 @@ std::optional<Birth> Rerun::through_call(int step, Quarry quarry, const Tensor& 
                     element_of(inner.values_.back(), *element))};
   }
   if (!birth || birth->cause.empty()) return {};
+  if (scan != nullptr) {
+    const Node& maker = inner.node(birth->step);
+    const std::int64_t turn = std::ranges::upper_bound(turn_starts, maker.sequence) - turn_starts.begin() - 1;
+    return Birth{
+        step, guilt, *first_set(guilt),
+        fmt::format("{}{} at position {}: {}", maker.origin.op != nullptr ? maker.origin.op : name_of(maker.op),
+                    maker.origin.is_backward ? ".grad" : "", scan->turns.row_of(turn), birth->cause)};
+  }
   const bool is_in_place =
       inner.node(birth->step).type.shape == guilt.shape() && element_of(guilt, birth->element) != 0;
   const std::int64_t element = is_in_place ? birth->element : *first_set(guilt);

@@ -8,7 +8,7 @@
 #include <optional>
 #include <string>
 
-#include "autodiff/transforms/trace.hpp"
+#include "core/graph/trace.hpp"
 
 namespace weft::detail {
 

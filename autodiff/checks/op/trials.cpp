@@ -71,7 +71,7 @@ MaybeFinding Trials::saved_values(const Tensors& inputs) const {
     const Node& node = node_of(results[0]);
     prim::Call sibling = std::get<prim::Call>(node.op);
     sibling.result = static_cast<int>(results.size() + i);
-    const Tensor saved = make_node(std::move(sibling), type_of(expected[i]), node.inputs);
+    const Tensor saved = make_node(std::move(sibling), type_of(expected[i]), node.inputs.to_vector());
     const Comparison::Result result = {fmt::format("saved value {}", i), -1,
                                        closeness(saved, expected[i], options_.tolerance)};
     if (!result.closeness) return Finding{OpFault::value, mismatch_text(result, "composed", "kernel"), inputs};

@@ -281,7 +281,9 @@ struct LSTM : Module {
   /// Draws every parameter uniformly within 1 / sqrt(hidden).
   LSTM(std::int64_t in, std::int64_t hidden, const RecurrentOptions& options = {});
   /// x is [length, N, in], or has no axis N, like its states then. A state that is left out starts at zero.
-  LSTMResult operator()(const Tensor& x, const Tensor& hidden = {}, const Tensor& cell = {}) const;
+  /// `lengths` [N] are integers. Positions past a sequence's length change no state, and their output is 0.
+  LSTMResult operator()(const Tensor& x, const Tensor& hidden = {}, const Tensor& cell = {},
+                        const Tensor& lengths = {}) const;
 
  private:
   Parameters weights_;
@@ -297,7 +299,8 @@ struct GRU : Module {
   /// Draws every parameter uniformly within 1 / sqrt(hidden).
   GRU(std::int64_t in, std::int64_t hidden, const RecurrentOptions& options = {});
   /// x is [length, N, in], or has no axis N, like its state then. A state that is left out starts at zero.
-  GRUResult operator()(const Tensor& x, const Tensor& hidden = {}) const;
+  /// `lengths` are as for an LSTM.
+  GRUResult operator()(const Tensor& x, const Tensor& hidden = {}, const Tensor& lengths = {}) const;
 
  private:
   Parameters weights_;

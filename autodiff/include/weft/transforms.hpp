@@ -1,5 +1,5 @@
 /// @file
-/// Functions of functions: mapping over a batch, whole derivatives, and trading time for memory.
+/// Functions of functions: mapping over a batch, loops, whole derivatives, and trading time for memory.
 #pragma once
 
 #include <optional>
@@ -14,6 +14,24 @@ namespace weft {
 Function vmap(Function f);
 /// The same along an axis for each input. An input with std::nullopt is given whole to every call.
 Function vmap(Function f, std::vector<std::optional<int>> axes);
+
+/// What one turn of a scan gives, and what the whole scan does: `const auto [carry, outputs] = scan(...);`
+struct Scanned {
+  Tensors carry;         ///< What the next turn gets. Of the whole scan: what the last turn gave.
+  Tensors outputs = {};  ///< Of the whole scan: each turn's, stacked on axis 0.
+};
+/// Options of scan.
+struct ScanOptions {
+  std::optional<std::int64_t> steps = {};  ///< How many turns. Needed only if there are no inputs.
+  bool reverse = false;  ///< The turns go from the last position to the first. Output t still belongs to input t.
+  bool checkpoint =
+      false;  ///< A gradient runs the turns twice, and its memory grows only with the root of their count.
+};
+/// Runs `body` for each position along axis 0 of the inputs, and hands the carry from each turn to the next.
+/// `body` is called once, and its graph is run for every turn; so it cannot read the values of the carry or the inputs.
+/// Gradients reach what it captures too.
+Scanned scan(const std::function<Scanned(const Tensors& carry, const Tensors& inputs)>& body, const Tensors& carry,
+             const Tensors& inputs, const ScanOptions& options = {});
 
 /// For each input, the derivative of every element of f's result by each of its own: [*output, *input].
 Tensors jacobian(const Function& f, const Tensors& inputs);

@@ -39,7 +39,7 @@ Mode mode() {
 // A lone elementary function, or a lone reduction of long rows, is at its best there.
 bool is_one_precompiled_loop(const plan::Program& program) {
   constexpr std::int64_t long_row = 128;
-  const std::vector<plan::Instruction>& code = program.code;
+  const auto& code = program.code;
   if (code.size() == 3) return code[1].action == plan::Action::map && detail::is_costly(code[1].opcode);
   return code.size() == 2 && code[1].action == plan::Action::reduce && code[1].address.strides.back() == 0 &&
          program.extents.back() >= long_row;

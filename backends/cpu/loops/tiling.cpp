@@ -294,7 +294,7 @@ class Tiler {
   }
 
   const Program& program_;
-  std::vector<std::int64_t> extents_;
+  plan::List<std::int64_t> extents_;
   int cut_axes_ = 0, lane_bytes_ = 0;
   bool has_short_runs_ = false, keeps_terms_ = false, reduces_ = false;
   AxisSet colliding_ = 0, near_ = 0;  // Those on which a scatter collides, and on which some access has a short stride.

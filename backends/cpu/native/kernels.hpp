@@ -24,7 +24,7 @@ plan::Launch prepare_max_pool(const plan::NativeRequest& request);
 /// Integers and booleans are left to the decomposition.
 bool accepts_max_pool(const plan::NativeRequest& request);
 /// cumsum and cumprod.
-plan::Launch prepare_scan(const plan::NativeRequest& request);
+plan::Launch prepare_cumulative(const plan::NativeRequest& request);
 plan::Launch prepare_ordering(const plan::NativeRequest& request);
 
 }  // namespace weft::cpu

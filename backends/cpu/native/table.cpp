@@ -23,7 +23,7 @@ const NativeKernel* find_native(const plan::NativeRequest& request) {
       {typeid(detail::Convolution), prepare_conv},
       {typeid(detail::MaxPool), prepare_max_pool, accepts_max_pool},
       {typeid(detail::TransposedConvolution), prepare_conv_transpose},
-      {typeid(detail::Scan), prepare_scan},
+      {typeid(detail::Cumulative), prepare_cumulative},
       {typeid(detail::Ordering), prepare_ordering},
   };
   const detail::Definition& definition = *request.definition;

@@ -57,7 +57,7 @@ class Chain {
         for (std::size_t i = 0; i < products.size(); ++i) {
           const RowChain::Stage& stage = chain_.stages[i];
           bound.clear();
-          for (const std::vector<int>* buffers : {&stage.inputs, &stage.outputs}) {
+          for (const auto* buffers : {&stage.inputs, &stage.outputs}) {
             for (const int buffer : *buffers) bound.push_back(memory_of(buffer, bindings, locals, rows));
           }
           if (const std::optional<RowProducts>& product = products[i]) {

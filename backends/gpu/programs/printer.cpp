@@ -16,7 +16,7 @@ std::string register_name(int instruction) { return fmt::format("r{}", instructi
 }  // namespace
 
 std::vector<std::int64_t> counts_of(const plan::Program& program) {
-  std::vector<std::int64_t> counts = program.input_sizes;
+  std::vector<std::int64_t> counts(program.input_sizes.begin(), program.input_sizes.end());
   counts.insert(counts.end(), program.output_sizes.begin(), program.output_sizes.end());
   counts.push_back(positions_of(program));
   return counts;

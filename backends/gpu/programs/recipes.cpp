@@ -32,8 +32,8 @@ void add_fold(Program& program, int buffer, std::int64_t first, Instruction redu
 /// Gives `first` its partials, and returns the section that folds them over the parts.
 Section folding_section(Recipe& recipe, Section& first) {
   const Distribution& shared = first.distribution;
-  const auto with_parts = [&](const std::vector<std::int64_t>& by_axis, std::int64_t of_parts) {
-    std::vector<std::int64_t> kept;
+  const auto with_parts = [&](const plan::List<std::int64_t>& by_axis, std::int64_t of_parts) {
+    plan::List<std::int64_t> kept;
     for (std::size_t axis = 0; axis < by_axis.size(); ++axis) {
       if ((shared.looped >> axis & 1) == 0) kept.push_back(by_axis[axis]);
     }
@@ -132,7 +132,7 @@ Recipe pack_recipe(const plan::ProgramPack& pack) {
 
 void add_cast(Recipe& recipe, Slot from, DType from_dtype, Slot to, DType to_dtype, std::int64_t count) {
   const plan::Address each = {.strides = {1}, .arguments = {}, .registers = {}};
-  const std::vector<Instruction> code = {
+  const plan::List<Instruction> code = {
       {.action = Action::load, .dtype = from_dtype, .buffer = 0, .address = each, .varies = 1},
       {.action = Action::map, .dtype = to_dtype, .operands = {0, -1, -1}, .varies = 1},
       {.action = Action::store, .dtype = to_dtype, .operands = {1, -1, -1}, .buffer = 0, .address = each, .varies = 1}};

@@ -12,7 +12,7 @@ namespace weft::gpu {
 struct Stage {
   plan::Program program;
   std::vector<Slot> inputs = {}, outputs = {};
-  std::vector<int> arguments = {};  ///< Which of the launch's each one is. If empty, they have the same numbers.
+  plan::List<int> arguments = {};  ///< Which of the launch's each one is. If empty, they have the same numbers.
   /// For the outputs whose additions are to be repeatable.
   std::map<int, Tallies> tallies = {};
   /// With tallies, false for the first of its two runs, which adds nothing anywhere.

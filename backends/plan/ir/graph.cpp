@@ -4,15 +4,15 @@
 
 namespace weft::plan {
 
-std::vector<TensorType> Graph::input_types(const Value& value) const {
-  std::vector<TensorType> types;
+List<TensorType> Graph::input_types(const Value& value) const {
+  List<TensorType> types;
   types.reserve(value.inputs.size());
   for (const int input : value.inputs) types.push_back(values[input].type);
   return types;
 }
 
-std::vector<int> Graph::reader_counts() const {
-  std::vector<int> counts(values.size());
+List<int> Graph::reader_counts() const {
+  List<int> counts(values.size());
   for (const int output : outputs) ++counts[output];
   for (const Value& value : values) {
     for (const int input : value.inputs) ++counts[input];
@@ -31,7 +31,7 @@ std::vector<int> Graph::reader_counts() const {
   };
   key.add(op.index() * 2 + (is_bound ? 1 : 0));
   std::visit(detail::Overloaded{
-                 [](const prim::Input&) {},
+                 [&](const prim::Input& input) { key.add(input.role); },
                  [&](const prim::Scalar& scalar) { key.add(is_bound ? 0 : scalar.value); },
                  [](const prim::Iota&) {},
                  [&](const prim::Random& random) { key.add(is_bound ? 0 : random.key); },
@@ -65,8 +65,19 @@ std::vector<int> Graph::reader_counts() const {
 }
 
 std::size_t KeyHash::operator()(const Key& key) const {
-  const std::vector<std::int64_t>& words = key.words();
-  return std::hash<std::string_view>()({reinterpret_cast<const char*>(words.data()), words.size() * sizeof(words[0])});
+  // Every evaluation hashes its whole graph, and std::hash takes one word at a time.
+  const auto mix = [](std::uint64_t state, std::uint64_t word) {
+    return std::rotl(state ^ word, 23) * 0x9e3779b97f4a7c15U;
+  };
+  std::array<std::uint64_t, 4> states = {1, 2, 3, 4};
+  std::span<const std::int64_t> words = key.words();
+  for (; words.size() >= states.size(); words = words.subspan(states.size())) {
+    for (std::size_t i = 0; i < states.size(); ++i) states[i] = mix(states[i], words[i]);
+  }
+  std::uint64_t hash = key.words().size();
+  for (const std::int64_t word : words) hash = mix(hash, word);
+  for (const std::uint64_t state : states) hash = mix(hash, state);
+  return hash ^ hash >> 32;
 }
 
 }  // namespace weft::plan

@@ -1,8 +1,6 @@
 // The planner's own copy of a graph: a list in which inputs come before their readers.
 #pragma once
 
-#include <vector>
-
 #include "core/graph/primitive.hpp"
 #include "core/graph/types.hpp"
 #include "core/memory/buffer.hpp"
@@ -11,13 +9,17 @@ namespace weft::plan {
 
 namespace prim = detail::prim;
 using detail::Key;
+using detail::List;
 using detail::Primitive;
 using detail::TensorType;
+
+/// A scan within a decomposition is not among the evaluation's supplies. Its binding is from here on.
+inline constexpr int first_own_scan = 1 << 30;
 
 struct Value {
   Primitive op;
   TensorType type;
-  std::vector<int> inputs = {};
+  List<int> inputs = {};
   /// Where the evaluation supplies what the plan must not depend on, or -1: an Input's buffer, a user's op, a
   /// Scalar's or Random's argument, or the first of a Slice's or Pad's offsets. An Input with -1 is uninitialised.
   int binding = -1;
@@ -36,11 +38,11 @@ struct Value {
 };
 
 struct Graph {
-  std::vector<Value> values;
-  std::vector<int> outputs;
+  List<Value> values;
+  List<int> outputs;
   int bound_buffers = 0;
   /// Data made inside decompositions. Inputs find them after the bound buffers.
-  std::vector<detail::BufferPtr> tables;
+  List<detail::BufferPtr> tables;
 
   int size() const { return static_cast<int>(values.size()); }
   const Value& operator[](int id) const { return values[id]; }
@@ -53,9 +55,9 @@ struct Graph {
     while (values[id].is<prim::Reshape>()) id = values[id].inputs[0];
     return id;
   }
-  std::vector<TensorType> input_types(const Value& value) const;
+  List<TensorType> input_types(const Value& value) const;
   /// How often each value is read; being an output counts once.
-  std::vector<int> reader_counts() const;
+  List<int> reader_counts() const;
 };
 
 /// The frame of every pass over a graph. add(into, value, id) gets each value in turn, with its old id and with
@@ -64,7 +66,7 @@ template <class Add>
 Graph rewrite(Graph from, const Add& add) {
   Graph into = {{}, std::move(from.outputs), from.bound_buffers, std::move(from.tables)};
   into.values.reserve(from.values.size());
-  std::vector<int> new_ids(from.values.size());
+  List<int> new_ids(from.values.size());
   for (int id = 0; id < from.size(); ++id) {
     for (int& input : from.values[id].inputs) input = new_ids[input];
     const int source = from.values[id].source, first_new = into.size();

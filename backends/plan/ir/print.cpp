@@ -14,7 +14,7 @@ std::string number_text(Word word, DType dtype) {
 }
 
 /// " %1 %2", for the sigil "%". Any negative entry is "_".
-std::string numbered(const char* sigil, const std::vector<int>& ids) {
+std::string numbered(const char* sigil, const List<int>& ids) {
   std::string text;
   for (const int id : ids) text += id < 0 ? " _" : fmt::format(" {}{}", sigil, id);
   return text;
@@ -44,8 +44,10 @@ struct Attributes {
     return fmt::format(" axis={}{}", op.axis, op.check == detail::trusted ? "" : " checked");
   }
 
-  std::string operator()(const prim::Input&) const {
+  std::string operator()(const prim::Input& op) const {
     if (value.binding < 0) return " uninitialised";
+    if (op.role != prim::Input::Role::plain)
+      return fmt::format(" {} {}", value.binding, op.role == prim::Input::Role::given ? "given" : "shared");
     if (value.binding < graph.bound_buffers) return fmt::format(" {}", value.binding);
     return fmt::format(" table{}", value.binding - graph.bound_buffers);
   }
@@ -114,7 +116,7 @@ std::string instruction_text(const Instruction& instruction, int id) {
 }
 
 std::string stages_text(const Kernel& kernel, const RowChain& chain) {
-  const auto names = [&](const std::vector<int>& buffers) {
+  const auto names = [&](const List<int>& buffers) {
     std::string text;
     for (const int buffer : buffers) {
       const auto output = buffer - std::ssize(kernel.inputs), local = output - std::ssize(kernel.outputs);
@@ -133,7 +135,7 @@ std::string stages_text(const Kernel& kernel, const RowChain& chain) {
 }
 
 std::string members_text(const Kernel& kernel, const ProgramPack& pack) {
-  const auto names = [](const char* prefix, const std::vector<int>& all, std::vector<int> places) {
+  const auto names = [](const char* prefix, const List<int>& all, List<int> places) {
     for (int& place : places) place = all[place];
     return numbered(prefix, places);
   };
@@ -219,6 +221,7 @@ std::string kind_of(const Kernel& kernel) {
           },
           [](const ProgramPack& pack) { return fmt::format("pack of {}", pack.members.size()); },
           [](const UserKernel&) { return std::string("native"); },
+          [](const ScanKernel&) { return std::string("scan"); },
           [](const SinglePrimitive&) { return std::string("primitive"); },
       },
       kernel.work);

@@ -6,12 +6,12 @@
 namespace weft::plan {
 namespace {
 
-void add_numbers(detail::Key& key, const std::vector<std::int64_t>& numbers) {
+void add_numbers(detail::Key& key, const List<std::int64_t>& numbers) {
   key.add(numbers.size());
   for (const std::int64_t number : numbers) key.add(number);
 }
 
-void add_terms(detail::Key& key, const std::vector<Term>& terms) {
+void add_terms(detail::Key& key, const List<Term>& terms) {
   key.add(terms.size());
   for (const auto& [source, scale] : terms) key.add(source, scale);
 }

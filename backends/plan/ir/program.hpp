@@ -3,13 +3,13 @@
 
 #include <array>
 #include <cstdint>
-#include <vector>
 
 #include "core/graph/primitive.hpp"
 
 namespace weft::plan {
 
 using detail::IndexCheck;
+using detail::List;
 using detail::Opcode;
 using detail::Reduction;
 using detail::Word;
@@ -28,9 +28,9 @@ struct Term {
 /// An element offset: the sum of the four parts. None is ever negative.
 struct Address {
   std::int64_t constant = 0;
-  std::vector<std::int64_t> strides;  ///< Times each loop axis's position.
-  std::vector<Term> arguments;        ///< Times the launch's arguments: slice and pad offsets.
-  std::vector<Term> registers;        ///< Times i32 or i64 registers: gather and scatter indices, in range.
+  List<std::int64_t> strides;  ///< Times each loop axis's position.
+  List<Term> arguments;        ///< Times the launch's arguments: slice and pad offsets.
+  List<Term> registers;        ///< Times i32 or i64 registers: gather and scatter indices, in range.
   auto operator<=>(const Address&) const = default;
 };
 
@@ -78,10 +78,10 @@ inline bool is_mean(const Instruction& instruction) {
 
 /// Runs `code` once at every position of `extents`, in any order. No position reads what another writes.
 struct Program {
-  std::vector<std::int64_t> extents;                    ///< Outermost first. At least one, and none is 0.
-  AxisSet reduced = 0;                                  ///< The axes that every `reduce` folds.
-  std::vector<Instruction> code;                        ///< Operands come before their readers.
-  std::vector<std::int64_t> input_sizes, output_sizes;  ///< Of the buffers, in elements.
+  List<std::int64_t> extents;                    ///< Outermost first. At least one, and none is 0.
+  AxisSet reduced = 0;                           ///< The axes that every `reduce` folds.
+  List<Instruction> code;                        ///< Operands come before their readers.
+  List<std::int64_t> input_sizes, output_sizes;  ///< Of the buffers, in elements.
 };
 
 /// The product of those axes' extents.

@@ -38,6 +38,16 @@ NativeRequest native_request(const Graph& graph, const Value& call) {
   return request;
 }
 
+Kernel scan_kernel(const Graph& graph, const List<int>& calls) {
+  const Value& first = graph[calls[0]];
+  ScanKernel scan = {first.binding, {}};
+  if (first.binding >= first_own_scan) scan.own = first.as<prim::Call>()->definition;
+  for (const int call : calls) scan.results.push_back(graph[call].as<prim::Call>()->result);
+  Kernel kernel = {.work = std::move(scan), .outputs = calls, .values = calls};
+  for (const int input : first.inputs) kernel.inputs.push_back(graph.unshaped(input));
+  return kernel;
+}
+
 bool is_native(const Work& work) {
   if (const auto* finished = std::get_if<FinishedProduct>(&work))
     return std::holds_alternative<NativeRequest>(finished->product);
@@ -69,7 +79,7 @@ std::optional<Key> sharing_key(const Work& work) {
   } else if (const auto* pack = std::get_if<ProgramPack>(&work)) {
     for (const auto& [member, inputs, outputs, arguments] : pack->members) {
       add_work(key, member);
-      for (const std::vector<int>* places : {&inputs, &outputs, &arguments}) add_sequence(key, *places);
+      for (const List<int>* places : {&inputs, &outputs, &arguments}) add_sequence(key, *places);
     }
   } else {
     return {};
@@ -78,7 +88,7 @@ std::optional<Key> sharing_key(const Work& work) {
 }
 
 void assign_tiers(Schedule& schedule) {
-  std::vector<int> least_tier(schedule.storage.size());
+  List<int> least_tier(schedule.storage.size());
   for (auto kernel = schedule.kernels.rbegin(); kernel != schedule.kernels.rend(); ++kernel) {
     kernel->tier = 0;
     for (const int output : kernel->outputs)

@@ -4,7 +4,6 @@
 #include <optional>
 #include <utility>
 #include <variant>
-#include <vector>
 
 #include "backends/plan/ir/graph.hpp"
 #include "backends/plan/ir/program.hpp"
@@ -17,10 +16,10 @@ struct NativeRequest {
   detail::DefinitionPtr definition;
   /// The op's inputs. A gradient's launch binds the cotangent after them; for a linear op, nullptr stands in
   /// for the input.
-  std::vector<TensorType> inputs;
+  List<TensorType> inputs;
   TensorType result;  ///< Of the op, and so of the cotangent.
   /// Empty for the op itself. Else the inputs whose gradients are the outputs, in rising order.
-  std::vector<int> wrt;
+  List<int> wrt;
 };
 
 /// For a Call of the op itself or of one first derivative.
@@ -52,14 +51,14 @@ struct RowChain {
   struct Stage {
     std::variant<Program, MatmulRequest> work;
     /// Buffers are numbered through the kernel's inputs, its outputs, and then the locals.
-    std::vector<int> inputs, outputs;
+    List<int> inputs, outputs;
     int first_argument, arguments;  ///< Its share of the kernel's.
   };
-  std::vector<Stage> stages;
+  List<Stage> stages;
   Bands bands;
   int first_local = 0;
   /// Values that only stages read exist for one band at a time. These are a row's bytes in each of their buffers.
-  std::vector<std::int64_t> local_row_bytes = {};
+  List<std::int64_t> local_row_bytes = {};
 };
 
 /// A product that runs an elementwise program on each block of its result, while that is still in the cache.
@@ -78,25 +77,31 @@ struct FinishedProduct {
 struct ProgramPack {
   struct Member {
     Program program;
-    std::vector<int> inputs, outputs, arguments;  ///< Which of the kernel's each of its own is.
+    List<int> inputs, outputs, arguments;  ///< Which of the kernel's each of its own is.
   };
-  std::vector<Member> members;
+  List<Member> members;
 };
 
 /// A CustomOp's kernel, found among the evaluation's supplies so that no plan keeps what it captured.
 struct UserKernel {
   int binding;
-  std::vector<TensorType> inputs;
-  std::vector<int> results;  ///< Which of the op's results each output is.
+  List<TensorType> inputs;
+  List<int> results;  ///< Which of the op's results each output is.
+};
+/// A scan, which is found in the same way unless a decomposition made it. Its body has a plan of its own.
+struct ScanKernel {
+  int binding;
+  List<int> results;
+  detail::DefinitionPtr own = nullptr;
 };
 /// One primitive alone, as the reference backend runs it. A bound value's arguments are the launch's.
 struct SinglePrimitive {
   Value value;
-  std::vector<TensorType> inputs;
+  List<TensorType> inputs;
 };
 
 using Work = std::variant<Program, MatmulRequest, NativeRequest, RowChain, FinishedProduct, ProgramPack, UserKernel,
-                          SinglePrimitive>;
+                          ScanKernel, SinglePrimitive>;
 
 /// Whether it counts in Stats::native_kernels.
 bool is_native(const Work& work);
@@ -106,24 +111,27 @@ std::optional<Key> sharing_key(const Work& work);
 struct Kernel {
   Work work;
   /// The values whose buffers it binds; -1 binds nullptr.
-  std::vector<int> inputs = {}, outputs = {};
+  List<int> inputs = {}, outputs = {};
   /// Which of the evaluation's arguments it gets.
-  std::vector<int> arguments = {};
+  List<int> arguments = {};
   /// Every value that it computes, stored or not. Those of a Program or a pack are in rising order.
-  std::vector<int> values = {};
+  List<int> values = {};
   /// It depends only on kernels of higher tiers, so those of one tier may run in any order.
   int tier = 0;
 };
 
+/// For the Calls that are results of one scan.
+Kernel scan_kernel(const Graph& graph, const List<int>& calls);
+
 struct Schedule {
-  std::vector<Kernel> kernels;  ///< In the order in which they run.
+  List<Kernel> kernels;  ///< In the order in which they run.
   /// For each value, the one whose buffer it shares, as a reshape or an update in place; else itself.
-  std::vector<int> storage;
+  List<int> storage;
 };
 
 /// Calls visit(value) for the owner of each buffer whose contents the kernel needs.
 template <class Visit>
-void for_each_need(const Kernel& kernel, const std::vector<int>& storage, const Visit& visit) {
+void for_each_need(const Kernel& kernel, const List<int>& storage, const Visit& visit) {
   for (const int input : kernel.inputs) {
     if (input >= 0) visit(storage[input]);
   }
@@ -137,17 +145,17 @@ void assign_tiers(Schedule& schedule);
 
 /// A slot holds one buffer during a run. The evaluation's own come first, then the graph's tables.
 struct KernelSlots {
-  std::vector<int> inputs, outputs;
+  List<int> inputs, outputs;
   /// Those that no later kernel reads.
-  std::vector<int> released;
+  List<int> released;
   /// Pairs of an output and a released input whose buffer it may take over, if nothing else holds that.
-  std::vector<std::pair<int, int>> overwrites;
+  List<std::pair<int, int>> overwrites;
 };
 
 struct Allocation {
-  std::vector<KernelSlots> kernels;      ///< One for each of the schedule's.
-  std::vector<std::int64_t> slot_bytes;  ///< 0 for a slot that starts with its buffer.
-  std::vector<int> outputs;              ///< The slots of the graph's.
+  List<KernelSlots> kernels;      ///< One for each of the schedule's.
+  List<std::int64_t> slot_bytes;  ///< 0 for a slot that starts with its buffer.
+  List<int> outputs;              ///< The slots of the graph's.
 };
 
 }  // namespace weft::plan

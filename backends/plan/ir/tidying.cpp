@@ -13,7 +13,7 @@ Program tidied(const Program& program) {
   }
 
   Program result = {program.extents, program.reduced, {}, program.input_sizes, program.output_sizes};
-  std::vector<int> renamed(program.code.size());
+  List<int> renamed(program.code.size());
   std::unordered_map<detail::Key, int, KeyHash> seen;
   for (std::size_t i = 0; i < program.code.size(); ++i) {
     if (!is_needed[i]) continue;

@@ -53,7 +53,8 @@ struct ValueRules : Requirements {
     require(shape.size() == 1, "one axis");
   }
   void operator()(const prim::Random&) const {
-    require_inputs(0);
+    require(value.inputs.empty() || (value.inputs.size() == 1 && input(0) == TensorType{shape, DType::i64}),
+            "no input, or i64 positions of its shape");
     require(detail::is_floating(value.type.dtype), "a floating dtype");
   }
   void operator()(const prim::Leaf&) const {

@@ -48,7 +48,7 @@ struct InstructionRules : Requirements {
     return reach;
   }
 
-  void require_within(const std::vector<std::int64_t>& sizes) const {
+  void require_within(const List<std::int64_t>& sizes) const {
     require(static_cast<std::size_t>(instruction.buffer) < sizes.size(), "a buffer that the program has");
     require(require_address() < sizes[instruction.buffer], "an address within its buffer");
   }
@@ -59,7 +59,7 @@ struct InstructionRules : Requirements {
   }
 
   void require_map() const {
-    std::vector<DType> dtypes(arity(instruction.opcode));
+    List<DType> dtypes(arity(instruction.opcode));
     for (std::size_t i = 0; i < dtypes.size(); ++i) dtypes[i] = maker(instruction.operands[i]).dtype;
     require(has_valid_dtypes(instruction.opcode, dtypes, instruction.dtype), "the dtypes of its opcode");
   }

@@ -36,7 +36,7 @@ void verify_stages(const Kernel& kernel, const RowChain& chain, const Requiremen
 
 void verify(const Graph& graph, const Schedule& schedule) {
   constexpr int unwritten = -1, supplied = std::numeric_limits<int>::max();
-  std::vector<int> written_at(graph.values.size(), unwritten);  // The tier of each value's kernel.
+  List<int> written_at(graph.values.size(), unwritten);  // The tier of each value's kernel.
   for (int id = 0; id < graph.size(); ++id) {
     if (graph[id].is<prim::Input>()) written_at[id] = supplied;
   }
@@ -73,7 +73,7 @@ void verify(const Graph& graph, const Schedule& schedule) {
 
 void verify(const Allocation& allocation) {
   enum class State : std::uint8_t { empty, filled, released };
-  std::vector<State> states;
+  List<State> states;
   states.reserve(allocation.slot_bytes.size());
   for (const std::int64_t bytes : allocation.slot_bytes) states.push_back(bytes == 0 ? State::filled : State::empty);
   for (std::size_t i = 0; i < allocation.kernels.size(); ++i) {

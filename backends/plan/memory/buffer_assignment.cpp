@@ -4,7 +4,7 @@ namespace weft::plan {
 namespace {
 
 void choose_overwrites(const Kernel& kernel, const Program& program, const Schedule& schedule, KernelSlots& bound) {
-  std::vector<int> spare = bound.released;
+  List<int> spare = bound.released;
   for (const Instruction& store : program.code) {
     if (store.action != Action::store) continue;
     if (const int output = kernel.outputs[store.buffer]; schedule.storage[output] != output) continue;
@@ -26,7 +26,7 @@ void choose_overwrites(const Kernel& kernel, const Program& program, const Sched
 Allocation assign_buffers(const Graph& graph, const Schedule& schedule, bool may_overwrite) {
   Allocation allocation;
   allocation.slot_bytes.resize(graph.bound_buffers + graph.tables.size());
-  std::vector<int> slots(graph.values.size(), -1);
+  List<int> slots(graph.values.size(), -1);
   const auto slot_of = [&](int id) {
     if (id < 0) return -1;
     const int owner = schedule.storage[id];

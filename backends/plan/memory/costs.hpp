@@ -36,6 +36,6 @@ struct Holding {
   /// hold all of its gradients.
   bool is_too_much_to_share() const { return is_too_much() || (follows_barrier && bytes > largest); }
 };
-std::vector<Holding> find_holdings(const Graph& graph);
+List<Holding> find_holdings(const Graph& graph);
 
 }  // namespace weft::plan

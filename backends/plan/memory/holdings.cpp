@@ -2,9 +2,9 @@
 
 namespace weft::plan {
 
-std::vector<Holding> find_holdings(const Graph& graph) {
-  const std::vector<int> readers = graph.reader_counts();
-  std::vector<Holding> holdings(graph.values.size());
+List<Holding> find_holdings(const Graph& graph) {
+  const List<int> readers = graph.reader_counts();
+  List<Holding> holdings(graph.values.size());
   for (int id = 0; id < graph.size(); ++id) {
     holdings[id].follows_barrier = graph[id].is<prim::Barrier>();
     for (const int input : graph[id].inputs) {

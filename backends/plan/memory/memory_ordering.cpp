@@ -5,7 +5,7 @@ namespace weft::plan {
 namespace {
 
 struct Job {
-  std::vector<int> needs, feeds;
+  List<int> needs, feeds;
   int depth = 0;        ///< The longest chain of kernels before it.
   double growth = 0;    ///< The bytes that it stores, less its share of those that it reads.
   std::size_t met = 0;  ///< How many of its needs have run.
@@ -14,8 +14,8 @@ struct Job {
 };
 
 // `kernels` are in an order in which they can run.
-std::vector<Job> find_jobs(const Graph& graph, const std::vector<Kernel>& kernels) {
-  std::vector<int> writer(graph.values.size(), -1), readers(graph.values.size());
+List<Job> find_jobs(const Graph& graph, const List<Kernel>& kernels) {
+  List<int> writer(graph.values.size(), -1), readers(graph.values.size());
   for (const Kernel& kernel : kernels) {
     for (const int input : kernel.inputs) {
       if (input >= 0) ++readers[graph.unshaped(input)];
@@ -24,7 +24,7 @@ std::vector<Job> find_jobs(const Graph& graph, const std::vector<Kernel>& kernel
   std::vector<bool> is_output(graph.values.size());
   for (const int output : graph.outputs) is_output[graph.unshaped(output)] = true;
 
-  std::vector<Job> jobs(kernels.size());
+  List<Job> jobs(kernels.size());
   for (int i = 0; i < std::ssize(kernels); ++i) {
     Job& job = jobs[i];
     const auto read = [&](int input) {
@@ -52,7 +52,7 @@ std::vector<Job> find_jobs(const Graph& graph, const std::vector<Kernel>& kernel
   return jobs;
 }
 
-void run_with_what_frees_memory(std::vector<Job>& jobs, int first, std::vector<int>& order) {
+void run_with_what_frees_memory(List<Job>& jobs, int first, List<int>& order) {
   order.push_back(first);
   for (std::size_t next = order.size() - 1; next < order.size(); ++next) {
     jobs[order[next]].has_run = true;
@@ -65,9 +65,9 @@ void run_with_what_frees_memory(std::vector<Job>& jobs, int first, std::vector<i
 }  // namespace
 
 Schedule order_for_memory(const Graph& graph, Schedule schedule) {
-  std::vector<Kernel> kernels = std::exchange(schedule.kernels, {});
-  std::vector<Job> jobs = find_jobs(graph, kernels);
-  std::vector<int> stack, order;
+  List<Kernel> kernels = std::exchange(schedule.kernels, {});
+  List<Job> jobs = find_jobs(graph, kernels);
+  List<int> stack, order;
   for (int i = 0; i < std::ssize(jobs); ++i) {
     if (jobs[i].feeds.empty()) stack.push_back(i);
   }

@@ -17,7 +17,7 @@ constexpr int most_extra_kernels = 8;
 constexpr double small_source_share = 16;
 
 /// By value: the kernels that need its buffer, in order. An output of the graph is needed after the last.
-using Needs = std::vector<std::vector<int>>;
+using Needs = List<List<int>>;
 
 Needs find_needs(const Graph& graph, const Schedule& schedule) {
   Needs needs(graph.values.size());
@@ -42,7 +42,7 @@ std::vector<bool> find_only_read(const Graph& graph, const Schedule& schedule) {
 
 /// The kernel during which most memory is held, unless that is little.
 std::optional<int> find_peak(const Graph& graph, const Schedule& schedule, const Needs& needs, double least_bytes) {
-  std::vector<double> held(schedule.kernels.size() + 2);
+  List<double> held(schedule.kernels.size() + 2);
   for (std::size_t i = 0; i < schedule.kernels.size(); ++i) {
     for (const int output : schedule.kernels[i].outputs) {
       if (schedule.storage[output] != output || needs[output].empty()) continue;
@@ -60,8 +60,8 @@ template <class IsKept>
 Kernel part_for(const Kernel& kernel, const Instruction& store, const IsKept& is_kept) {
   const auto& whole = std::get<Program>(kernel.work);
   Program part = {whole.extents, 0, whole.code, {}, {whole.output_sizes[store.buffer]}};
-  std::vector<int> sources = kernel.inputs;
-  std::vector<int64_t> sizes = whole.input_sizes;
+  List<int> sources = kernel.inputs;
+  List<int64_t> sizes = whole.input_sizes;
   for (std::size_t i = 0; i < whole.code.size(); ++i) {
     const Instruction& other = whole.code[i];
     // The whole kernel has checked its indices, and a part that needs any is not cheap.
@@ -127,7 +127,7 @@ class Remaker {
         if (store.action == Action::store) try_to_remake(kernel, store);
       }
     }
-    std::vector<Kernel> kernels = std::exchange(schedule_.kernels, {});
+    List<Kernel> kernels = std::exchange(schedule_.kernels, {});
     for (std::size_t i = 0; i < kernels.size(); ++i) {
       std::ranges::move(remakes_[i], std::back_inserter(schedule_.kernels));
       schedule_.kernels.push_back(std::move(kernels[i]));
@@ -174,7 +174,7 @@ class Remaker {
   const Needs& needs_;
   int peak_;
   std::vector<bool> is_only_read_, is_remade_, is_source_;
-  std::vector<std::vector<Kernel>> remakes_;  // To run before each kernel.
+  List<List<Kernel>> remakes_;  // To run before each kernel.
 };
 
 }  // namespace

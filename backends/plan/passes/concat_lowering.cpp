@@ -7,7 +7,7 @@ Graph lower_concats(Graph graph) {
     const auto* concat = value.as<prim::Concat>();
     if (concat == nullptr) return into.append(std::move(value));
     const std::size_t rank = value.type.shape.size();
-    prim::Pad pad = {std::vector<std::int64_t>(rank, 0), std::vector<std::int64_t>(rank, 1), false};
+    prim::Pad pad = {List<std::int64_t>(rank, 0), List<std::int64_t>(rank, 1), false};
     int whole = into.append({prim::Input{}, value.type});
     for (std::size_t i = 0; i < value.inputs.size(); ++i) {
       pad.start[concat->axis] = concat->starts[i];

@@ -6,7 +6,8 @@ Graph eliminate_empty_values(Graph graph) {
   return rewrite(std::move(graph), [](Graph& into, Value value, int) {
     if (value.numel() == 0) return into.append({prim::Input{}, value.type});
     // Where the result has elements and an input has none, the last input has none.
-    if (value.inputs.empty() || into[value.inputs.back()].numel() > 0) return into.append(std::move(value));
+    if (value.inputs.empty() || value.is<prim::Call>() || into[value.inputs.back()].numel() > 0)
+      return into.append(std::move(value));
     return value.is<prim::Pad, prim::ScatterAdd>() ? value.inputs[0] : into.append({prim::Scalar{0, true}, value.type});
   });
 }

@@ -15,7 +15,7 @@ int append_mean(Graph& graph, int x, const TensorType& result) {
     const double rounded = type.dtype == DType::f32 ? static_cast<float>(value) : value;
     return graph.append({prim::Scalar{std::bit_cast<Word>(rounded), true}, type});
   };
-  const auto apply = [&](Opcode opcode, const TensorType& type, std::vector<int> inputs) {
+  const auto apply = [&](Opcode opcode, const TensorType& type, List<int> inputs) {
     return graph.append({prim::Map{opcode}, type, std::move(inputs)});
   };
   const auto sum_over = [&](int terms, double divisor) {

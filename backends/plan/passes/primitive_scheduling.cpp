@@ -1,3 +1,4 @@
+#include <map>
 #include <numeric>
 
 #include "backends/plan/passes/passes.hpp"
@@ -5,11 +6,21 @@
 namespace weft::plan {
 
 Schedule schedule_primitives(const Graph& graph) {
+  // The only Calls that are left are scans.
+  std::map<std::pair<int, List<int>>, List<int>> siblings;
+  for (int id = 0; id < graph.size(); ++id) {
+    if (graph[id].is<prim::Call>()) siblings[{graph[id].binding, graph[id].inputs}].push_back(id);
+  }
   Schedule schedule;
   for (int id = 0; id < graph.size(); ++id) {
     const Value& value = graph[id];
     schedule.storage.push_back(value.is<prim::Reshape>() ? schedule.storage[value.inputs[0]] : id);
     if (value.is<prim::Input, prim::Reshape>()) continue;
+    if (value.is<prim::Call>()) {
+      const List<int>& calls = siblings.at({value.binding, value.inputs});
+      if (calls[0] == id) schedule.kernels.emplace_back(scan_kernel(graph, calls)).tier = graph.size() - 1 - id;
+      continue;
+    }
     Kernel kernel = {
         SinglePrimitive{value, graph.input_types(value)}, value.inputs, {id}, {}, {id}, graph.size() - 1 - id};
     if (value.binding >= 0) kernel.arguments.resize(value.is<prim::Slice, prim::Pad>() ? value.type.shape.size() : 1);

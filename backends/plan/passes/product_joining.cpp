@@ -17,18 +17,18 @@ bool is_short_product(const Graph& graph, const Value& value) {
 }
 
 struct Terms {
-  std::vector<int> products, others;
+  List<int> products, others;
 };
 
 /// By value: the terms of each whole sum that has products enough.
-std::vector<Terms> find_sums_of_products(const Graph& graph) {
-  const std::vector<int> readers = graph.reader_counts();
-  std::vector<Terms> sums(graph.values.size());
+List<Terms> find_sums_of_products(const Graph& graph) {
+  const List<int> readers = graph.reader_counts();
+  List<Terms> sums(graph.values.size());
   std::vector<bool> is_part(graph.values.size());
   for (int id = graph.size() - 1; id >= 0; --id) {
     if (is_part[id] || !is_tape_sum(graph[id])) continue;
     Terms terms;
-    for (std::vector<int> pending = graph[id].inputs; !pending.empty();) {
+    for (List<int> pending = graph[id].inputs; !pending.empty();) {
       const int term = pending.back();
       pending.pop_back();
       const Value& value = graph[term];
@@ -45,7 +45,7 @@ std::vector<Terms> find_sums_of_products(const Graph& graph) {
 }
 
 // Transposed factors are joined as they are stored, and transposed afterwards, which a product takes for free.
-int append_joined(Graph& graph, std::vector<int> factors, int axis) {
+int append_joined(Graph& graph, List<int> factors, int axis) {
   const bool are_transposed = std::ranges::all_of(factors, [&](int id) { return graph[id].is<prim::Permute>(); });
   prim::Concat concat = {are_transposed ? 1 - axis : axis, {0}};
   for (int& factor : factors) {
@@ -61,12 +61,12 @@ int append_joined(Graph& graph, std::vector<int> factors, int axis) {
 }  // namespace
 
 Graph join_products(Graph graph) {
-  const std::vector<Terms> sums = find_sums_of_products(graph);
+  const List<Terms> sums = find_sums_of_products(graph);
   if (std::ranges::all_of(sums, [](const Terms& terms) { return terms.products.empty(); })) return graph;
-  std::vector<int> new_ids(graph.values.size());
+  List<int> new_ids(graph.values.size());
   graph = rewrite(std::move(graph), [&](Graph& into, Value value, int id) {
     if (sums[id].products.empty()) return new_ids[id] = into.append(std::move(value));
-    std::vector<int> lefts, rights;
+    List<int> lefts, rights;
     for (const int product : sums[id].products) {
       lefts.push_back(into[new_ids[product]].inputs[0]);
       rights.push_back(into[new_ids[product]].inputs[1]);

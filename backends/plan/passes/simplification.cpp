@@ -22,7 +22,7 @@ class Simplifier {
   /// `readers` is how often the value is read, which decides whether a reader may take it apart.
   int add(Graph& graph, Value value, int readers) {
     graph_ = &graph;
-    const std::vector<int> inputs = value.inputs;
+    const List<int> inputs = value.inputs;
     const int id = simplified(std::move(value));
     // A value that gives way to its input is no reader of it any more.
     readers_[id] += readers - static_cast<int>(std::ranges::count(inputs, id));
@@ -73,7 +73,7 @@ class Simplifier {
       }
       // (a b)^T = b^T a^T, and a product takes transposed operands for free.
       if (input.is<prim::Matmul>() && readers_[source] == 1 && outer->axes == Axes{1, 0}) {
-        const std::vector<int> factors = input.inputs;
+        const List<int> factors = input.inputs;
         return append({prim::Matmul{}, view.type, {transposed(factors[1]), transposed(factors[0])}});
       }
     }
@@ -87,7 +87,7 @@ class Simplifier {
   }
 
   // A value that is broadcast several times gets a sum for each as its gradient. One sum needs one buffer.
-  bool are_like_sums(const std::vector<int>& inputs) const {
+  bool are_like_sums(const List<int>& inputs) const {
     return std::ranges::all_of(inputs, [&](int input) {
       const auto* reduce = at(input).as<prim::Reduce>();
       return reduce != nullptr && reduce->may_regroup && readers_[input] == 1 &&
@@ -103,13 +103,13 @@ class Simplifier {
   }
 
   Graph* graph_ = nullptr;
-  std::vector<int> readers_;
+  List<int> readers_;
 };
 
 }  // namespace
 
 Graph simplify(Graph graph) {
-  const std::vector<int> readers = graph.reader_counts();
+  const List<int> readers = graph.reader_counts();
   Simplifier simplifier;
   return rewrite(std::move(graph),
                  [&](Graph& into, Value value, int id) { return simplifier.add(into, std::move(value), readers[id]); });

@@ -16,6 +16,12 @@ bool gains_from_panels(const Graph& graph, const Value& value, std::int64_t pane
          graph[value.inputs[1]].numel() >= fewest_packed_elements;
 }
 
+bool is_shared_by_turns(const Graph& graph, int id) {
+  while (detail::is_view(graph[id].op)) id = graph[id].inputs[0];
+  const auto* input = graph[id].as<prim::Input>();
+  return input != nullptr && input->role == prim::Input::Role::shared;
+}
+
 int append_panels(Graph& graph, int matrix, std::int64_t panel_bytes) {
   const auto [shape, dtype] = graph[matrix].type;
   const std::int64_t width = panel_bytes / detail::size_of(dtype), panels = detail::divide_up(shape[1], width);
@@ -30,11 +36,14 @@ int append_panels(Graph& graph, int matrix, std::int64_t panel_bytes) {
 }  // namespace
 
 Graph pack_weights(Graph graph, std::int64_t panel_bytes) {
-  std::vector<int> readers(graph.values.size()), weight_of(graph.values.size(), -1);
+  List<int> readers(graph.values.size()), weight_of(graph.values.size(), -1);
   for (int id = 0; id < graph.size(); ++id) {
-    if (gains_from_panels(graph, graph[id], panel_bytes)) ++readers[weight_of[id] = graph[id].inputs[1]];
+    if (gains_from_panels(graph, graph[id], panel_bytes)) {
+      const int weight = weight_of[id] = graph[id].inputs[1];
+      readers[weight] += is_shared_by_turns(graph, weight) ? fewest_packed_readers : 1;
+    }
   }
-  std::vector<int> panels(graph.values.size(), -1);
+  List<int> panels(graph.values.size(), -1);
   return rewrite(std::move(graph), [&](Graph& into, Value value, int id) {
     if (const int weight = weight_of[id]; weight >= 0 && readers[weight] >= fewest_packed_readers) {
       if (panels[weight] < 0) panels[weight] = append_panels(into, value.inputs[1], panel_bytes);

@@ -65,15 +65,18 @@ void parallel_for(std::int64_t count, std::int64_t grain,
 
 /// Counters for the whole process.
 struct Stats {
-  std::int64_t kernels;         ///< Launched so far, native ones included.
-  std::int64_t native_kernels;  ///< Launches of hand-written kernels.
-  std::int64_t plans_built;     ///< Misses of the plan cache.
-  std::int64_t live_bytes;      ///< In tensors and scratch buffers now.
-  std::int64_t peak_bytes;      ///< Since reset_peak_bytes().
+  std::int64_t kernels;               ///< Launched so far, native ones included.
+  std::int64_t native_kernels;        ///< Launches of hand-written kernels.
+  std::int64_t plans_built;           ///< Misses of the plan cache.
+  std::int64_t live_bytes;            ///< In tensors and scratch buffers now.
+  std::int64_t peak_bytes;            ///< Since reset_peak_bytes().
+  std::int64_t graph_bytes = 0;       ///< In the ops that tensors hold now, without their elements.
+  std::int64_t peak_graph_bytes = 0;  ///< Since reset_peak_bytes(), to within 200 KB.
+  std::int64_t plan_bytes = 0;        ///< In cached plans and their kernels: an estimate.
 };
 /// The counters as they stand.
 Stats stats();
-/// Starts the peak again from the bytes that are live now.
+/// Starts the peaks again from the bytes that are live now.
 void reset_peak_bytes();
 
 /// The plan, a kernel a row, with what each computes. Runs nothing.

@@ -39,6 +39,9 @@ Tensor expand(const Tensor& x, const Shape& shape);
 Tensor flip(const Tensor& x, const Axes& axes);
 /// Python's rules for negative and overlong bounds. The step is positive.
 Tensor slice(const Tensor& x, AxisArgument axis, std::int64_t start, std::int64_t stop = to_end, std::int64_t step = 1);
+/// x, with `values` in place of as many positions of an axis, from `start` on. A negative start counts from the end.
+/// If nothing else holds x, and the result is not tracked, only those positions are written.
+Tensor slice_update(const Tensor& x, AxisArgument axis, std::int64_t start, const Tensor& values);
 /// One position of an axis, which is dropped.
 Tensor select(const Tensor& x, AxisArgument axis, std::int64_t index);
 /// Joins along an existing axis.

@@ -1,5 +1,5 @@
 /// @file
-/// Reductions, scans, sorting and products. An empty list of axes reduces nothing.
+/// Reductions, running totals, sorting and products. An empty list of axes reduces nothing.
 #pragma once
 
 #include <cstdint>

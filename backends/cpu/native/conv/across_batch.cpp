@@ -205,7 +205,7 @@ bool suits_conv_across_batch(const ConvProblem& problem) {
   return problem.dtype == DType::f32 && fills_lanes && image_elements <= most_image_elements;
 }
 
-plan::Launch prepare_conv_across_batch(const ConvProblem& problem, const std::vector<int>& wrt) {
+plan::Launch prepare_conv_across_batch(const ConvProblem& problem, const detail::List<int>& wrt) {
   const auto kernel = std::make_shared<const ConvAcrossBatch>(problem);
   return {[kernel, wrt](const plan::Bindings& bindings) { kernel->run({bindings, wrt}); }, kernel->held_bytes()};
 }

@@ -34,15 +34,15 @@ ProductLaunch prepare_as_matmul(const ConvProblem& problem, bool is_gradient) {
       };
 }
 
-ProductLaunch prepare_outputs(const ConvProblem& problem, const std::vector<int>& wrt);
+ProductLaunch prepare_outputs(const ConvProblem& problem, const detail::List<int>& wrt);
 
-ProductLaunch trying(FastConv fast, const ConvProblem& problem, const std::vector<int>& wrt, ProductLaunch slower) {
+ProductLaunch trying(FastConv fast, const ConvProblem& problem, const detail::List<int>& wrt, ProductLaunch slower) {
   return [fast, problem, wrt, slower = std::move(slower)](const plan::Bindings& bindings, const Finish& finish) {
     return fast(problem, {bindings, wrt}, finish) || slower(bindings, finish);
   };
 }
 
-ProductLaunch prepare_one_output(const ConvProblem& problem, const std::vector<int>& wrt) {
+ProductLaunch prepare_one_output(const ConvProblem& problem, const detail::List<int>& wrt) {
   const bool is_weight_gradient = !wrt.empty() && wrt[0] == 1;
   if (problem.is_pointwise() && !is_weight_gradient) return prepare_as_matmul(problem, !wrt.empty());
   if (suits_winograd(problem)) {
@@ -69,7 +69,7 @@ bool is_faster_across_batch(const ConvProblem& problem) {
   return length(problem.all_windows[2]) <= longest_row || !suits_direct_conv(problem, false);
 }
 
-ProductLaunch prepare_outputs(const ConvProblem& problem, const std::vector<int>& wrt) {
+ProductLaunch prepare_outputs(const ConvProblem& problem, const detail::List<int>& wrt) {
   if (!detail::is_floating(problem.dtype)) return unfinished(prepare_tiled_conv(problem, wrt));
   if (is_faster_across_batch(problem)) return unfinished(prepare_conv_across_batch(problem, wrt));
   if (wrt.size() < 2) return prepare_one_output(problem, wrt);

@@ -51,7 +51,7 @@ struct ConvProblem {
 /// The buffers of a launch. What it neither reads nor writes is nullptr.
 template <class T>
 struct ConvBuffers {
-  ConvBuffers(const plan::Bindings& bindings, const std::vector<int>& wrt)
+  ConvBuffers(const plan::Bindings& bindings, const detail::List<int>& wrt)
       : image(bindings.inputs[0]->as<T>()), weight(bindings.inputs[1]->as<T>()) {
     if (wrt.empty()) {
       result = bindings.outputs[0]->as<T>();

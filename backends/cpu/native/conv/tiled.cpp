@@ -166,13 +166,13 @@ class TiledConv : ConvProblem {
 };
 
 template <class T>
-plan::Launch prepare_tiled(const ConvProblem& problem, const std::vector<int>& wrt) {
+plan::Launch prepare_tiled(const ConvProblem& problem, const detail::List<int>& wrt) {
   return {[kernel = TiledConv<T>(problem), wrt](const plan::Bindings& bindings) { kernel.run({bindings, wrt}); }};
 }
 
 }  // namespace
 
-plan::Launch prepare_tiled_conv(const ConvProblem& problem, const std::vector<int>& wrt) {
+plan::Launch prepare_tiled_conv(const ConvProblem& problem, const detail::List<int>& wrt) {
   if (!detail::is_floating(problem.dtype)) return prepare_tiled<std::uint64_t>(problem, wrt);
   return detail::visit_floating(problem.dtype, [&]<class T>(T) { return prepare_tiled<T>(problem, wrt); });
 }

@@ -11,12 +11,13 @@ plan::Launch prepare_conv_transpose(const plan::NativeRequest& request) {
   const auto& transposed = static_cast<const detail::TransposedConvolution&>(*request.definition);
   const auto conv =
       std::make_shared<detail::Convolution>(transposed.windows, transposed.groups, transposed.allows_winograd);
-  const auto prepared = [&](std::vector<int> wrt) {
+  const auto prepared = [&](detail::List<int> wrt) {
     return prepare_conv({conv, {request.result, request.inputs[1]}, request.inputs[0], std::move(wrt)});
   };
   std::vector<plan::Launch> launches;
   if (request.wrt.empty()) launches.push_back(prepared({0}));
-  for (const int input : request.wrt) launches.push_back(prepared(input == 0 ? std::vector<int>() : std::vector{1}));
+  for (const int input : request.wrt)
+    launches.push_back(prepared(input == 0 ? detail::List<int>() : detail::List<int>{1}));
   std::int64_t held_bytes = 0;
   for (const plan::Launch& launch : launches) held_bytes += launch.held_bytes;
 

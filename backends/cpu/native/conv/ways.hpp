@@ -9,11 +9,11 @@
 namespace weft::cpu {
 
 /// Any shape and dtype. A value that is not finite reaches only the results that depend on it.
-plan::Launch prepare_tiled_conv(const ConvProblem& problem, const std::vector<int>& wrt);
+plan::Launch prepare_tiled_conv(const ConvProblem& problem, const detail::List<int>& wrt);
 
 /// Whether this is a batch of small f32 images, which can have a vector lane each.
 bool suits_conv_across_batch(const ConvProblem& problem);
-plan::Launch prepare_conv_across_batch(const ConvProblem& problem, const std::vector<int>& wrt);
+plan::Launch prepare_conv_across_batch(const ConvProblem& problem, const detail::List<int>& wrt);
 
 /// These write the one f32 output that `buffers` has, and hand all of a result to `finish`. They return false if a
 /// slower way must do it again, lest a huge or non-finite value reach results that do not depend on it.

@@ -8,7 +8,7 @@ using detail::ShapeAccess;
 namespace {
 
 template <class T>
-int interned(T entry, std::map<T, int>& ids, std::vector<const T*>& entries) {
+int interned(T entry, std::map<T, int>& ids, List<const T*>& entries) {
   const auto [found, is_new] = ids.try_emplace(std::move(entry), static_cast<int>(entries.size()));
   if (is_new) entries.push_back(&found->first);
   return found->second;
@@ -48,8 +48,8 @@ std::optional<IndexId> Accesses::strided(IndexId at, const Shape& shape, const S
 std::optional<IndexId> Accesses::in_window(IndexId at, const Value& op, const Shape& whole, const Shape& part,
                                            Cuts& cuts) {
   const auto* slice = op.as<prim::Slice>();
-  const std::vector<std::int64_t>& start = slice != nullptr ? slice->start : op.as<prim::Pad>()->start;
-  const std::vector<std::int64_t>& step = slice != nullptr ? slice->step : op.as<prim::Pad>()->step;
+  const List<std::int64_t>& start = slice != nullptr ? slice->start : op.as<prim::Pad>()->start;
+  const List<std::int64_t>& step = slice != nullptr ? slice->step : op.as<prim::Pad>()->step;
   Shape strides = detail::strides_of(whole);
   Index offset;
   for (int axis = 0; axis < rank_of(whole); ++axis) {

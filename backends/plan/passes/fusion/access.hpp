@@ -30,7 +30,7 @@ struct Lookup {
 struct Access {
   /// A Map's or a Barrier's operands. For any other op, first the element that it passes on and then its index, if it
   /// has one.
-  std::vector<Read> reads;
+  List<Read> reads;
   /// Where the result goes if it is stored.
   IndexId destination;
 };
@@ -60,9 +60,9 @@ class Accesses {
 
   const Graph& graph_;
   std::map<Index, IndexId> index_ids_;
-  std::vector<const Index*> indices_;
+  List<const Index*> indices_;
   std::map<Lookup, int> lookup_ids_;
-  std::vector<const Lookup*> lookups_;
+  List<const Lookup*> lookups_;
 };
 
 /// Row-major strides, but 0 on axes of size 1: those of the shape once it is broadcast.

@@ -1,5 +1,6 @@
-// Kernels that the planner cannot see into: matmuls, native kernels and users' kernels.
+// Kernels that the planner cannot see into: matmuls, native kernels, users' kernels and scans.
 #include "backends/plan/passes/fusion/group.hpp"
+#include "core/graph/scan.hpp"
 
 namespace weft::plan {
 
@@ -45,6 +46,7 @@ Matrices operand(const Graph& graph, int id) {
 
 Kernel emit_opaque(const Graph& graph, const Group& group) {
   const Value& value = graph[group.roots[0]];
+  if (detail::scan_of(value.op) != nullptr) return scan_kernel(graph, group.roots);
   Kernel kernel = {.work = {}, .outputs = group.roots, .values = group.roots};
   if (const auto* product = value.as<prim::Matmul>()) {
     const auto& [shape, dtype] = value.type;

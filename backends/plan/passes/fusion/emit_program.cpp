@@ -6,7 +6,7 @@
 namespace weft::plan {
 namespace {
 
-int position_in(std::vector<int>& list, int entry) {
+int position_in(List<int>& list, int entry) {
   const auto found = std::ranges::find(list, entry);
   if (found != list.end()) return static_cast<int>(found - list.begin());
   list.push_back(entry);
@@ -15,7 +15,7 @@ int position_in(std::vector<int>& list, int entry) {
 
 class Emitter {
  public:
-  Emitter(const Graph& graph, Accesses& accesses, const std::vector<int>& group_of, int id, Group& group)
+  Emitter(const Graph& graph, Accesses& accesses, const List<int>& group_of, int id, Group& group)
       : graph_(graph), accesses_(accesses), group_of_(group_of), id_(id), group_(group) {}
 
   Kernel run() {
@@ -97,10 +97,13 @@ class Emitter {
                  read.index);
     }
     computed_.insert(read.value);
-    if (value.is<prim::Random>()) {
-      return add({.action = Action::random, .dtype = dtype, .immediate = argument(value.binding)}, read.index);
-    }
     const Access access = *accesses_.of(read, group_.cuts);
+    if (value.is<prim::Random>()) {
+      Instruction draw = {.action = Action::random, .dtype = dtype, .immediate = argument(value.binding)};
+      if (access.reads.empty()) return add(std::move(draw), read.index);
+      draw.address.registers.push_back({value_at(access.reads[0]), 1});
+      return add(std::move(draw));
+    }
     // Looked up here, because a source that needs no address would leave the index unchecked.
     if (const auto* gather = value.as<prim::Gather>(); gather != nullptr && gather->check != detail::trusted) {
       for (const Unknown& unknown : accesses_.index(access.reads[0].index).unknowns) {
@@ -150,7 +153,7 @@ class Emitter {
       if (address < 0) continue;
       for (const Digit& digit : accesses_.index(address).digits) cuts.insert({digit.unit, digit.unit * digit.extent});
     }
-    std::vector<std::int64_t> units(std::next(cuts.begin()), cuts.end());
+    List<std::int64_t> units(std::next(cuts.begin()), cuts.end());
     if (units.empty()) units.push_back(1);
     for (std::size_t axis = 0; axis < units.size(); ++axis) {
       program_.extents.push_back((axis == 0 ? group_.cuts.back() : units[axis - 1]) / units[axis]);
@@ -167,7 +170,7 @@ class Emitter {
     }
   }
 
-  static void set_strides(Instruction& instruction, const Index& index, const std::vector<std::int64_t>& units) {
+  static void set_strides(Instruction& instruction, const Index& index, const List<std::int64_t>& units) {
     for (const Digit& digit : index.digits) {
       for (std::size_t axis = 0; axis < units.size(); ++axis) {
         if (units[axis] < digit.unit || units[axis] >= digit.unit * digit.extent) continue;
@@ -179,13 +182,13 @@ class Emitter {
 
   const Graph& graph_;
   Accesses& accesses_;
-  const std::vector<int>& group_of_;
+  const List<int>& group_of_;
   int id_;
   Group& group_;
 
   Kernel kernel_;
   Program program_;
-  std::vector<IndexId> addresses_;
+  List<IndexId> addresses_;
   std::map<Read, int> registers_;
   std::map<int, int> lookups_;
   std::map<std::pair<Word, DType>, int> constants_;

@@ -4,8 +4,8 @@
 
 namespace weft::plan {
 
-std::vector<int> find_families(const Graph& graph) {
-  std::vector<int> parent(graph.values.size());
+List<int> find_families(const Graph& graph) {
+  List<int> parent(graph.values.size());
   std::iota(parent.begin(), parent.end(), 0);
   const auto find = [&](int id) {
     while (parent[id] != id) id = parent[id] = parent[parent[id]];

@@ -11,7 +11,7 @@ namespace weft::plan {
 
 struct Group {
   /// The values that it stores, last first.
-  std::vector<int> roots = {};
+  List<int> roots = {};
   /// Of a program's loop; empty for a matmul or a native kernel.
   Cuts cuts = {};
   /// Groups run from the highest tier down to 0. `ceiling` keeps it below those that it loads from.
@@ -28,12 +28,12 @@ struct Group {
 };
 
 struct Placement {
-  std::vector<Group> groups;
-  std::vector<int> group_of;  ///< For each value, the group that stores it, or -1.
+  List<Group> groups;
+  List<int> group_of;  ///< For each value, the group that stores it, or -1.
 };
 
 /// Gives one label to the values that could share computed inputs. Others gain nothing from sharing a kernel.
-std::vector<int> find_families(const Graph& graph);
+List<int> find_families(const Graph& graph);
 Placement place_values(const Graph& graph, Accesses& accesses, std::optional<int> most_bindings);
 
 /// For group `id`, which has a loop.

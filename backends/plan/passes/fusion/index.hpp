@@ -12,11 +12,14 @@
 #include <compare>
 #include <cstdint>
 #include <optional>
-#include <vector>
 
 #include <weft/shape.hpp>
 
+#include "core/memory/recycling.hpp"
+
 namespace weft::plan {
+
+using detail::List;
 
 /// (position / unit % extent) * scale.
 struct Digit {
@@ -35,8 +38,8 @@ struct Unknown {
 
 struct Index {
   std::int64_t constant = 0;
-  std::vector<Digit> digits = {};
-  std::vector<Unknown> unknowns = {};
+  List<Digit> digits = {};
+  List<Unknown> unknowns = {};
   auto operator<=>(const Index&) const = default;
 
   /// The position itself, in a kernel over `count` elements.
@@ -50,7 +53,7 @@ struct Index {
 };
 
 /// Where a kernel's loop is cut into axes: rising, from 1 to its number of elements, each dividing the next.
-using Cuts = std::vector<std::int64_t>;
+using Cuts = List<std::int64_t>;
 
 /// Takes `index` as a flat index into `shape`, and gives the sum of its coordinates times `strides`. May add cuts.
 /// Nothing, if that is not linear under any further cuts.

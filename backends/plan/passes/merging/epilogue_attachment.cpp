@@ -63,7 +63,7 @@ std::optional<Kernel> as_finished(const Members& members, const Device& device) 
   // The result becomes input 0.
   const int value = product.outputs[0];
   const auto place = static_cast<int>(std::ranges::find(reader.inputs, value) - reader.inputs.begin());
-  std::vector<int> inputs = reader.inputs;
+  List<int> inputs = reader.inputs;
   std::swap(inputs[0], inputs[place]);
   std::swap(epilogue->input_sizes[0], epilogue->input_sizes[place]);
   const Address own = {

@@ -14,7 +14,7 @@ using KernelList = std::list<Kernel>;
 
 class Neighbourhood {
  public:
-  Neighbourhood(const std::vector<int>& storage, const std::vector<int>& readers, const Merger& merger)
+  Neighbourhood(const List<int>& storage, const List<int>& readers, const Merger& merger)
       : storage_(storage), members_{{}, readers}, merger_(merger) {}
 
   /// Puts the merged kernel, with those that it passed over, in place of `first`. Gives the next one to look at.
@@ -66,16 +66,16 @@ class Neighbourhood {
     return merged;
   }
 
-  const std::vector<int>& storage_;
+  const List<int>& storage_;
   Members members_;
   const Merger& merger_;
-  std::vector<KernelList::iterator> places_, earlier_, undecided_;
+  List<KernelList::iterator> places_, earlier_, undecided_;
   std::set<int> made_, made_later_;
 };
 
 }  // namespace
 
-bool needs_any(const Kernel& kernel, const std::vector<int>& storage, const std::set<int>& values) {
+bool needs_any(const Kernel& kernel, const List<int>& storage, const std::set<int>& values) {
   bool does = false;
   for_each_need(kernel, storage, [&](int value) { does = does || values.contains(value); });
   return does;
@@ -93,7 +93,7 @@ bool Members::is_read_by_others(int value) const {
 }
 
 Schedule merge_kernels(const Graph& graph, Schedule schedule, const Merger& merger) {
-  std::vector<int> readers(graph.values.size());
+  List<int> readers(graph.values.size());
   for (const int output : graph.outputs) ++readers[schedule.storage[output]];
   KernelList kernels;
   for (Kernel& kernel : schedule.kernels) {

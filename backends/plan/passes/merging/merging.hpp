@@ -10,14 +10,14 @@
 namespace weft::plan {
 
 /// Whether the kernel needs the contents of a buffer that one of `values` owns.
-bool needs_any(const Kernel& kernel, const std::vector<int>& storage, const std::set<int>& values);
+bool needs_any(const Kernel& kernel, const List<int>& storage, const std::set<int>& values);
 
 /// Kernels in an order in which they can run. Each but the first reads a result of an earlier one, and none updates a
 /// buffer in place.
 struct Members {
-  std::vector<const Kernel*> kernels;
+  List<const Kernel*> kernels;
   /// For each value, how many kernels bind it as an input or update it. Being an output of the graph counts once.
-  const std::vector<int>& readers;
+  const List<int>& readers;
 
   bool writes(int value) const;
   bool is_read_by_others(int value) const;

@@ -26,7 +26,7 @@ bool is_small_program(const Kernel& kernel) {
 void postpone_small_programs(const Graph& graph, Schedule& schedule) {
   std::vector<bool> is_awaited(graph.values.size()), is_held(graph.values.size());
   double held_bytes = 0;
-  std::vector<Kernel> staying, postponed;
+  List<Kernel> staying, postponed;
   for (auto kernel = schedule.kernels.rbegin(); kernel != schedule.kernels.rend(); ++kernel) {
     double bytes = 0;
     for_each_need(*kernel, schedule.storage, [&](int value) {
@@ -46,8 +46,8 @@ void postpone_small_programs(const Graph& graph, Schedule& schedule) {
 }
 
 /// Where each of `wanted` stands in `list`, to which the new ones are added.
-std::vector<int> places_in(std::vector<int>& list, const std::vector<int>& wanted) {
-  std::vector<int> places;
+List<int> places_in(List<int>& list, const List<int>& wanted) {
+  List<int> places;
   for (const int entry : wanted) {
     places.push_back(static_cast<int>(std::ranges::find(list, entry) - list.begin()));
     if (places.back() == std::ssize(list)) list.push_back(entry);
@@ -75,7 +75,7 @@ bool fits(const Kernel& pack, int most_bindings) {
   return members.size() <= most_pack_members && std::cmp_less_equal(bindings, most_bindings);
 }
 
-bool waits_for(const Kernel& reader, const Kernel& pack, const std::vector<int>& storage) {
+bool waits_for(const Kernel& reader, const Kernel& pack, const List<int>& storage) {
   std::set<int> written;
   for (const int output : pack.outputs) written.insert(storage[output]);
   return needs_any(reader, storage, written);
@@ -86,7 +86,7 @@ bool waits_for(const Kernel& reader, const Kernel& pack, const std::vector<int>&
 Schedule pack_programs(const Graph& graph, Schedule schedule, int most_bindings) {
   assign_tiers(schedule);
   postpone_small_programs(graph, schedule);
-  const std::vector<Kernel> kernels = std::exchange(schedule.kernels, {});
+  const List<Kernel> kernels = std::exchange(schedule.kernels, {});
   for (auto first = kernels.begin(); first != kernels.end();) {
     Kernel pack = {ProgramPack{}};
     auto next = first;

@@ -25,7 +25,7 @@ constexpr int most_repeated_instructions = 8;
 
 /// The ways to cut a kernel into rows, as the sizes of nested loops. With {4, 6}: into 2 or 4 equal rows, or each of
 /// four into 2, 3 or 6.
-using RowLoops = std::vector<int64_t>;
+using RowLoops = List<int64_t>;
 
 /// Those that two kernels share. {4, 6} and {12, 5} give {4, 3}.
 RowLoops common_loops(RowLoops a, RowLoops b) {

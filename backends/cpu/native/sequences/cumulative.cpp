@@ -1,4 +1,4 @@
-// Scans and their gradients. A task takes neighbouring lines together, and keeps their totals in f64 or i64.
+// cumsum, cumprod and their gradients. A task takes neighbouring lines, and keeps their totals in f64 or i64.
 #include <algorithm>
 #include <array>
 #include <cmath>
@@ -40,7 +40,7 @@ bool sweep(
 }
 
 template <class T>
-void scan_lines(const Lines& lines, bool multiplies, bool is_backwards, const T* x, T* out) {
+void accumulate_lines(const Lines& lines, bool multiplies, bool is_backwards, const T* x, T* out) {
   using Total = std::conditional_t<std::is_integral_v<T>, std::uint64_t, double>;
   if (!multiplies) {
     sweep(lines, Total{0}, is_backwards,
@@ -93,8 +93,8 @@ void pull_back_unbounded(const Lines& lines, const T* x, const T* cotangent, T* 
 }
 
 template <class T>
-plan::Launch prepare_scan_of(const plan::NativeRequest& request) {
-  const bool multiplies = static_cast<const detail::Scan&>(*request.definition).multiplies;
+plan::Launch prepare_cumulative_of(const plan::NativeRequest& request) {
+  const bool multiplies = static_cast<const detail::Cumulative&>(*request.definition).multiplies;
   return {[shape = request.result.shape, multiplies,
            is_gradient = !request.wrt.empty()](const plan::Bindings& bindings) {
     const std::int64_t length = shape[1], inner = shape[2], blocks = detail::divide_up(inner, most_lines);
@@ -113,7 +113,7 @@ plan::Launch prepare_scan_of(const plan::NativeRequest& request) {
             continue;
           }
         }
-        scan_lines(lines, multiplies, is_gradient, last, out);
+        accumulate_lines(lines, multiplies, is_gradient, last, out);
       }
     });
   }};
@@ -121,9 +121,9 @@ plan::Launch prepare_scan_of(const plan::NativeRequest& request) {
 
 }  // namespace
 
-plan::Launch prepare_scan(const plan::NativeRequest& request) {
-  if (!detail::is_floating(request.result.dtype)) return prepare_scan_of<std::int64_t>(request);
-  return detail::visit_floating(request.result.dtype, [&]<class T>(T) { return prepare_scan_of<T>(request); });
+plan::Launch prepare_cumulative(const plan::NativeRequest& request) {
+  if (!detail::is_floating(request.result.dtype)) return prepare_cumulative_of<std::int64_t>(request);
+  return detail::visit_floating(request.result.dtype, [&]<class T>(T) { return prepare_cumulative_of<T>(request); });
 }
 
 }  // namespace weft::cpu
