@@ -7,14 +7,16 @@ namespace {
 /// So that the weights can be compared with PyTorch's after any number of steps.
 constexpr double no_learning = 0;
 
-/// One call trains on each of the lengths in turn.
+/// One call trains on that many different lengths in turn.
 template <class Layer>
-Pass recurrent_pass(const Tensors& in, const std::vector<std::int64_t>& lengths) {
+Pass recurrent_pass(const Tensors& in, std::int64_t lengths) {
   const Layer layer(in[0].size(2), in[1].size(2), {.num_layers = 2});
   std::vector<Tensors> batches;
-  batches.reserve(lengths.size());
-  for (const std::int64_t length : lengths)
+
+  for (std::int64_t i = 0; i < lengths; ++i) {
+    const std::int64_t length = in[0].size(0) - 2 * (17 * i % lengths);
     eval(batches.emplace_back(Tensors{slice(in[0], 0, 0, length), slice(in[1], 0, 0, length)}));
+  }
   const auto next = std::make_shared<std::size_t>(0);
   Pass pass = adam_step(
       in, with_shared_weights(layer.parameters()),
@@ -56,8 +58,8 @@ Pass springs_pass(const Tensors& in, bool is_unrolled) {
 Pass loop_pass(const cases::Case& workload) {
   const Tensors in = workload.numbered("in");
   if (!workload.options.contains("lengths")) return springs_pass(in, workload.options.contains("unrolled"));
-  return workload.name.starts_with("gru") ? recurrent_pass<nn::GRU>(in, workload.list("lengths"))
-                                          : recurrent_pass<nn::LSTM>(in, workload.list("lengths"));
+  return workload.name.starts_with("gru") ? recurrent_pass<nn::GRU>(in, workload.list("lengths")[0])
+                                          : recurrent_pass<nn::LSTM>(in, workload.list("lengths")[0]);
 }
 
 }  // namespace weft::bench

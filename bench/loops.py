@@ -6,14 +6,14 @@ from torch import Tensor, nn
 
 
 class Recurrent(nn.Module):
-    """Each call takes the next of the lengths."""
+    """Each call takes the next of that many different lengths."""
 
-    def __init__(self, kind: type[nn.LSTM] | type[nn.GRU], inputs: int, width: int, lengths: list[int]) -> None:
+    def __init__(self, kind: type[nn.LSTM] | type[nn.GRU], inputs: int, width: int, lengths: int) -> None:
         super().__init__()
         self.layer, self.lengths, self.calls = kind(inputs, width, num_layers=2), lengths, 0
 
     def forward(self, x: Tensor, target: Tensor) -> Tensor:
-        length = self.lengths[self.calls % len(self.lengths)]
+        length = len(x) - 2 * (17 * self.calls % self.lengths)
         self.calls += 1
         return F.mse_loss(self.layer(x[:length])[0], target[:length])
 

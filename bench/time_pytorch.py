@@ -162,7 +162,7 @@ def model_passes(args: argparse.Namespace, workload: Workload, inputs: list[Tens
 
 def loop_pass(workload: Workload, inputs: list[Tensor]) -> Pass:
     """The learning rate is 0, so that the weights can be compared with weft's after any number of steps."""
-    lengths = workload.options.get("lengths", [None])
+    (lengths,) = workload.options.get("lengths", [1])
     if "lengths" in workload.options:
         kind = nn.GRU if workload.name.startswith("gru") else nn.LSTM
         net: nn.Module = Recurrent(kind, inputs[0].shape[2], inputs[1].shape[2], lengths)
@@ -170,7 +170,7 @@ def loop_pass(workload: Workload, inputs: list[Tensor]) -> Pass:
     else:
         net = Springs(len(inputs[0])).to(inputs[0].device)
     step = step_pass(lambda: net(*inputs), list(net.parameters()), False, 0)
-    return Pass("step", lambda: [step.run() for _ in lengths], step.results)
+    return Pass("step", lambda: [step.run() for _ in range(lengths)], step.results)
 
 
 def plain_pass(workload: Workload, sizes: list[Tensor]) -> Pass:

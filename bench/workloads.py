@@ -184,10 +184,10 @@ def make_loops(seed: int) -> CaseFile:
     def add(name: str, first: Tensor, target: Tensor, **options: object) -> None:
         cases.add("loop", "recurrence", options | {"wrt": []}, {"in0": first.numpy(), "in1": target.numpy()}, name)
 
-    x, target, lengths = rand(120, batch, 64), rand(120, batch, 128), (torch.randperm(40) * 2 + 40).tolist()
+    x, target = rand(120, batch, 64), rand(120, batch, 128)
     for kind in ("lstm", "gru"):
-        add(f"{kind}_layer", x, target, lengths=[100])
-        add(f"{kind}_epoch", x, target, lengths=lengths)
+        add(f"{kind}_layer", x[:100], target[:100], lengths=[1])
+        add(f"{kind}_epoch", x, target, lengths=[40])
     add("springs", rand(masses), rand(2000, masses))
     add("springs_unrolled", rand(masses), rand(2000, masses), unrolled=True)
     add("springs_unrolled_long", rand(masses), rand(10_000, masses), unrolled=True)

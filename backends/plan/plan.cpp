@@ -1,7 +1,6 @@
 #include "backends/plan/plan.hpp"
 
 #include <set>
-#include <unordered_set>
 
 #include "backends/plan/cache.hpp"
 #include "backends/plan/explain.hpp"
@@ -27,21 +26,32 @@ Cache<Plan>& plans() {
   return cache;
 }
 
+/// Layers, and the turns of an unrolled loop, have the same few programs over and over.
 void prepare_launches(Plan& plan, List<Kernel>& kernels, const Device& device) {
-  const auto prepare = [&](std::int64_t i) {
-    Work& work = kernels[i].work;
+  // A GPU's compiler takes a tenth of a second for each program, and the cpu's a tenth of a millisecond.
+  const std::size_t fewest_for_threads = device.capabilities().is_remote ? 2 : 16;
+  std::unordered_map<Key, int, KeyHash> first_with;
+  List<int> distinct, twin_of(kernels.size());
+  Key key;
+  for (int i = 0; i < std::ssize(kernels); ++i) {
+    Work& work = kernels[twin_of[i] = i].work;
+    key.clear();
     if (std::holds_alternative<UserKernel>(work) || std::holds_alternative<ScanKernel>(work)) {
       plan.dispatches[i].supplied = std::make_shared<const Work>(std::move(work));
-    } else {
-      plan.dispatches[i].launch = launch_of(work, device);
+    } else if (!add_sharing_key(key, work) || (twin_of[i] = first_with.try_emplace(key, i).first->second) == i) {
+      distinct.push_back(i);
     }
-  };
-  if (!device.capabilities().is_remote) {
-    for (std::int64_t i = 0; i < std::ssize(kernels); ++i) prepare(i);
-    return;
   }
-  // A GPU's compiler takes a tenth of a second for each.
-  parallel_for(std::ssize(kernels), prepare);
+  const auto prepare = [&](std::int64_t i) {
+    plan.dispatches[distinct[i]].launch = launch_of(kernels[distinct[i]].work, device);
+  };
+  if (first_with.size() >= fewest_for_threads) {
+    parallel_for(std::ssize(distinct), prepare);
+  } else {
+    for (std::int64_t i = 0; i < std::ssize(distinct); ++i) prepare(i);
+  }
+  for (int i = 0; i < std::ssize(kernels); ++i) plan.dispatches[i].launch = plan.dispatches[twin_of[i]].launch;
+  for (const int i : distinct) plan.held_bytes += overhead_bytes + plan.dispatches[i].launch->held_bytes;
 }
 
 void plan_transfers(Plan& plan, const Graph& graph) {
@@ -63,16 +73,14 @@ void plan_transfers(Plan& plan, const Graph& graph) {
 
 }  // namespace
 
-// Layers, the turns of an unrolled loop, and plans that differ elsewhere have the same few programs over and over.
 std::shared_ptr<const Launch> launch_of(const Work& work, const Device& device) {
   const auto prepare = [&] {
     const detail::Timer timer(detail::Phase::compiling);
     return device.prepare(work);
   };
-  std::optional<Key> key = sharing_key(work);
-  if (!key) return std::make_shared<const Launch>(prepare());
-  key->add(device.number);
-  return launches().get(*key, prepare);
+  Key key;
+  key.add(device.number);
+  return add_sharing_key(key, work) ? launches().get(key, prepare) : std::make_shared<const Launch>(prepare());
 }
 
 Plan make_plan(Graph graph, const Device& device) {
@@ -88,9 +96,7 @@ Plan make_plan(Graph graph, const Device& device) {
                                .slots = std::move(allocation.kernels[i])});
   }
   prepare_launches(plan, lowered.schedule.kernels, device);
-  std::unordered_set<const Launch*> counted;
   for (const auto& [launch, supplied, is_native, arguments, slots] : plan.dispatches) {
-    if (launch && counted.insert(launch.get()).second) plan.held_bytes += overhead_bytes + launch->held_bytes;
     plan.held_bytes += overhead_bytes + bytes_held_by(arguments, slots.inputs, slots.released);
   }
   if (device.capabilities().is_remote) plan_transfers(plan, lowered.graph);

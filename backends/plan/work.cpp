@@ -26,7 +26,7 @@ std::int64_t flops_in(const Graph& graph) {
 
 /// The composition of some Calls that have the same inputs, with nothing before those.
 Graph composition_of(Graph graph, List<int> calls, const Device& device) {
-  const List<int> inputs = graph[calls[0]].inputs;
+  const auto inputs = graph[calls[0]].inputs;
   const detail::CustomDefinition* custom = detail::custom_of(graph[calls[0]].op);
   for (const int input : custom != nullptr ? custom->without_traces(inputs) : std::span(inputs))
     graph.values[input] = {prim::Input{}, graph[input].type};
@@ -63,7 +63,7 @@ struct FlopCounter {
     for (const int input : lowered[calls[0]].inputs) alone.append({prim::Input{}, lowered[input].type});
     List<int> inputs(alone.values.size());
     std::iota(inputs.begin(), inputs.end(), 0);
-    for (int& call : calls) call = alone.append({lowered[call].op, lowered[call].type, inputs});
+    for (int& call : calls) call = alone.append({lowered[call].op, lowered[call].type, {inputs.begin(), inputs.end()}});
     return flops_in(composition_of(std::move(alone), std::move(calls), device));
   }
   std::int64_t operator()(const UserKernel&) const {

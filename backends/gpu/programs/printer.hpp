@@ -43,7 +43,7 @@ class Printer {
   const Stage& stage_;
   const plan::Program& program_;
   plan::AxisSet looped_;
-  std::map<std::pair<plan::List<std::int64_t>, bool>, std::string> strided_;
+  std::map<std::pair<decltype(plan::Address::strides), bool>, std::string> strided_;
 };
 
 /// Statements that run the stage at the position that `at` numbers, with `first_input` in place of that input's

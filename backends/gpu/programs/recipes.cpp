@@ -32,8 +32,8 @@ void add_fold(Program& program, int buffer, std::int64_t first, Instruction redu
 /// Gives `first` its partials, and returns the section that folds them over the parts.
 Section folding_section(Recipe& recipe, Section& first) {
   const Distribution& shared = first.distribution;
-  const auto with_parts = [&](const plan::List<std::int64_t>& by_axis, std::int64_t of_parts) {
-    plan::List<std::int64_t> kept;
+  const auto with_parts = [&]<class ByAxis>(const ByAxis& by_axis, std::int64_t of_parts) {
+    ByAxis kept;
     for (std::size_t axis = 0; axis < by_axis.size(); ++axis) {
       if ((shared.looped >> axis & 1) == 0) kept.push_back(by_axis[axis]);
     }

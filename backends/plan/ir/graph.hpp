@@ -4,10 +4,12 @@
 #include "core/graph/primitive.hpp"
 #include "core/graph/types.hpp"
 #include "core/memory/buffer.hpp"
+#include "core/memory/few.hpp"
 
 namespace weft::plan {
 
 namespace prim = detail::prim;
+using detail::Few;
 using detail::Key;
 using detail::List;
 using detail::Primitive;
@@ -19,7 +21,7 @@ inline constexpr int first_own_scan = 1 << 30;
 struct Value {
   Primitive op;
   TensorType type;
-  List<int> inputs = {};
+  Few<int, 3> inputs = {};
   /// Where the evaluation supplies what the plan must not depend on, or -1: an Input's buffer, a user's op, a
   /// Scalar's or Random's argument, or the first of a Slice's or Pad's offsets. An Input with -1 is uninitialised.
   int binding = -1;
@@ -46,7 +48,7 @@ struct Graph {
 
   int size() const { return static_cast<int>(values.size()); }
   const Value& operator[](int id) const { return values[id]; }
-  int append(Value value) {
+  int append(Value&& value) {
     values.push_back(std::move(value));
     return size() - 1;
   }
@@ -65,7 +67,8 @@ struct Graph {
 template <class Add>
 Graph rewrite(Graph from, const Add& add) {
   Graph into = {{}, std::move(from.outputs), from.bound_buffers, std::move(from.tables)};
-  into.values.reserve(from.values.size());
+  // Room for what the pass adds, which costs nothing until it is touched.
+  into.values.reserve(2 * from.values.size());
   List<int> new_ids(from.values.size());
   for (int id = 0; id < from.size(); ++id) {
     for (int& input : from.values[id].inputs) input = new_ids[input];
@@ -75,6 +78,23 @@ Graph rewrite(Graph from, const Add& add) {
   }
   for (int& output : into.outputs) output = new_ids[output];
   return into;
+}
+
+/// The same in place, for a pass that adds nothing. choose(graph, value, id, place) returns `place` to keep the value,
+/// or else an earlier place, or -1.
+template <class Choose>
+Graph filter(Graph graph, const Choose& choose) {
+  List<int> new_ids(graph.values.size());
+  int place = 0;
+  for (int id = 0; id < graph.size(); ++id) {
+    Value& value = graph.values[id];
+    for (int& input : value.inputs) input = new_ids[input];
+    new_ids[id] = choose(graph, value, id, place);
+    if (new_ids[id] == place && place++ < id) graph.values[place - 1] = std::move(value);
+  }
+  graph.values.erase(graph.values.begin() + place, graph.values.end());
+  for (int& output : graph.outputs) output = new_ids[output];
+  return graph;
 }
 
 /// Adds an op and its options. What a binding supplies is left out if `is_bound`.

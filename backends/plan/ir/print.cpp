@@ -14,7 +14,7 @@ std::string number_text(Word word, DType dtype) {
 }
 
 /// " %1 %2", for the sigil "%". Any negative entry is "_".
-std::string numbered(const char* sigil, const List<int>& ids) {
+std::string numbered(const char* sigil, std::span<const int> ids) {
   std::string text;
   for (const int id : ids) text += id < 0 ? " _" : fmt::format(" {}{}", sigil, id);
   return text;

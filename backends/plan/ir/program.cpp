@@ -6,12 +6,12 @@
 namespace weft::plan {
 namespace {
 
-void add_numbers(detail::Key& key, const List<std::int64_t>& numbers) {
+void add_numbers(detail::Key& key, const auto& numbers) {
   key.add(numbers.size());
   for (const std::int64_t number : numbers) key.add(number);
 }
 
-void add_terms(detail::Key& key, const List<Term>& terms) {
+void add_terms(detail::Key& key, std::span<const Term> terms) {
   key.add(terms.size());
   for (const auto& [source, scale] : terms) key.add(source, scale);
 }
@@ -42,7 +42,14 @@ bool is_spent_at(const Program& program, int input, const Instruction& store) {
 void add_to(detail::Key& key, const Instruction& instruction) {
   // Unpacked, so that a new field cannot be forgotten here.
   const auto& [action, dtype, opcode, reduction, check, operands, buffer, immediate, address, varies] = instruction;
-  key.add(action, dtype, opcode, reduction, check, operands[0], operands[1], operands[2], buffer, immediate, varies);
+  const auto packed = [](auto high, auto low) {
+    return static_cast<std::uint64_t>(high) << 32 | static_cast<std::uint32_t>(low);
+  };
+  const int kinds = static_cast<int>(action) << 24 | static_cast<int>(dtype) << 16 | static_cast<int>(opcode) << 8 |
+                    static_cast<int>(reduction);
+  key.add(packed(kinds, varies), packed(operands[0], operands[1]), packed(operands[2], buffer));
+  if (action == Action::map) return;
+  key.add(check, immediate);
   const auto& [constant, strides, arguments, registers] = address;
   key.add(constant);
   add_numbers(key, strides);
@@ -50,14 +57,12 @@ void add_to(detail::Key& key, const Instruction& instruction) {
   add_terms(key, registers);
 }
 
-detail::Key key_of(const Program& program) {
-  detail::Key key;
+void add_to(detail::Key& key, const Program& program) {
   add_numbers(key, program.extents);
   add_numbers(key, program.input_sizes);
   add_numbers(key, program.output_sizes);
-  key.add(program.reduced);
+  key.add(program.reduced, program.code.size());
   for (const Instruction& instruction : program.code) add_to(key, instruction);
-  return key;
 }
 
 }  // namespace weft::plan

@@ -5,9 +5,11 @@
 #include <cstdint>
 
 #include "core/graph/primitive.hpp"
+#include "core/memory/few.hpp"
 
 namespace weft::plan {
 
+using detail::Few;
 using detail::IndexCheck;
 using detail::List;
 using detail::Opcode;
@@ -28,9 +30,9 @@ struct Term {
 /// An element offset: the sum of the four parts. None is ever negative.
 struct Address {
   std::int64_t constant = 0;
-  List<std::int64_t> strides;  ///< Times each loop axis's position.
-  List<Term> arguments;        ///< Times the launch's arguments: slice and pad offsets.
-  List<Term> registers;        ///< Times i32 or i64 registers: gather and scatter indices, in range.
+  Few<std::int64_t, 3> strides;  ///< Times each loop axis's position.
+  Few<Term, 1> arguments;        ///< Times the launch's arguments: slice and pad offsets.
+  Few<Term, 1> registers;        ///< Times i32 or i64 registers: gather and scatter indices, in range.
   auto operator<=>(const Address&) const = default;
 };
 
@@ -108,8 +110,8 @@ void for_each_register(SomeInstruction& instruction, const Visit& visit) {
   for (auto& term : instruction.address.registers) visit(term.source);
 }
 
-/// The same only for equal programs.
-detail::Key key_of(const Program& program);
+/// These add the same only for equal programs or instructions.
+void add_to(detail::Key& key, const Program& program);
 void add_to(detail::Key& key, const Instruction& instruction);
 
 }  // namespace weft::plan

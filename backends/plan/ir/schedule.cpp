@@ -10,7 +10,7 @@ void add_sequence(Key& key, const auto& numbers) {
   for (const auto number : numbers) key.add(number);
 }
 
-void add_work(Key& key, const Program& program) { add_sequence(key, key_of(program).words()); }
+void add_work(Key& key, const Program& program) { add_to(key, program); }
 
 void add_work(Key& key, const MatmulRequest& request) {
   const auto& [dtype, batch, m, n, k, a_strides, b_strides, has_panels] = request;
@@ -54,8 +54,7 @@ bool is_native(const Work& work) {
   return std::holds_alternative<NativeRequest>(work) || std::holds_alternative<UserKernel>(work);
 }
 
-std::optional<Key> sharing_key(const Work& work) {
-  Key key;
+bool add_sharing_key(Key& key, const Work& work) {
   key.add(work.index());
   const auto add_either = [&](const auto& either) {
     key.add(either.index());
@@ -82,9 +81,9 @@ std::optional<Key> sharing_key(const Work& work) {
       for (const List<int>* places : {&inputs, &outputs, &arguments}) add_sequence(key, *places);
     }
   } else {
-    return {};
+    return false;
   }
-  return key;
+  return true;
 }
 
 void assign_tiers(Schedule& schedule) {

@@ -105,8 +105,8 @@ using Work = std::variant<Program, MatmulRequest, NativeRequest, RowChain, Finis
 
 /// Whether it counts in Stats::native_kernels.
 bool is_native(const Work& work);
-/// For work that has programs, which take time and memory to prepare. It is the same only for equal work.
-std::optional<Key> sharing_key(const Work& work);
+/// Only for work that has programs, which take time and memory to prepare. It adds the same only for equal work.
+bool add_sharing_key(Key& key, const Work& work);
 
 struct Kernel {
   Work work;

@@ -161,7 +161,7 @@ class Remaker {
 
     is_remade_[value] = true;
     for (const int source : remake.inputs) is_source_[source] = true;
-    const int copy = graph_.append(graph_[value]);
+    const int copy = graph_.append(Value(graph_[value]));
     schedule_.storage.push_back(copy);
     remake.outputs = remake.values = {copy};
     remakes_[*late].push_back(std::move(remake));

@@ -3,7 +3,8 @@
 namespace weft::plan {
 
 Graph lower_concats(Graph graph) {
-  return rewrite(std::move(graph), [](Graph& into, Value value, int) {
+  if (std::ranges::none_of(graph.values, &Value::is<prim::Concat>)) return graph;
+  return rewrite(std::move(graph), [](Graph& into, Value&& value, int) {
     const auto* concat = value.as<prim::Concat>();
     if (concat == nullptr) return into.append(std::move(value));
     const std::size_t rank = value.type.shape.size();

@@ -15,11 +15,12 @@ Graph insert_copies(Graph graph) {
     const bool is_supplied = graph[source].is<prim::Input, prim::Call>() && graph[source].binding >= 0 && !is_given;
     needs_copy[id] = is_supplied || readers[base] > 1 || readers[source] > 1;
   }
-  return rewrite(std::move(graph), [&](Graph& into, Value value, int id) {
+  if (std::ranges::count(needs_copy, true) == 0) return graph;
+  return rewrite(std::move(graph), [&](Graph& into, Value&& value, int id) {
     if (needs_copy[id]) {
       int& base = value.inputs[0];
-      base =
-          into.append(into[base].is<prim::Scalar>() ? into[base] : Value{prim::Map{Opcode::cast}, value.type, {base}});
+      base = into.append(into[base].is<prim::Scalar>() ? Value(into[base])
+                                                       : Value{prim::Map{Opcode::cast}, value.type, {base}});
     }
     return into.append(std::move(value));
   });

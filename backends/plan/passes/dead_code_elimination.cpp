@@ -9,8 +9,8 @@ Graph eliminate_dead_code(Graph graph) {
     if (!is_needed[id]) continue;
     for (const int input : graph[id].inputs) is_needed[input] = true;
   }
-  return rewrite(std::move(graph),
-                 [&](Graph& into, Value value, int id) { return is_needed[id] ? into.append(std::move(value)) : -1; });
+  return filter(std::move(graph),
+                [&](const Graph&, const Value&, int id, int place) { return is_needed[id] ? place : -1; });
 }
 
 }  // namespace weft::plan

@@ -70,7 +70,7 @@ class Inliner {
     auto known = decompositions_.find(key);
     if (known == decompositions_.end()) known = decompositions_.emplace(std::move(key), decomposed(graph, call)).first;
     const Decomposition& decomposition = known->second;
-    List<int> ids = call.inputs;
+    List<int> ids(call.inputs.begin(), call.inputs.end());
     for (Value value : decomposition.values) {
       for (int& input : value.inputs) input = ids[input];
       ids.push_back(add(graph, std::move(value)));

@@ -15,7 +15,7 @@ int append_mean(Graph& graph, int x, const TensorType& result) {
     const double rounded = type.dtype == DType::f32 ? static_cast<float>(value) : value;
     return graph.append({prim::Scalar{std::bit_cast<Word>(rounded), true}, type});
   };
-  const auto apply = [&](Opcode opcode, const TensorType& type, List<int> inputs) {
+  const auto apply = [&](Opcode opcode, const TensorType& type, Few<int, 3> inputs) {
     return graph.append({prim::Map{opcode}, type, std::move(inputs)});
   };
   const auto sum_over = [&](int terms, double divisor) {
@@ -36,7 +36,7 @@ int append_mean(Graph& graph, int x, const TensorType& result) {
 }  // namespace
 
 Graph lower_means(Graph graph) {
-  return rewrite(std::move(graph), [&](Graph& into, Value value, int) {
+  return rewrite(std::move(graph), [&](Graph& into, Value&& value, int) {
     const auto* reduce = value.as<prim::Reduce>();
     const bool is_mean = reduce != nullptr && reduce->reduction == Reduction::mean;
     if (!is_mean) return into.append(std::move(value));

@@ -7,7 +7,7 @@ namespace weft::plan {
 
 Schedule schedule_primitives(const Graph& graph) {
   // The only Calls that are left are scans.
-  std::map<std::pair<int, List<int>>, List<int>> siblings;
+  std::map<std::pair<int, Few<int, 3>>, List<int>> siblings;
   for (int id = 0; id < graph.size(); ++id) {
     if (graph[id].is<prim::Call>()) siblings[{graph[id].binding, graph[id].inputs}].push_back(id);
   }
@@ -21,8 +21,12 @@ Schedule schedule_primitives(const Graph& graph) {
       if (calls[0] == id) schedule.kernels.emplace_back(scan_kernel(graph, calls)).tier = graph.size() - 1 - id;
       continue;
     }
-    Kernel kernel = {
-        SinglePrimitive{value, graph.input_types(value)}, value.inputs, {id}, {}, {id}, graph.size() - 1 - id};
+    Kernel kernel = {SinglePrimitive{value, graph.input_types(value)},
+                     {value.inputs.begin(), value.inputs.end()},
+                     {id},
+                     {},
+                     {id},
+                     graph.size() - 1 - id};
     if (value.binding >= 0) kernel.arguments.resize(value.is<prim::Slice, prim::Pad>() ? value.type.shape.size() : 1);
     std::iota(kernel.arguments.begin(), kernel.arguments.end(), value.binding);
     schedule.kernels.push_back(std::move(kernel));

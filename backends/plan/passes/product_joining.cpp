@@ -28,7 +28,7 @@ List<Terms> find_sums_of_products(const Graph& graph) {
   for (int id = graph.size() - 1; id >= 0; --id) {
     if (is_part[id] || !is_tape_sum(graph[id])) continue;
     Terms terms;
-    for (List<int> pending = graph[id].inputs; !pending.empty();) {
+    for (List<int> pending(graph[id].inputs.begin(), graph[id].inputs.end()); !pending.empty();) {
       const int term = pending.back();
       pending.pop_back();
       const Value& value = graph[term];
@@ -54,7 +54,7 @@ int append_joined(Graph& graph, List<int> factors, int axis) {
   }
   const DType dtype = graph[factors[0]].type.dtype;
   const Shape shape = detail::with_size(graph[factors[0]].type.shape, concat.axis, concat.starts.back());
-  const int joined = graph.append({std::move(concat), {shape, dtype}, std::move(factors)});
+  const int joined = graph.append({std::move(concat), {shape, dtype}, {factors.begin(), factors.end()}});
   return are_transposed ? graph.append({prim::Permute{{1, 0}}, {{shape[1], shape[0]}, dtype}, {joined}}) : joined;
 }
 
@@ -64,7 +64,7 @@ Graph join_products(Graph graph) {
   const List<Terms> sums = find_sums_of_products(graph);
   if (std::ranges::all_of(sums, [](const Terms& terms) { return terms.products.empty(); })) return graph;
   List<int> new_ids(graph.values.size());
-  graph = rewrite(std::move(graph), [&](Graph& into, Value value, int id) {
+  graph = rewrite(std::move(graph), [&](Graph& into, Value&& value, int id) {
     if (sums[id].products.empty()) return new_ids[id] = into.append(std::move(value));
     List<int> lefts, rights;
     for (const int product : sums[id].products) {

@@ -9,7 +9,7 @@ bool is_worth_widening(std::int64_t updates, std::int64_t places) {
 }
 
 Graph widen_scatters(Graph graph) {
-  return rewrite(std::move(graph), [](Graph& into, Value value, int) {
+  return rewrite(std::move(graph), [](Graph& into, Value&& value, int) {
     const auto* scatter = value.as<prim::ScatterAdd>();
     if (scatter == nullptr || value.type.dtype != DType::f32 ||
         !is_worth_widening(into[value.inputs[1]].numel(), value.numel())) {

@@ -20,9 +20,9 @@ bool keeps_order(const Value& permute) {
 class Simplifier {
  public:
   /// `readers` is how often the value is read, which decides whether a reader may take it apart.
-  int add(Graph& graph, Value value, int readers) {
+  int add(Graph& graph, Value&& value, int readers) {
     graph_ = &graph;
-    const List<int> inputs = value.inputs;
+    const auto inputs = value.inputs;
     const int id = simplified(std::move(value));
     // A value that gives way to its input is no reader of it any more.
     readers_[id] += readers - static_cast<int>(std::ranges::count(inputs, id));
@@ -32,7 +32,7 @@ class Simplifier {
  private:
   const Value& at(int id) const { return (*graph_)[id]; }
 
-  int append(Value value) {
+  int append(Value&& value) {
     readers_.push_back(0);
     return graph_->append(std::move(value));
   }
@@ -45,7 +45,7 @@ class Simplifier {
 
   // Each rule makes the value smaller or pushes it one step towards the inputs of a sum or a product, which are
   // left as they are, so the recursion is shallow.
-  int simplified(Value value) {
+  int simplified(Value&& value) {
     if (detail::is_view(value.op)) return simplified_view(std::move(value));
     if (const auto* map = value.as<prim::Map>()) {
       const bool is_product = map->opcode == Opcode::multiply || map->opcode == Opcode::chain_multiply ||
@@ -57,7 +57,7 @@ class Simplifier {
     return append(std::move(value));
   }
 
-  int simplified_view(Value view) {
+  int simplified_view(Value&& view) {
     const int source = view.inputs[0];
     const Value& input = at(source);
     if (input.is<prim::Scalar>()) return append({input.op, view.type, {}, input.binding});
@@ -73,7 +73,7 @@ class Simplifier {
       }
       // (a b)^T = b^T a^T, and a product takes transposed operands for free.
       if (input.is<prim::Matmul>() && readers_[source] == 1 && outer->axes == Axes{1, 0}) {
-        const List<int> factors = input.inputs;
+        const auto factors = input.inputs;
         return append({prim::Matmul{}, view.type, {transposed(factors[1]), transposed(factors[0])}});
       }
     }
@@ -87,7 +87,7 @@ class Simplifier {
   }
 
   // A value that is broadcast several times gets a sum for each as its gradient. One sum needs one buffer.
-  bool are_like_sums(const List<int>& inputs) const {
+  bool are_like_sums(std::span<const int> inputs) const {
     return std::ranges::all_of(inputs, [&](int input) {
       const auto* reduce = at(input).as<prim::Reduce>();
       return reduce != nullptr && reduce->may_regroup && readers_[input] == 1 &&
@@ -95,7 +95,7 @@ class Simplifier {
     });
   }
 
-  int as_one_sum(Value map) {
+  int as_one_sum(Value&& map) {
     const TensorType type = map.type;
     for (int& input : map.inputs) input = at(input).inputs[0];
     map.type = at(map.inputs[0]).type;
@@ -111,8 +111,9 @@ class Simplifier {
 Graph simplify(Graph graph) {
   const List<int> readers = graph.reader_counts();
   Simplifier simplifier;
-  return rewrite(std::move(graph),
-                 [&](Graph& into, Value value, int id) { return simplifier.add(into, std::move(value), readers[id]); });
+  return rewrite(std::move(graph), [&](Graph& into, Value&& value, int id) {
+    return simplifier.add(into, std::move(value), readers[id]);
+  });
 }
 
 }  // namespace weft::plan

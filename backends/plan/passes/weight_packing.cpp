@@ -43,8 +43,9 @@ Graph pack_weights(Graph graph, std::int64_t panel_bytes) {
       readers[weight] += is_shared_by_turns(graph, weight) ? fewest_packed_readers : 1;
     }
   }
+  if (std::ranges::none_of(readers, [](int count) { return count >= fewest_packed_readers; })) return graph;
   List<int> panels(graph.values.size(), -1);
-  return rewrite(std::move(graph), [&](Graph& into, Value value, int id) {
+  return rewrite(std::move(graph), [&](Graph& into, Value&& value, int id) {
     if (const int weight = weight_of[id]; weight >= 0 && readers[weight] >= fewest_packed_readers) {
       if (panels[weight] < 0) panels[weight] = append_panels(into, value.inputs[1], panel_bytes);
       value.op = prim::Matmul{.takes_panels = true};

@@ -30,7 +30,7 @@ struct Lookup {
 struct Access {
   /// A Map's or a Barrier's operands. For any other op, first the element that it passes on and then its index, if it
   /// has one.
-  List<Read> reads;
+  Few<Read, 3> reads;
   /// Where the result goes if it is stored.
   IndexId destination;
 };

@@ -1,4 +1,5 @@
 // A group of values as a program.
+#include <memory_resource>
 #include <set>
 
 #include "backends/plan/passes/fusion/group.hpp"
@@ -19,18 +20,20 @@ class Emitter {
       : graph_(graph), accesses_(accesses), group_of_(group_of), id_(id), group_(group) {}
 
   Kernel run() {
+    program_.code.reserve(2 * group_.instructions + 1);
     const IndexId identity = accesses_.identity(group_.cuts.back());
     for (auto root = group_.roots.rbegin(); root != group_.roots.rend(); ++root) add_effect({*root, identity});
     lay_out_axes();
     for (const int input : kernel_.inputs) program_.input_sizes.push_back(graph_[input].numel());
     for (const int output : kernel_.outputs) program_.output_sizes.push_back(graph_[output].numel());
     kernel_.values.assign(computed_.begin(), computed_.end());
+    program_.code.shrink_to_fit();
     kernel_.work = std::move(program_);
     return std::move(kernel_);
   }
 
  private:
-  int add(Instruction instruction, IndexId address = -1) {
+  int add(Instruction&& instruction, IndexId address = -1) {
     if (address >= 0) {
       const Index& index = accesses_.index(address);
       instruction.address.constant = index.constant;
@@ -148,7 +151,7 @@ class Emitter {
 
   // Keeps only the cuts that some address still shows, and turns digits into strides on the axes between them.
   void lay_out_axes() {
-    std::set<std::int64_t, std::greater<>> cuts = {1, group_.cuts.back()};
+    std::pmr::set<std::int64_t, std::greater<>> cuts({1, group_.cuts.back()}, &memory_);
     for (const IndexId address : addresses_) {
       if (address < 0) continue;
       for (const Digit& digit : accesses_.index(address).digits) cuts.insert({digit.unit, digit.unit * digit.extent});
@@ -189,10 +192,13 @@ class Emitter {
   Kernel kernel_;
   Program program_;
   List<IndexId> addresses_;
-  std::map<Read, int> registers_;
-  std::map<int, int> lookups_;
-  std::map<std::pair<Word, DType>, int> constants_;
-  std::set<int> computed_;
+  // They are dropped together.
+  std::array<std::byte, 8 << 10> room_;
+  std::pmr::monotonic_buffer_resource memory_{room_.data(), room_.size()};
+  std::pmr::map<Read, int> registers_{&memory_};
+  std::pmr::map<int, int> lookups_{&memory_};
+  std::pmr::map<std::pair<Word, DType>, int> constants_{&memory_};
+  std::pmr::set<int> computed_{&memory_};
 };
 
 }  // namespace

@@ -27,7 +27,7 @@ struct Division {
 std::optional<Division> divide(const Index& index, std::int64_t divisor, Cuts& cuts) {
   Division result = {{index.constant / divisor}, {index.constant % divisor}};
   std::int64_t largest_remainder = result.remainder.constant;
-  const auto distribute = [&]<class Term>(Term term, std::int64_t largest, List<Term> Index::* terms) {
+  const auto distribute = [&](auto term, std::int64_t largest, auto terms) {
     const std::int64_t scale = term.scale;
     term.scale = scale / divisor;
     if (term.scale != 0) (result.quotient.*terms).push_back(term);
@@ -63,7 +63,7 @@ void Index::add(const Index& other, std::int64_t scale) {
 void Index::normalise() {
   std::ranges::sort(digits);
   // Neighbouring digits that count on from each other are one: p % 4 + 4 * (p / 4 % 6) is p % 24.
-  List<Digit> joined;
+  Few<Digit, 3> joined;
   for (const Digit& digit : digits) {
     Digit* last = joined.empty() ? nullptr : &joined.back();
     if (last != nullptr && digit.unit == last->unit * last->extent && digit.scale % last->extent == 0 &&
@@ -74,8 +74,10 @@ void Index::normalise() {
     }
   }
   digits = std::move(joined);
-  std::erase_if(unknowns,
-                [](const Unknown& unknown) { return unknown.largest == 0 && unknown.kind == Unknown::Kind::argument; });
+  const auto is_zero = [](const Unknown& unknown) {
+    return unknown.largest == 0 && unknown.kind == Unknown::Kind::argument;
+  };
+  unknowns.resize(unknowns.size() - std::ranges::remove_if(unknowns, is_zero).size());
   std::ranges::sort(unknowns);
 }
 

@@ -15,11 +15,11 @@
 
 #include <weft/shape.hpp>
 
-#include "core/memory/recycling.hpp"
+#include "core/memory/few.hpp"
 
 namespace weft::plan {
 
-using detail::List;
+using detail::Few;
 
 /// (position / unit % extent) * scale.
 struct Digit {
@@ -38,8 +38,8 @@ struct Unknown {
 
 struct Index {
   std::int64_t constant = 0;
-  List<Digit> digits = {};
-  List<Unknown> unknowns = {};
+  Few<Digit, 3> digits = {};
+  Few<Unknown, 1> unknowns = {};
   auto operator<=>(const Index&) const = default;
 
   /// The position itself, in a kernel over `count` elements.
@@ -53,7 +53,7 @@ struct Index {
 };
 
 /// Where a kernel's loop is cut into axes: rising, from 1 to its number of elements, each dividing the next.
-using Cuts = List<std::int64_t>;
+using Cuts = Few<std::int64_t, 5>;
 
 /// Takes `index` as a flat index into `shape`, and gives the sum of its coordinates times `strides`. May add cuts.
 /// Nothing, if that is not linear under any further cuts.

@@ -36,6 +36,8 @@ struct Use {
   int depth = 0;
 };
 
+using Uses = Few<Use, 2>;
+
 bool is_costly(const Value& value) {
   const auto* map = value.as<prim::Map>();
   return map != nullptr ? detail::is_costly(map->opcode) : value.is<prim::Random>();
@@ -86,7 +88,7 @@ class Placer {
     std::vector<bool> is_output(graph_.values.size());
     for (const int output : graph_.outputs) is_output[graph_.unshaped(output)] = true;
     for (int id = graph_.size() - 1; id >= 0; --id) {
-      const List<Use> uses = take_uses(id);
+      const Uses uses = take_uses(id);
       const Value& value = graph_[id];
       if (value.is<prim::Input>() || (uses.empty() && !is_output[id])) continue;
       if (value.is<prim::Matmul, prim::Call>()) {
@@ -99,11 +101,11 @@ class Placer {
   }
 
  private:
-  List<Use> take_uses(int id) {
-    List<Use> uses = std::move(uses_[id]);
+  Uses take_uses(int id) {
+    Uses uses = std::move(uses_[id]);
     std::ranges::sort(uses, {}, [](const Use& use) { return std::tuple(use.group, use.index, -use.depth); });
     const auto repeats = std::ranges::unique(uses, {}, [](const Use& use) { return std::pair(use.group, use.index); });
-    uses.erase(repeats.begin(), repeats.end());
+    uses.resize(uses.size() - repeats.size());
     return uses;
   }
 
@@ -144,7 +146,7 @@ class Placer {
     return growth <= most_gather_growth || !accesses_.index(use.index).has_lookup();
   }
 
-  bool is_used_too_often(const Value& value, const List<Use>& uses) const {
+  bool is_used_too_often(const Value& value, const Uses& uses) const {
     if (detail::is_view(value.op)) return uses.size() > most_view_uses;
     if (is_costly(value)) return uses.size() > 1;
     if (uses.size() > most_partial_uses) return true;
@@ -158,7 +160,7 @@ class Placer {
   }
 
   // Two taps, each a blend of two others, make four. That pays only if they read fewer elements than the blend has.
-  bool would_multiply_gathers(const Value& blend, const List<Use>& uses) const {
+  bool would_multiply_gathers(const Value& blend, const Uses& uses) const {
     std::int64_t lookups = 0, unread = blend.numel();
     for (const Use& use : uses) {
       if (!accesses_.index(use.index).has_lookup()) continue;
@@ -168,7 +170,7 @@ class Placer {
     return lookups > 1 && unread < 0;
   }
 
-  bool try_inline(int id, const List<Use>& uses) {
+  bool try_inline(int id, const Uses& uses) {
     const Value& value = graph_[id];
     if (is_written(value) || is_used_too_often(value, uses)) return false;
     if (!std::ranges::all_of(uses, [&](const Use& use) { return is_worth_inlining(value, use); })) return false;
@@ -184,7 +186,7 @@ class Placer {
   }
 
   // The lowest tier at which `group` still runs before the value's other readers.
-  int tier_before(const List<Use>& uses, int group = -1) const {
+  int tier_before(const Uses& uses, int group = -1) const {
     int tier = 0;
     for (const Use& use : uses) {
       if (use.group != group) tier = std::max(tier, groups_[use.group].tier + 1);
@@ -197,7 +199,7 @@ class Placer {
     return static_cast<int>(groups_.size()) - 1;
   }
 
-  void add_root(int id, const List<Use>& uses, int group) {
+  void add_root(int id, const Uses& uses, int group) {
     Group& home = groups_[group];
     home.tier = std::max(home.tier, tier_before(uses, group));
     home.roots.push_back(id);
@@ -207,7 +209,7 @@ class Placer {
     }
   }
 
-  void place_opaque(int id, const List<Use>& uses) {
+  void place_opaque(int id, const Uses& uses) {
     const Value& value = graph_[id];
     const auto* call = value.as<prim::Call>();
     int group = -1;
@@ -233,7 +235,7 @@ class Placer {
     return has_room(use) && use.index == (is_written(value) ? same_loop : identity);
   }
 
-  bool try_store_in(int id, const List<Use>& uses, int group, IndexId identity) {
+  bool try_store_in(int id, const Uses& uses, int group, IndexId identity) {
     const Value& value = graph_[id];
     Group& home = groups_[group];
     if (is_full(home) || tier_before(uses, group) > home.ceiling) return false;
@@ -261,7 +263,7 @@ class Placer {
     return true;
   }
 
-  void place_in_program(int id, const List<Use>& uses) {
+  void place_in_program(int id, const Uses& uses) {
     const std::int64_t count = detail::numel(loop_shape(graph_, graph_[id]));
     const IndexId identity = accesses_.identity(count);
     List<int>& relatives = family_groups_[{family_[id], count}];
@@ -300,7 +302,7 @@ class Placer {
   List<int> family_;
   List<Holding> holdings_;
   std::vector<bool> is_gathered_;
-  List<List<Use>> uses_;
+  List<Uses> uses_;
   List<int> group_of_;
   List<Group> groups_;
   std::map<std::pair<int, std::int64_t>, List<int>> family_groups_;

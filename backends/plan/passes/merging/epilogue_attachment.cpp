@@ -23,7 +23,8 @@ std::optional<Program> with_loops(const Program& program, const ResultLoops& loo
   Program finer = program;
   finer.extents.assign(loops.begin(), loops.end());
   for (Instruction& instruction : finer.code) {
-    instruction.address.strides.assign(loops.size(), 0);
+    instruction.address.strides.clear();
+    instruction.address.strides.resize(loops.size());
     instruction.varies = 0;
   }
   int axis = static_cast<int>(program.extents.size()) - 1;
