@@ -46,7 +46,8 @@ if(TARGET weft::mpi)
 endif()
 
 # Each is built under its name without the number. All programs land in this folder's own build folder.
-foreach(lesson 1_lazy_graphs 2_gradient_check 3_composite_sampler 4_custom_op 5_draw_modes 6_fused_kernel)
+foreach(lesson 1_lazy_graphs 2_gradient_check 3_composite_sampler 4_custom_op 5_draw_modes 6_fused_kernel
+               7_fit_equation)
   string(REGEX REPLACE "^[0-9]+_" "" name ${lesson})
   weft_example(${name} lessons/${lesson}.cpp)
 endforeach()

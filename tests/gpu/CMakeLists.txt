@@ -35,7 +35,8 @@ if(WEFT_HAS_CUDA IN_LIST runtimes)
     cmake_path(GET WEFT_NVRTC PARENT_PATH toolkit_libraries)
     add_test(NAME "gpu:the CUDA runtime's calls to a stand-in driver" COMMAND weft_test_cuda_calls)
     set_tests_properties("gpu:the CUDA runtime's calls to a stand-in driver" PROPERTIES ENVIRONMENT_MODIFICATION
-                         LD_LIBRARY_PATH=path_list_prepend:${CMAKE_CURRENT_BINARY_DIR}/stand_in:${toolkit_libraries})
+                         LD_LIBRARY_PATH=path_list_prepend:${CMAKE_CURRENT_BINARY_DIR}/stand_in:${toolkit_libraries}
+                         ENVIRONMENT WEFT_KERNEL_CACHE=${CMAKE_CURRENT_BINARY_DIR}/kernels)
   endif()
 endif()
 

@@ -7,6 +7,7 @@
 #include <optional>
 #include <vector>
 
+#include "backends/gpu/disk_cache.hpp"
 #include "backends/gpu/runtime/cublas.hpp"
 #include "backends/gpu/runtime/library.hpp"
 #include "backends/gpu/runtime/nvrtc.hpp"
@@ -136,6 +137,7 @@ class Cuda : public Runtime {
     driver_.check(driver_.cuDriverGetVersion(&version), "the driver's version");
     major_version_ = version / 1000;
     compiler_.emplace(architecture, major_version_);
+    images_.emplace();
 
     // The context that the CUDA runtime library uses too. It is retained last, and for the life of the process.
     driver_.check(driver_.cuDevicePrimaryCtxRetain(&driver_.context, device), "a context on the GPU");
@@ -170,7 +172,8 @@ class Cuda : public Runtime {
   }
 
   std::unique_ptr<Kernel> compile(const std::string& source) const override {
-    return std::make_unique<CudaKernel>(driver_, compiler_->compile(source));
+    const std::string image = images_->get(compiler_->recipe_for(source), [&] { return compiler_->compile(source); });
+    return std::make_unique<CudaKernel>(driver_, image);
   }
   // A copy to any but pinned memory would block by itself.
   void wait(std::span<const Readback> readbacks) const override {
@@ -212,6 +215,7 @@ class Cuda : public Runtime {
   std::size_t memory_bytes_ = 0;
   int major_version_ = 0;
   std::optional<Nvrtc> compiler_;
+  std::optional<DiskCache> images_;
   void* pinned_ = nullptr;  // Kept for the life of the process.
   mutable std::mutex pinned_mutex_;
   mutable std::once_flag blas_attempt_;

@@ -11,8 +11,11 @@
 
 namespace weft::gpu {
 
+constexpr const char* no_contraction = "--fmad=false";
+
 struct Nvrtc::Api {
   Library library;
+  WEFT_IMPORT(nvrtcVersion);
   WEFT_IMPORT(nvrtcGetErrorString);
   WEFT_IMPORT(nvrtcGetNumSupportedArchs);
   WEFT_IMPORT(nvrtcGetSupportedArchs);
@@ -65,6 +68,12 @@ Nvrtc::Nvrtc(int architecture, int newest) {
 
 Nvrtc::~Nvrtc() = default;
 
+std::string Nvrtc::recipe_for(const std::string& source) const {
+  int major = 0, minor = 0;
+  api_->check(api_->nvrtcVersion(&major, &minor));
+  return fmt::format("NVRTC {}.{} {} {}\n{}{}", major, minor, target_, no_contraction, prelude(Dialect::cuda), source);
+}
+
 std::string Nvrtc::compile(const std::string& source) const {
   const std::string text = prelude(Dialect::cuda) + source;
   nvrtcProgram program = nullptr;
@@ -72,7 +81,7 @@ std::string Nvrtc::compile(const std::string& source) const {
   const std::unique_ptr<nvrtcProgram, decltype(api_->nvrtcDestroyProgram)> owner(&program, api_->nvrtcDestroyProgram);
 
   // Division and square roots are rounded correctly, and denormals kept, by default.
-  const char* options[] = {target_.c_str(), "--fmad=false", "--disable-warnings"};
+  const char* options[] = {target_.c_str(), no_contraction, "--disable-warnings"};
   if (const nvrtcResult status = api_->nvrtcCompileProgram(program, std::size(options), options);
       status != NVRTC_SUCCESS) {
     const std::string log = api_->read(program, api_->nvrtcGetProgramLogSize, api_->nvrtcGetProgramLog);

@@ -16,6 +16,8 @@ class Nvrtc {
 
   /// An image for cuModuleLoadData: machine code, or PTX if the GPU is newer than the compiler.
   std::string compile(const std::string& source) const;
+  /// All that such an image depends on.
+  std::string recipe_for(const std::string& source) const;
 
  private:
   struct Api;
