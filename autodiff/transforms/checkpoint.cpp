@@ -48,8 +48,9 @@ Tensors Replay::backward(const prim::Call&, const Tensors& inputs, const Tensors
     variables.push_back(stand_ins.back());
     positions.push_back(i);
   }
+  // A stored draw stays, since one from a scan has let go of its positions.
   const Closure replay = capture(reads, {inputs.back()}, [](const Node& node) {
-    return !node.inputs.empty() || is_any_of<prim::Random>(node.op);
+    return !node.inputs.empty() || (is_any_of<prim::Random>(node.op) && !node.is_evaluated);
   });
   const Tensors found = vjp(replay(std::move(stand_ins))[0], variables, cotangent);
   for (std::size_t i = 0; i < found.size(); ++i) {

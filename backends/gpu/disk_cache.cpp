@@ -45,15 +45,16 @@ std::string DiskCache::get(const std::string& recipe, const std::function<std::s
   if (folder_.empty()) return compile();
   const fs::path path = folder_ / (digest_of(recipe) + kernel_extension);
   const std::string stored = (std::ostringstream() << std::ifstream(path, std::ios::binary).rdbuf()).str();
+  std::error_code ignored;
   const std::size_t frame = recipe.size() + 1 + digest_of("").size();
   if (stored.size() >= frame && stored.starts_with(recipe + '\0')) {
     std::string image = stored.substr(recipe.size() + 1, stored.size() - frame);
+    fs::last_write_time(path, fs::file_time_type::clock::now(), ignored);
     if (stored.ends_with(digest_of(image))) return image;
   }
   std::string image = compile();
   const fs::path draft = folder_ / fmt::format("{}-{}{}", digest_of(recipe), getpid(), kernel_extension);
   std::ofstream(draft, std::ios::binary) << recipe << '\0' << image << digest_of(image);
-  std::error_code ignored;
   fs::rename(draft, path, ignored);
   return image;
 }

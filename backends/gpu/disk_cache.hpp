@@ -9,7 +9,7 @@ namespace weft::gpu {
 
 class DiskCache {
  public:
-  /// With an empty path it keeps nothing. If the folder holds more than `most_bytes`, its older files go.
+  /// With an empty path it keeps nothing. If the folder has more than `most_bytes` of files, those longest unused go.
   explicit DiskCache(std::filesystem::path folder = usual_folder(), std::uintmax_t most_bytes = 256 << 20);
 
   /// `recipe` is everything that the image depends on.

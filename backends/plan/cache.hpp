@@ -29,13 +29,12 @@ class Cache {
     auto value = std::make_shared<const T>(make());
     const std::int64_t bytes = value->held_bytes + std::ssize(key.words()) * std::int64_t{sizeof(detail::Word)};
     lock.lock();
+    if (entries_.contains(key)) return value;
     while (!listed_.empty() && (listed_.size() >= most_entries_ || bytes_ + bytes > most_bytes_))
       dropped.push_back(drop_one());
     listed_.reserve(most_entries_);
-    if (const auto [entry, is_new] = entries_.try_emplace(key.trimmed(), Entry{value, bytes, ++uses_}); is_new) {
-      listed_.push_back(&*entry);
-      bytes_ += bytes;
-    }
+    listed_.push_back(&*entries_.emplace(key.trimmed(), Entry{value, bytes, ++uses_}).first);
+    bytes_ += bytes;
     return value;
   }
 

@@ -41,6 +41,14 @@ class RowCopy {
   std::shared_ptr<const Launch> launch_;
 };
 
+bool has_users_kernel(const detail::Body& body) {
+  return std::ranges::any_of(body.values, [](const detail::Body::Value& value) {
+    if (const detail::Scan* inner = detail::scan_of(value.op)) return has_users_kernel(inner->body);
+    const detail::CustomDefinition* op = detail::custom_of(value.op);
+    return op != nullptr && op->has_kernel();
+  });
+}
+
 class Scanner {
  public:
   Scanner(const detail::Scan& scan, const Snapshot& turn, const Plan& plan, const Device& device,
@@ -51,9 +59,7 @@ class Scanner {
         run_(plan, turn.supplies(), device, notes),
         first_computed_(scan.body.parameters + static_cast<int>(plan.tables.size())),
         // A user's kernel may hold on to what it reads, and a copy on the host would go stale.
-        reuses_(!device.capabilities().is_remote && std::ranges::all_of(turn.supplies().user_ops, [](const auto* op) {
-          return dynamic_cast<const detail::Scan*>(op) != nullptr;
-        })) {}
+        reuses_(!device.capabilities().is_remote && !has_users_kernel(scan.body)) {}
 
   void run(std::span<const int> results, std::span<const BufferPtr> inputs, std::span<const BufferPtr> outputs) {
     sort_dispatches();
@@ -104,16 +110,14 @@ class Scanner {
              std::ranges::any_of(dispatch.slots.outputs, is_varying);
     };
     // An update in place makes the kernels that wrote its base vary too.
-    for (std::size_t known = 0; every_turn_.empty() || every_turn_.size() > known;) {
-      known = std::exchange(every_turn_, {}).size();
-      once_.clear();
+    for (std::vector<bool> before; before != varies;) {
+      before = varies;
       for (const Dispatch& dispatch : plan_.dispatches) {
-        (does_vary(dispatch) ? every_turn_ : once_).push_back(&dispatch);
         if (!does_vary(dispatch)) continue;
         for (const int slot : dispatch.slots.outputs) varies[slot] = true;
       }
-      if (every_turn_.empty()) break;
     }
+    for (const Dispatch& dispatch : plan_.dispatches) (does_vary(dispatch) ? every_turn_ : once_).push_back(&dispatch);
     for (std::size_t slot = 0; slot < varies.size(); ++slot)
       run_.is_lasting.push_back(!varies[slot] || is_small(plan_.slot_bytes[slot]));
   }

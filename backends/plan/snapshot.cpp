@@ -140,20 +140,32 @@ int Snapshot::bind_kernel(const detail::CustomDefinition& op, const Node& node) 
   return append(supplies_.user_ops, &op);
 }
 
-// The last of a chain of updates is stored, so nothing else writes to its buffer. If the evaluation fails, making the
-// updates again then gives the same result.
+// An update that something outside this evaluation holds is stored, for the next one to write to. So is the last of a
+// chain that writes to a given buffer, so that nothing else does: if the evaluation fails, making the updates again
+// then gives the same result.
 void Snapshot::update_in_place(Backend backend) {
-  for (Entry& entry : entries_) {
-    if (entry.is_input || !is_free_update(node_of(entry.tensor))) continue;
-    entry.is_stored = true;
-    Entry& base = entries_[inputs_of(entry)[0]];
-    // One is the update's, and one this snapshot's.
-    constexpr int holders = 2;
-    if (detail::TensorAccess::handles(base.tensor) != holders) continue;
-    if (!base.is_input && is_free_update(node_of(base.tensor))) base.is_stored = false;
-    if (!base.is_input || !may_be_written(node_of(base.tensor).result, backend, holders)) continue;
-    base.role = prim::Input::Role::given;
-    key_.add(-2, base.binding);
+  List<int> readers(entries_.size());
+  for (const int input : edges_) ++readers[input];
+  // The snapshot has a handle too.
+  const auto is_held_outside = [&](int id) {
+    return detail::TensorAccess::handles(entries_[id].tensor) > readers[id] + 1;
+  };
+  std::vector<bool> writes_given(entries_.size());
+  for (int id = 0; id < std::ssize(entries_); ++id) {
+    if (entries_[id].is_input || !is_free_update(node_of(entries_[id].tensor))) continue;
+    const int base_id = inputs_of(entries_[id])[0];
+    Entry& base = entries_[base_id];
+    if (readers[base_id] == 1 && !is_held_outside(base_id)) {
+      // The node and the supplies hold its buffer.
+      const bool is_given = base.is_input && may_be_written(node_of(base.tensor).result, backend, 2);
+      if (is_given) {
+        base.role = prim::Input::Role::given;
+        key_.add(-2, base.binding);
+      }
+      if (writes_given[base_id]) base.is_stored = false;
+      writes_given[id] = is_given || writes_given[base_id];
+    }
+    entries_[id].is_stored |= writes_given[id] || is_held_outside(id);
   }
 }
 

@@ -28,8 +28,11 @@ Tensor euclidean_length(const Tensor& x, const Shape& kept) {
   // Only numbers whose squares are in danger are scaled, so that the others are not rounded once more.
   const double safe = x.dtype() == DType::f32 ? 0x1p40 : 0x1p400;
   const Tensor top = make_leaf(reduce(Reduction::max, abs(x), kept), false);
-  const Tensor scale = where(((top > safe) & is_finite(top)) | ((top < 1 / safe) & (top > 0)), top, 1);
-  const Tensor squares = sum_to(square(x / scale), kept);
+  // Within these bounds its reciprocal is a normal number.
+  const double bound = x.dtype() == DType::f32 ? 0x1p120 : 0x1p1000;
+  const Tensor scale =
+      where(((top > safe) & is_finite(top)) | ((top < 1 / safe) & (top > 0)), clamp(top, 1 / bound, bound), 1);
+  const Tensor squares = sum_to(square(x * (1 / scale)), kept);
   return where(equal(squares, 0), 0, sqrt(squares)) * scale;
 }
 

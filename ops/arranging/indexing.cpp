@@ -63,14 +63,13 @@ Tensor slice_update(const Tensor& x, AxisArgument axis, std::int64_t start, cons
   axis = checked_axis(op, axis, rank_of(type.shape));
   if (given.shape.size() != type.shape.size() || with_size(given.shape, axis, type.shape[axis]) != type.shape)
     fail(op, "expected values of the shape {} except on axis {}, got {}", type.shape, int{axis}, given.shape);
-  if (is_floating(given.dtype) && !is_floating(type.dtype))
-    fail(op, "expected values that {} can hold, got {}; cast them first", type.dtype, given.dtype);
   const std::int64_t size = type.shape[axis], count = given.shape[axis];
   prim::Pad update = {List<std::int64_t>(type.shape.size(), 0), List<std::int64_t>(type.shape.size(), 1), false, true};
   const std::int64_t first = update.start[axis] = start < 0 ? start + size : start;
   if (first < 0 || first > size - count)
     fail(op, "expected room for {} positions from {} on, got an axis of size {}", count, start, size);
-  return make_node(std::move(update), type, {x, as_dtype(values, type.dtype)});
+  const DType dtype = promote(type.dtype, given.dtype);
+  return make_node(std::move(update), {type.shape, dtype}, {as_dtype(x, dtype), as_dtype(values, dtype)});
 }
 
 Tensor one_hot(const Tensor& labels, std::int64_t classes) {

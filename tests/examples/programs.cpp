@@ -46,6 +46,10 @@ TEST_CASE("the lesson's correlation kernels pass check_op, agree with their comp
     CHECK(output.find(words) != std::string::npos);
 }
 
+TEST_CASE("the lesson on scan recovers its rates") {
+  CHECK(Workspace().run("fit_equation").find("400 turns, in reverse") != std::string::npos);
+}
+
 TEST_CASE("WEFT_PROFILE makes an unchanged program write a trace") {
   const Workspace folder;
   const Workspace::Outcome traced = folder.execute("lazy_graphs", "WEFT_PROFILE=trace.json");

@@ -8,6 +8,7 @@ TEST_CASE("slice_update replaces a part, and has gradients") {
   check_values(slice_update(x, 1, 1, tensor({7, 8}, {2, 1})), {1, 7, 3, 4, 8, 6});
   check_values(slice_update(x, -2, -1, zeros({1, 3}, DType::i64)), {1, 2, 3, 0, 0, 0});
   check_values(slice_update(x, 1, 3, zeros({2, 0})), {1, 2, 3, 4, 5, 6});
+  check_values(slice_update(arange(3), 0, 0, full(1, 0.5)), {0.5, 1, 2});
   check_values(x, {1, 2, 3, 4, 5, 6});
   const Function update = [](const Tensors& in) { return square(slice_update(in[0], 1, 1, in[1])); };
   CHECK(gradcheck(update, {x, rand({2, 2})}, {.order = 2}));
@@ -16,7 +17,6 @@ TEST_CASE("slice_update replaces a part, and has gradients") {
   check_error([&] { slice_update(x, 1, 2, zeros({2, 2})); }, {"slice_update", "2 positions from 2 on", "size 3"});
   check_error([&] { slice_update(x, 1, -4, zeros({2, 1})); }, {"slice_update", "from -4 on"});
   check_error([&] { slice_update(x, 1, 0, zeros(2)); }, {"slice_update", "[2, 3] except on axis 1"});
-  check_error([&] { slice_update(arange(3), 0, 0, zeros(1)); }, {"slice_update", "cast them"});
 }
 
 TEST_CASE("slice_update writes in place if nothing else holds its input, with one plan for every start") {
@@ -33,6 +33,16 @@ TEST_CASE("slice_update writes in place if nothing else holds its input, with on
     CHECK(cache.is_evaluated());
   }
   CHECK(cache.data<float>().data() == memory);
+}
+
+TEST_CASE("updates that one evaluation makes and reads are not all kept") {
+  Tensor cache = evaluated(zeros({4096, 64})), total = zeros({});
+  for (int step = 0; step < 50; ++step) {
+    cache = slice_update(cache, 0, step, ones({1, 64}));
+    total += sum(cache);
+  }
+  CHECK(cost_of({total}).peak_bytes < 6'000'000);
+  CHECK(total.item() == 64 * 1275);
 }
 
 TEST_CASE("of several updates to one place, the last stays") {

@@ -128,6 +128,32 @@ TEST_CASE("each turn and each example has its own draws, and the gradient sees t
   CHECK(!allclose(select(gaps, 0, 0), select(gaps, 0, 1)));
 }
 
+TEST_CASE("a checkpoint replays a scan's draws that were read") {
+  const Tensor scale = track(ones(8));
+  Tensor noise;
+  const Tensor end = checkpoint([&](const Tensors& in) {
+    const Turn walk = [&](const Tensors& carry, const Tensors&) -> Scanned {
+      const Tensor draw = rand(8);
+      return {{carry[0] + draw * in[0]}, {draw}};
+    };
+    const Scanned whole = scan(walk, {zeros(8)}, {}, {.steps = 5});
+    noise = whole.outputs[0];
+    return whole.carry[0];
+  })({scale});
+  eval({end, noise});
+  check_close(grad(sum(end), {scale})[0], end, 1e-6);
+}
+
+TEST_CASE("gradcheck takes a scan whose carry starts as f32") {
+  const nn::Linear layer(2, 2);
+  const Turn body = [&](const Tensors& carry, const Tensors&) -> Scanned {
+    return {{tanh(layer(carry[1])), carry[0]}};
+  };
+  CHECK(
+      gradcheck([&] { return scan(body, {ones(2), zeros(2)}, {}, {.steps = 4}).carry[0]; }, layer.named_parameters()));
+  CHECK(gradcheck([](const Tensors& in) { return scan(running_sum, {zeros(2)}, in).outputs[0]; }, {rand({3, 2})}));
+}
+
 TEST_CASE("vmap and randperm within a body draw anew for each turn and example") {
   const Turn body = [](const Tensors& carry, const Tensors&) -> Scanned {
     return {carry, {vmap([](const Tensors& in) { return in[0] + rand(2); })({carry[0]}), randperm(20)}};
@@ -189,6 +215,14 @@ TEST_CASE("a large field that a small input makes stays within the loop") {
   CHECK(cost_of(scan(body, {zeros(1 << 16)}, {rand(400)}).carry).peak_bytes < 4'000'000);
 }
 
+TEST_CASE("a gradient stacks no factor that is far larger than what the turns keep") {
+  const Tensor matrix = evaluated(randn({256, 256}) / 16), vector = track(evaluated(randn({256, 1})));
+  const Turn body = [&](const Tensors& carry, const Tensors&) -> Scanned {
+    return {{tanh(matmul(matrix * carry[0], vector))}};
+  };
+  CHECK(cost_of(grad(sum(scan(body, {ones({256, 1})}, {}, {.steps = 100}).carry[0]), {vector})).peak_bytes < 3'000'000);
+}
+
 TEST_CASE("a scan leaves its first carry alone, and unused parameters without a gradient") {
   const Tensor first = evaluated(zeros(4));
   const Turn body = [](const Tensors& carry, const Tensors& in) -> Scanned {
@@ -247,7 +281,10 @@ TEST_CASE("several threads may run one scan") {
 }
 
 TEST_CASE("the profiler and the search for a NaN see into a scan") {
-  const Turn body = [](const Tensors& carry, const Tensors& in) -> Scanned { return {{sqrt(carry[0] - in[0])}}; };
+  const Turn body = [](const Tensors& carry, const Tensors& in) -> Scanned {
+    const LabelScope label("drift");
+    return {{sqrt(carry[0] - in[0])}};
+  };
   const Tensor x = tensor({0, 0, 0, 5, 0}, 5);
   {
     const ProfileScope profile;
@@ -258,7 +295,8 @@ TEST_CASE("the profiler and the search for a NaN see into a scan") {
           }) == 1);
   }
   const FindNanScope find;
-  check_error([&] { eval(scan(body, {ones({})}, {x}).carry); }, {"scan: made a NaN", "sqrt at position 3: sqrt(-4)"});
+  check_error([&] { eval(scan(body, {ones({})}, {x}).carry); },
+              {"scan: made a NaN", "sqrt of 'drift' at position 3: sqrt(-4)"});
 }
 
 TEST_CASE("scan refuses what it cannot run") {
@@ -272,7 +310,7 @@ TEST_CASE("scan refuses what it cannot run") {
   refuses([](const Tensors& carry) { return unsqueeze(carry[0], 0); }, "carry 0 to keep its shape and dtype");
   refuses([](const Tensors& carry) { return cast(carry[0], f64); }, "f32[], got f64[]");
   refuses([](const Tensors&) { return Tensor(); }, "holds nothing");
-  refuses([](const Tensors& carry) { return carry[0] * carry[0].item(); }, "scan: expected the body only to build");
+  refuses([](const Tensors& carry) { return carry[0] * carry[0].item(); }, "scan: expected no evaluation");
   refuses([](const Tensors& carry) { return carry[0] * rand({}).item(); }, "changes from turn to turn");
   refuses([](const Tensors& carry) { return Tensor(Parameter(carry[0])); }, "within a scan");
   refuses([](const Tensors& carry) { return sum(nn::BatchNorm(1)(expand(carry[0], {2, 1}))); }, "turn of scan");

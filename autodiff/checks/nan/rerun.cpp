@@ -143,10 +143,13 @@ std::optional<Birth> Rerun::through_call(int step, Quarry quarry, const Tensor& 
   if (scan != nullptr) {
     const Node& maker = inner.node(birth->step);
     const std::int64_t turn = std::ranges::upper_bound(turn_starts, maker.sequence) - turn_starts.begin() - 1;
+    const std::string place = place_of(maker.origin);
     return Birth{
         step, guilt, *first_set(guilt),
-        fmt::format("{}{} at position {}: {}", maker.origin.op != nullptr ? maker.origin.op : name_of(maker.op),
-                    maker.origin.is_backward ? ".grad" : "", scan->turns.row_of(turn), birth->cause)};
+        fmt::format("{}{}{} at position {}: {}", maker.origin.op != nullptr ? maker.origin.op : name_of(maker.op),
+                    maker.origin.is_backward ? ".grad" : "",
+                    place == place_of(node(step).origin) ? "" : fmt::format(" of '{}'", place),
+                    scan->turns.row_of(turn), birth->cause)};
   }
   const bool is_in_place =
       inner.node(birth->step).type.shape == guilt.shape() && element_of(guilt, birth->element) != 0;

@@ -23,10 +23,9 @@ class DifferentiableScan final : public Scan {
 };
 
 Tensor unreadable_turn(const Tensors&) {
-  fail(
-      "scan",
-      "expected the body only to build a graph, got an evaluation of a value that changes from turn to turn; use where "
-      "in place of if, and return what you want to read as an output");
+  fail("scan",
+       "expected no evaluation of a value that changes from turn to turn, got one; the body only builds a graph, and "
+       "such a value can be read only as one of its results");
 }
 
 Tensor result_of(const ScanCall& call, int result, const TensorType& type) {
@@ -136,8 +135,8 @@ Tensor ScanBuilder::row_of(const Tensor& stack) {
 
 void ScanBuilder::hoist(const Tensors& results) {
   // A small input may make a large field, which all turns together could not hold.
-  constexpr std::int64_t harmless_bytes = 32 << 20, most_growth = 8;
-  std::int64_t most_row_bytes = harmless_bytes / turns_.count;
+  constexpr std::int64_t always_hoisted_bytes = 32 << 20, most_growth = 8;
+  std::int64_t most_row_bytes = always_hoisted_bytes / turns_.count;
   for (const Tensor& row : rows_) most_row_bytes = std::max(most_row_bytes, most_growth * bytes_of(type_of(row)));
 
   const Survey found = survey(results);

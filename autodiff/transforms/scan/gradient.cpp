@@ -57,9 +57,12 @@ bool spares_memory(const Body& body) {
   });
 }
 
-/// Those that the forward loop computes, and that cost more to make again than to read.
-std::vector<bool> find_worth_stacking(const Body& body) {
+/// The carry, the rows, and the values that the forward loop computes and that cost more to make again than to read.
+std::vector<bool> find_worth_stacking(const Scan& scan) {
+  const Body& body = scan.body;
   std::vector<bool> is_computed(body.values.size()), is_worth(body.values.size());
+  std::fill_n(is_worth.begin(), scan.carries + scan.rows, true);
+  if (spares_memory(body)) return is_worth;
   for (const int result : body.results) is_computed[result] = true;
   for (int value = body.size() - 1; value >= body.parameters; --value) {
     if (!is_computed[value]) continue;
@@ -77,9 +80,13 @@ std::vector<bool> find_worth_stacking(const Body& body) {
 /// The gradient for an input that all turns share, from its term in one turn.
 class SharedGradient {
  public:
-  /// Adds to what the loop is to carry and to stack.
-  SharedGradient(const Tensor& term, bool stacks_factors, ScanBuilder& builder, Tensors& next_carry, Tensors& outputs)
-      : type_(type_of(term)), stacks_factors_(stacks_factors), outputs_(outputs) {
+  /// Adds to what the loop is to carry and to stack. A product's factors are stacked if they are not much larger than
+  /// the term and `stacked_anyway`, the bytes that each turn keeps. With nothing for that, none are.
+  SharedGradient(const Tensor& term, std::optional<std::int64_t> stacked_anyway, ScanBuilder& builder,
+                 Tensors& next_carry, Tensors& outputs)
+      : type_(type_of(term)),
+        most_factor_bytes_(stacked_anyway ? 2 * (*stacked_anyway + bytes_of(type_)) : 0),
+        outputs_(outputs) {
     if (bytes_of(type_) <= most_stacked_term_bytes && rank_of(type_.shape) < max_rank) {
       stacked_ = stacked(term);
       return;
@@ -136,7 +143,8 @@ class SharedGradient {
       const OriginScope scope(node.origin);
       return make_node(node.op, node.type, std::move(operands));
     }
-    if (!stacks_factors_ || !is_any_of<prim::Matmul>(node.op) || term.rank() == max_rank)
+    if (!is_any_of<prim::Matmul>(node.op) || term.rank() == max_rank ||
+        bytes_of(type_of(in[0])) + bytes_of(type_of(in[1])) > most_factor_bytes_)
       return add_gradients(total, term);
     const int left = stacked(transpose(in[0]));
     products_.emplace_back(left, stacked(in[1]));
@@ -144,14 +152,14 @@ class SharedGradient {
   }
 
   TensorType type_;
-  bool stacks_factors_;
+  std::int64_t most_factor_bytes_;
   Tensors& outputs_;
   int stacked_ = -1, carry_ = -1;
   std::vector<std::pair<int, int>> products_;  // The outputs with each one's first factor, transposed, and its second.
 };
 
 /// The body's values in a turn of the gradient's loop.
-Tensors forward_values(const ScanCall& forward, ScanBuilder& builder) {
+Tensors forward_values(const ScanCall& forward, const std::vector<bool>& is_stacked, ScanBuilder& builder) {
   const Scan& scan = *forward.scan;
   Tensors arguments = forward.inputs;
   for (int i = 0; i < scan.body.parameters; ++i) {
@@ -162,9 +170,6 @@ Tensors forward_values(const ScanCall& forward, ScanBuilder& builder) {
     }
   }
   Tensors values = scan.body.values_for(std::move(arguments));
-  std::vector<bool> is_stacked =
-      spares_memory(scan.body) ? std::vector<bool>(values.size()) : find_worth_stacking(scan.body);
-  std::fill_n(is_stacked.begin(), scan.carries + scan.rows, true);
   // The stacks are more results of the forward loop.
   Origin origin = current_origin;
   origin.is_backward = false;
@@ -181,7 +186,12 @@ Tensors scan_gradients(const ScanCall& forward, const Tensors& cotangents, const
   const Scan& scan = *forward.scan;
   const std::vector<bool> is_active = find_active(scan, cotangents, is_wanted);
   ScanBuilder builder({scan.turns.count, !scan.turns.is_reversed});
-  const Tensors values = forward_values(forward, builder);
+  const std::vector<bool> is_stacked = find_worth_stacking(scan);
+  const Tensors values = forward_values(forward, is_stacked, builder);
+  std::optional<std::int64_t> stacked_bytes;
+  for (int value = 0; value < scan.body.size(); ++value)
+    stacked_bytes = stacked_bytes.value_or(0) + (is_stacked[value] ? bytes_of(scan.body.values[value].type) : 0);
+  if (spares_memory(scan.body)) stacked_bytes.reset();
 
   Tensors ends, seeds, variables;
   std::vector<int> places;
@@ -212,7 +222,7 @@ Tensors scan_gradients(const ScanCall& forward, const Tensors& cotangents, const
       outputs.push_back(terms[k]);
       readers.emplace_back(i, [output](const ScanCall& loop) { return loop.output(output); });
     } else {
-      const SharedGradient shared(terms[k], !spares_memory(scan.body), builder, next_carry, outputs);
+      const SharedGradient shared(terms[k], stacked_bytes, builder, next_carry, outputs);
       readers.emplace_back(i, [shared](const ScanCall& loop) { return shared.total_from(loop); });
     }
   }
