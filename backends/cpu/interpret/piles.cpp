@@ -1,6 +1,7 @@
 #include "backends/cpu/interpret/piles.hpp"
 
 #include <array>
+#include <cstdlib>
 
 namespace weft::cpu {
 
@@ -28,6 +29,15 @@ bool pile_up(const float* updates, const Walk& walk) {
     for (int i = 0; i < sampled; ++i) pairs += twice[i] == twice[i + distance] ? 1 : 0;
   }
   return pairs >= fewest_pairs;
+}
+
+bool are_crowded(const Taps& taps) {
+  constexpr int apart = 8;
+  const int columns = taps.walk.lanes.columns;
+  const auto is_crowded_at = [&](int lane) {
+    return std::abs(std::int64_t{taps.offsets[0][lane + apart]} - taps.offsets[0][lane]) < apart / 2;
+  };
+  return columns > 4 * apart && is_crowded_at(columns / 4) && is_crowded_at(columns / 2);
 }
 
 const float* sum_piles(float* out, const float* updates, const Walk& walk) {

@@ -10,5 +10,8 @@ namespace weft::cpu {
 bool pile_up(const float* updates, const Walk& walk);
 /// Writes them to `out` with each place's sum in one of its lanes and zeros in the others, and returns `out`.
 const float* sum_piles(float* out, const float* updates, const Walk& walk);
+/// Whether several lanes in a row fall on each element, as when a picture is enlarged. Added as vectors, they would
+/// wait for each other's stores.
+bool are_crowded(const Taps& taps);
 
 }  // namespace weft::cpu

@@ -304,7 +304,7 @@ class StepMaker {
            at_ + Taps::count <= std::ssize(code_) && std::all_of(&current(), &current() + Taps::count, is_alike);
   }
 
-  /// Updates that pile up are added one scatter after the other.
+  /// Updates that pile up or are crowded are added one scatter after the other.
   Step taps() {
     const op::Store store = *current().as<op::Store>();
     std::array<Step, Taps::count> singles;
@@ -321,7 +321,8 @@ class StepMaker {
         taps.offsets[k] = static_cast<const std::int32_t*>(frame.values[operands[k][the_offsets]]);
         taps.updates[k] = frame.values[operands[k][the_value]];
       }
-      if (mode == Mode::adds_piles && pile_up(static_cast<const float*>(taps.updates[Taps::count - 1]), taps.walk)) {
+      if (are_crowded(taps) ||
+          (mode == Mode::adds_piles && pile_up(static_cast<const float*>(taps.updates[Taps::count - 1]), taps.walk))) {
         for (const Step& single : singles) single(frame);
         return;
       }
