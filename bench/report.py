@@ -195,7 +195,17 @@ def markdown(run: Run) -> str:
     peers = ["eager", "torch.compile", "vs fastest"]
     layouts = ["weft", "eager", "channels_last", "torch.compile", "vs fastest"]
     ops = [row for row in run.rows if row.has_peer and row.op not in ("formula", "model", "loop", "plain")]
-    loops = ["Recurrence", "first call", "eager", "vs eager", "later calls", "eager", "vs eager", "resident MB", "eager's"]
+    loops = [
+        "Recurrence",
+        "first call",
+        "eager",
+        "vs eager",
+        "later calls",
+        "eager",
+        "vs eager",
+        "resident MB",
+        "eager's",
+    ]
     parts = [
         run.setting,
         *(f"**Results disagree.** {fault}." for fault in disagreements(run.rows)),

@@ -20,6 +20,7 @@ from timing import Workload, add_effort_options, read_workloads
 HERE = Path(__file__).parent
 # How far each workload is enlarged to put it past the cache, before it is enlarged ten times more.
 SCALING = {"photo": 6, "frame": 1, "volume_flow": 3, "thumbnail": 2, "patches": 2.5}
+LOOP_CALLS = 3
 
 
 def commands(args: argparse.Namespace) -> dict[str, list[str]]:
@@ -95,7 +96,7 @@ def time_loop(args: argparse.Namespace, workload: Workload) -> report.Row:
         with tempfile.TemporaryDirectory() as folder, ExitStack() as stack:
             sides = {}
             for name in ("fused",) if "alone" in workload.options else ("eager", "fused"):
-                command = [*commands(args)[name], "--calls=3", f"--results={folder}/{name}"]
+                command = [*commands(args)[name], f"--calls={LOOP_CALLS}", f"--results={folder}/{name}"]
                 command[command.index(args.inputs)] += ".loops"
                 sides[name] = stack.enter_context(closing(Side(command, is_peer=name == "eager")))
                 sides[name].wait()
@@ -129,7 +130,7 @@ def describe(args: argparse.Namespace) -> str:
     return (
         f"{model[1] if model else os.uname().machine}, {args.threads} threads; PyTorch {version('torch', 'torch')}, "
         f"OpenCV {version('opencv', 'cv2')}. Each time is in milliseconds: the best of {args.rounds} rounds' medians, "
-        f"each over at least {args.calls} calls and {args.seconds:g} s."
+        f"each over at least {args.seconds:g} s and {args.calls} calls, or {LOOP_CALLS} for a recurrence."
     )
 
 

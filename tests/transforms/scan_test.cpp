@@ -269,7 +269,7 @@ TEST_CASE("a user's kernels run in a body, and a scan may be a user's compositio
   check_values(grad(sum(totals({x})), {x})[0], {3, 2, 1});
 }
 
-TEST_CASE("several threads may run one scan") {
+TEST_CASE("several threads may run one scan", "[threads]") {
   const Tensor x = evaluated(ones({200, 3})), end = scan(running_sum, {zeros(3)}, {x}).carry[0];
   std::array<double, 3> totals = {};
   {

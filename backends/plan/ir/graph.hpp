@@ -90,7 +90,9 @@ Graph filter(Graph graph, const Choose& choose) {
     Value& value = graph.values[id];
     for (int& input : value.inputs) input = new_ids[input];
     new_ids[id] = choose(graph, value, id, place);
-    if (new_ids[id] == place && place++ < id) graph.values[place - 1] = std::move(value);
+    if (new_ids[id] != place) continue;
+    if (place < id) graph.values[place] = std::move(value);
+    ++place;
   }
   graph.values.erase(graph.values.begin() + place, graph.values.end());
   for (int& output : graph.outputs) output = new_ids[output];
