@@ -63,7 +63,8 @@ class Tiler {
   Tiler(const Program& program, bool is_for_compiler, Extents cut) : program_(program), extents_(program.extents) {
     if (cut) cut_axes_ = static_cast<int>(std::ranges::copy(*cut, extents_.begin()).out - extents_.begin());
     const auto count = [&](DType dtype) { return std::ranges::count(program.code, dtype, &Instruction::dtype); };
-    if (is_for_compiler && !has_byte_lanes(program)) lane_bytes_ = count(DType::f64) > count(DType::f32) ? 8 : 4;
+    real_bytes_ = count(DType::f64) > count(DType::f32) ? 8 : 4;
+    if (is_for_compiler && !has_byte_lanes(program)) lane_bytes_ = real_bytes_;
     // A mean of stored numbers is mostly subtracted from them, and should leave 0 where they are all the same.
     const bool is_lone_mean = program.code.size() == 2 && is_mean(program.code[1]);
     has_short_runs_ = lane_bytes_ == 4 && !is_lone_mean && std::ranges::any_of(program.code, plan::is_sum);
@@ -240,7 +241,7 @@ class Tiler {
     if (interpreted == 0) return 8192;
     if (computed <= 1 && interpreted <= 4) return 4096 * lanes_per_word;
     if (tiling.lane_bytes > 0) return 4096 / tiling.lane_bytes;
-    return interpreted <= 10 ? 1024 * lanes_per_word : (interpreted <= 40 ? 512 : 256);
+    return (interpreted <= 10 ? 4096 * lanes_per_word : (interpreted <= 40 ? 2048 : 1024)) / real_bytes_;
   }
 
   void size_box(Tiling& tiling, Rows kind) const {
@@ -295,7 +296,7 @@ class Tiler {
 
   const Program& program_;
   plan::List<std::int64_t> extents_;
-  int cut_axes_ = 0, lane_bytes_ = 0;
+  int cut_axes_ = 0, real_bytes_ = 0, lane_bytes_ = 0;
   bool has_short_runs_ = false, keeps_terms_ = false, reduces_ = false;
   AxisSet colliding_ = 0, near_ = 0;  // Those on which a scatter collides, and on which some access has a short stride.
   Tiling best_;
