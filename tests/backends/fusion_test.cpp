@@ -31,7 +31,11 @@ TEST_CASE("a composed sampler becomes a few programs, whoever wrote it") {
   const Tensor cotangent = uniform(random, {2, channels, 60, 40}, DType::f64);
 
   const Tensor output = sampler(image, grid);
+  // Each thread that takes part adds its scratch space.
+  const int threads = num_threads();
+  set_num_threads(1);
   const Stats forward = cost_of({output});
+  set_num_threads(threads);
   CHECK(forward.kernels <= 3);
   CHECK(forward.peak_bytes <= 2 * output.numel() * 8);
 
