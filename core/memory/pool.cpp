@@ -20,11 +20,14 @@ namespace {
 constexpr std::size_t most_cached_bytes = std::size_t{512} << 20;
 constexpr std::size_t huge_page = std::size_t{2} << 20;
 
-// Eight sizes for each power of two, so a block wastes at most an eighth.
+// Eight sizes for each power of two, so a block wastes at most an eighth. Middling blocks have only two, so that
+// batches of many lengths share them and need no fresh pages.
 struct SizeClass {
   explicit SizeClass(std::int64_t wanted) {
-    const auto last = static_cast<std::size_t>(std::max<std::int64_t>(wanted, 64) - 1);
+    constexpr std::size_t least_middling = 128 << 10, most_middling = 16 << 20;
+    auto last = static_cast<std::size_t>(std::max<std::int64_t>(wanted, 64) - 1);
     const auto shift = static_cast<std::size_t>(std::bit_width(last)) - 4;
+    if (last >= least_middling && last < most_middling) last |= std::size_t{3} << shift;
     index = shift * 8 + (last >> shift & 7);
     bytes = is_pooling ? ((last >> shift) + 1) << shift : static_cast<std::size_t>(std::max<std::int64_t>(wanted, 1));
   }
