@@ -96,9 +96,8 @@ Plan make_plan(Graph graph, const Device& device) {
                                .slots = std::move(allocation.kernels[i])});
   }
   prepare_launches(plan, lowered.schedule.kernels, device);
-  for (const auto& [launch, supplied, is_native, arguments, slots] : plan.dispatches) {
-    plan.held_bytes += overhead_bytes + bytes_held_by(arguments, slots.inputs, slots.released);
-  }
+  for (const Dispatch& each : plan.dispatches)
+    plan.held_bytes += overhead_bytes + bytes_held_by(each.arguments, each.slots.inputs, each.slots.released);
   if (device.capabilities().is_remote) plan_transfers(plan, lowered.graph);
   plan.held_bytes += bytes_held_by(plan.dispatches, plan.slot_bytes);
   for (const BufferPtr& table : plan.tables) plan.held_bytes += table->bytes();

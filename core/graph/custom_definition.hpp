@@ -31,7 +31,7 @@ class CustomDefinition : public Definition {
 
   const CustomDefinition* as_custom() const final { return this; }
   Tensor decompose(const Tensors& inputs) const final { return decompose_result(inputs, 0); }
-  Tensor decompose_result(const Tensors& inputs, int result) const override {
+  Tensor decompose_result(const Tensors& inputs, int result) const final {
     return is_traced_ ? inputs[inputs.size() - results_ + result] : compose(inputs)[result];
   }
   /// Every result, from other ops. The planner asks only if there are no traces.

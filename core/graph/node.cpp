@@ -48,7 +48,6 @@ constinit thread_local int destructor_depth = 0;
 // A graph grows by countless small allocations. Stopping it early leaves the memory to say why.
 void check_room_to_grow() {
   constexpr std::size_t room = std::size_t{1} << 20;
-  peak_graph_bytes();
   if (can_allocate(room)) return;
   SpareBlocks::free_all();
   if (!can_allocate(room)) throw_out_of_memory("graph", room);
@@ -57,7 +56,10 @@ void check_room_to_grow() {
 Tensor new_node(Primitive&& op, const TensorType& type, Inputs&& inputs, bool is_tracked) {
   constexpr std::uint64_t nodes_between_checks = 512;
   auto node = std::allocate_shared<const Node>(Recycling<Node>(), std::move(op), type, std::move(inputs), is_tracked);
-  if (node->sequence % nodes_between_checks == 0) check_room_to_grow();
+  if (node->sequence % nodes_between_checks == 0) {
+    peak_graph_bytes();  // Reading the peak raises it.
+    check_room_to_grow();
+  }
   if (!node->inputs.empty()) watch_if_small(node);
   return TensorAccess::wrap(std::move(node));
 }

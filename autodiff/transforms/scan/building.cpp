@@ -141,15 +141,16 @@ void ScanBuilder::hoist(const Tensors& results) {
 
   const Survey found = survey(results);
   const Trace& trace = found.trace;
-  std::unordered_set<const Node*> needed, moved;
-  for (const Tensor& carry : carry_) needed.insert(&node_of(carry));
+  std::unordered_set<const Node*> carried, needed, moved;
+  for (const Tensor& carry : carry_) carried.insert(&node_of(carry));
   std::vector<bool> stays;
   for (std::size_t i = 0; i < trace.size(); ++i) {
     const Node& node = node_of(trace[i].tensor);
     const bool is_unfit = found.is_pinned[i] || !gains_from_batch(node) || bytes_of(node.type) > most_row_bytes ||
                           rank_of(node.type.shape) + 2 > max_rank;
-    stays.push_back(needed.contains(&node) || (found.varies[i] && trace[i].is_inside && is_unfit) ||
+    stays.push_back(carried.contains(&node) || (found.varies[i] && trace[i].is_inside && is_unfit) ||
                     std::ranges::any_of(trace[i].inputs, [&](int input) -> bool { return stays[input]; }));
+    if (found.varies[i] && !stays[i]) moved.insert(&node);
   }
   for (const Tensor& result : results) needed.insert(&node_of(result));
   Tensors hoisted;
@@ -164,9 +165,6 @@ void ScanBuilder::hoist(const Tensors& results) {
     if (needed.contains(&node)) hoisted.push_back(trace[i].tensor);
   }
   if (hoisted.empty()) return;
-  for (std::size_t i = 0; i < trace.size(); ++i) {
-    if (found.varies[i] && !stays[i]) moved.insert(&node_of(trace[i].tensor));
-  }
 
   BatchedInputs stacks;
   for (const Tensor& stack : stacks_) stacks.push_back({stack, true});

@@ -77,6 +77,14 @@ std::vector<bool> find_worth_stacking(const Scan& scan) {
   return is_worth;
 }
 
+/// In each turn. Nothing, for a body that is to spare memory.
+std::optional<std::int64_t> bytes_stacked_anyway(const Body& body, const std::vector<bool>& is_stacked) {
+  if (spares_memory(body)) return {};
+  std::int64_t bytes = 0;
+  for (int value = 0; value < body.size(); ++value) bytes += is_stacked[value] ? bytes_of(body.values[value].type) : 0;
+  return bytes;
+}
+
 /// The gradient for an input that all turns share, from its term in one turn.
 class SharedGradient {
  public:
@@ -188,10 +196,7 @@ Tensors scan_gradients(const ScanCall& forward, const Tensors& cotangents, const
   ScanBuilder builder({scan.turns.count, !scan.turns.is_reversed});
   const std::vector<bool> is_stacked = find_worth_stacking(scan);
   const Tensors values = forward_values(forward, is_stacked, builder);
-  std::optional<std::int64_t> stacked_bytes;
-  for (int value = 0; value < scan.body.size(); ++value)
-    stacked_bytes = stacked_bytes.value_or(0) + (is_stacked[value] ? bytes_of(scan.body.values[value].type) : 0);
-  if (spares_memory(scan.body)) stacked_bytes.reset();
+  const std::optional<std::int64_t> stacked_bytes = bytes_stacked_anyway(scan.body, is_stacked);
 
   Tensors ends, seeds, variables;
   std::vector<int> places;

@@ -52,11 +52,6 @@ std::optional<Tensors> widened_for_checks(Tensors carry, const Scanned& turn) {
   return has_widened ? std::optional(carry) : std::nullopt;
 }
 
-Tensors concatenated(Tensors first, const Tensors& second) {
-  first.insert(first.end(), second.begin(), second.end());
-  return first;
-}
-
 Scanned finished(ScanBuilder& builder, const Scanned& turn) {
   const ScanCall call = builder.finish(turn.carry, turn.outputs);
   Scanned whole;
@@ -141,7 +136,8 @@ Scanned scan(const std::function<Scanned(const Tensors& carry, const Tensors& in
   }
   if (draws.is_used)
     builder.add_row(draws.seed, stacks.emplace_back(randint(0, std::int64_t{1} << 62, turns.count, DType::i64)));
-  const Tensors results = concatenated(turn.carry, turn.outputs);
+  Tensors results = turn.carry;
+  results.insert(results.end(), turn.outputs.begin(), turn.outputs.end());
   if (options.checkpoint) return scan_in_pieces(builder.closure_of(results), carry, stacks, turns);
   builder.hoist(results);
   return finished(builder, turn);
