@@ -16,13 +16,13 @@ struct Settings {
   std::vector<std::string> names;
   int threads = static_cast<int>(std::max(1U, std::thread::hardware_concurrency()));
   double pixels = 1;
-  bool serve = false, floor = false;
+  bool serve = false, floor = false, profile = false;
   Effort effort;
 };
 
 const std::map<std::string, Form>& forms() {
   static const std::map<std::string, Form> all{
-      {"fused", Form::fused}, {"composed", Form::composed}, {"lesson", Form::lesson}};
+      {"fused", Form::fused}, {"composed", Form::composed}, {"lesson", Form::lesson}, {"layers", Form::layers}};
   return all;
 }
 
@@ -72,6 +72,11 @@ void measure(const cases::Case& workload, const Pass& pass, const Settings& sett
     std::cout << " floor_ms=" << memory_floor_ms(held, written, settings.threads, effort);
   }
   std::cout << '\n' << std::flush;
+  if (settings.profile) {
+    const ProfileScope profile;
+    median_ms(call, effort);
+    std::cerr << profile;
+  }
 }
 
 void run(const Settings& settings) {
@@ -112,7 +117,7 @@ int main(int argc, char** argv) try {
   app.add_option("stem", settings.stem, "The inputs: STEM.tsv and STEM.safetensors")->required();
   app.add_option("names", settings.names, "Workloads to time; all of them if none is named");
   app.add_option("-t,--threads", settings.threads)->check(CLI::PositiveNumber);
-  app.add_option("--impl", settings.impl, "The form of the op workloads")->check(CLI::IsMember(forms()));
+  app.add_option("--impl", settings.impl, "The form of the ops, or of the models")->check(CLI::IsMember(forms()));
   app.add_option("--backend", settings.backend)->check(CLI::IsMember(backends()));
   app.add_option("--pass", settings.pass, "Only this pass")->check(CLI::IsMember({"forward", "backward", "step"}));
   app.add_option("--pixels", settings.pixels, "Enlarge op workloads by this factor")->check(CLI::PositiveNumber);
@@ -120,6 +125,7 @@ int main(int argc, char** argv) try {
   app.add_option("--seconds", settings.effort.seconds, "Least time for a median");
   app.add_option("--results", settings.results, "Save what each pass computes as RESULTS.PASS.safetensors");
   app.add_flag("--floor", settings.floor, "Also time reading the inputs and writing the outputs once");
+  app.add_flag("--profile", settings.profile, "Also print where the time goes");
   app.add_flag("--serve", settings.serve, "Take names from standard input; an empty line asks for the next");
   CLI11_PARSE(app, argc, argv);
   run(settings);

@@ -106,8 +106,9 @@ def mobilenet() -> nn.Module:
 
 
 class TransformerLayer(nn.Module):
-    def __init__(self, width: int) -> None:
+    def __init__(self, width: int, heads: int, is_causal: bool) -> None:
         super().__init__()
+        self.heads, self.is_causal = heads, is_causal
         self.before = nn.Sequential(nn.LayerNorm(width), nn.Linear(width, 3 * width))
         self.after = nn.Linear(width, width)
         self.mlp = nn.Sequential(
@@ -115,20 +116,35 @@ class TransformerLayer(nn.Module):
         )
 
     def forward(self, x: Tensor) -> Tensor:
-        q, k, v = self.before(x).unflatten(2, (3, 4, -1)).permute(2, 0, 3, 1, 4)
-        x = x + self.after(F.scaled_dot_product_attention(q, k, v, is_causal=True).transpose(1, 2).flatten(2))
+        q, k, v = self.before(x).unflatten(2, (3, self.heads, -1)).permute(2, 0, 3, 1, 4)
+        x = x + self.after(F.scaled_dot_product_attention(q, k, v, is_causal=self.is_causal).transpose(1, 2).flatten(2))
         return x + self.mlp(x)
 
 
-class Gpt(nn.Module):
-    def __init__(self, length: int, vocabulary: int = 512, width: int = 128) -> None:
+class Transformer(nn.Module):
+    def __init__(self, length: int, width: int, heads: int, layers: int, is_causal: bool) -> None:
         super().__init__()
+        vocabulary = 512
         self.tokens, self.places = nn.Embedding(vocabulary, width), nn.Embedding(length, width)
-        layers = [TransformerLayer(width) for _ in range(4)]
-        self.layers = nn.Sequential(*layers, nn.LayerNorm(width), nn.Linear(width, vocabulary))
+        blocks = [TransformerLayer(width, heads, is_causal) for _ in range(layers)]
+        self.layers = nn.Sequential(*blocks, nn.LayerNorm(width), nn.Linear(width, vocabulary))
 
-    def forward(self, tokens: Tensor, targets: Tensor) -> Tensor:
-        return F.cross_entropy(self.layers(self.tokens(tokens) + self.places.weight).flatten(0, 1), targets.flatten())
+    def forward(self, tokens: Tensor) -> Tensor:
+        return self.layers(self.tokens(tokens) + self.places.weight).flatten(0, 1)
+
+
+def gpt(length: int) -> nn.Module:
+    return Supervised(lambda x, targets: F.cross_entropy(x, targets.flatten()), Transformer(length, 128, 4, 4, True))
+
+
+class Attention(nn.Module):
+    def __init__(self, shape: Sequence[int]) -> None:
+        super().__init__()
+        self.offsets = nn.ParameterList(torch.empty(shape) for _ in range(3))
+
+    def forward(self, *inputs: Tensor) -> Tensor:
+        q, k, v = (x + offset for x, offset in zip(inputs, self.offsets, strict=True))
+        return F.mse_loss(F.scaled_dot_product_attention(q, k, v, is_causal=True), inputs[0])
 
 
 class Lstm(nn.Module):
@@ -209,10 +225,12 @@ MODELS: dict[str, Callable[[list[torch.Size]], nn.Module]] = {
     "resnet18": lambda _: resnet18(),
     "small_resnet": lambda _: small_resnet(),
     "mobilenet": lambda _: mobilenet(),
-    "gpt": lambda shapes: Gpt(shapes[0][1]),
+    "gpt": lambda shapes: gpt(shapes[0][1]),
     "lstm": lambda shapes: Lstm(shapes[0][2], shapes[1][2]),
     "deformable": lambda shapes: Deformable(shapes[0][1]),
     "nerf": lambda _: Nerf(),
     "pinn": lambda _: Pinn(),
     "image_loss": lambda shapes: ImageLoss(shapes[0]),
+    "encoder": lambda shapes: Transformer(shapes[0][1], 384, 12, 6, False),
+    "attention": lambda shapes: Attention(shapes[0]),
 }

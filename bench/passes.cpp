@@ -51,7 +51,7 @@ Function form_of(const cases::Case& workload, Form form) {
 
 std::vector<Pass> passes_of(const cases::Case& workload, Form form) {
   if (workload.op == "step" && form != Form::lesson) return {training_step(workload)};
-  if (workload.op == "model" && form != Form::lesson) return {model_pass(workload)};
+  if (workload.op == "model" && form != Form::lesson) return {model_pass(workload, form)};
   if (workload.op == "loop" && form != Form::lesson) return {loop_pass(workload)};
   if (workload.op == "plain" && form != Form::lesson) return {plain_pass(workload)};
   const Function op = form_of(workload, form);

@@ -23,6 +23,7 @@ enum class Form {
   fused,
   composed,
   lesson,  ///< A user's composite of public ops: examples/lessons/3_composite_sampler.hpp.
+  layers,  ///< A model from weft's own layers.
 };
 
 /// None if the workload has no such form.
@@ -35,7 +36,7 @@ Function formula(const std::string& name);
 Pass training_step(const cases::Case& workload);
 
 /// A network's training step, or its inference.
-Pass model_pass(const cases::Case& workload);
+Pass model_pass(const cases::Case& workload, Form form);
 /// A training step through a recurrence, or an epoch of them.
 Pass loop_pass(const cases::Case& workload);
 /// One op of the sweep.

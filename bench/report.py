@@ -13,7 +13,7 @@ from timing import Workload
 SAMPLERS = ("grid_sample", "affine_sample", "flow_sample")
 PASSES = ("forward", "backward")
 PEERS = ("eager", "compile", "opencv")
-MODEL_PEERS = ("eager", "channels_last", "compile")
+MODEL_PEERS = ("eager", "channels_last", "compile", "onnx", "jax")
 BEGIN, END = "<!-- ./run bench writes from here -->", "<!-- to here -->"
 
 
@@ -44,8 +44,8 @@ class Row:
     def ratio(self, peer: str, side: str = "fused") -> float:
         return self.sides[peer]["ms"] / self.sides[side]["ms"] if {peer, side} <= self.sides.keys() else math.nan
 
-    def against_fastest(self) -> float:
-        return min(self.ratio(peer) for peer in (*PEERS, *MODEL_PEERS) if peer in self.sides)
+    def against_fastest(self, side: str = "fused") -> float:
+        return min(self.ratio(peer, side) for peer in (*PEERS, *MODEL_PEERS) if peer in self.sides)
 
     def megabytes(self, side: str, held_by: str = "fused") -> float:
         return (self.sides[side]["peak_bytes"] + self.sides[held_by]["held_bytes"]) / 1e6
@@ -133,15 +133,17 @@ def formula_cells(rows: list[Row]) -> list[list[str]]:
 
 
 def model_cells(rows: list[Row]) -> list[list[str]]:
+    forms = ("fused", "layers")
+
     def cells(row: Row) -> list[str]:
-        times = [rounded(row.sides.get(side, {}).get("ms")) for side in ("fused", *MODEL_PEERS)]
+        times = [rounded(row.sides.get(side, {}).get("ms")) for side in (*forms, *MODEL_PEERS)]
         peaks = [rounded(row.megabytes(side)) for side in ("fused", "eager")]
-        return [row.workload, *times, ratio_cell(row.against_fastest()), *peaks]
+        return [row.workload, *times, *(ratio_cell(row.against_fastest(form)) for form in forms), *peaks]
 
     lines = [cells(row) for row in rows]
     if len(lines) > 1:
-        mean = ratio_cell(geometric_mean(row.against_fastest() for row in rows))
-        lines.append(["geometric mean", "", "", "", "", mean, "", ""])
+        means = [ratio_cell(geometric_mean(row.against_fastest(form) for row in rows)) for form in forms]
+        lines.append(["geometric mean", *[""] * len((*forms, *MODEL_PEERS)), *means, "", ""])
     return lines
 
 
@@ -193,7 +195,8 @@ def markdown(run: Run) -> str:
     columns = ["floor", "fused", "composed", "lesson", "eager", "torch.compile", "OpenCV", "vs eager", "vs fastest"]
     growth = ["ms", "MB", "ms at ten times the pixels", "MB", "time", "memory"]
     peers = ["eager", "torch.compile", "vs fastest"]
-    layouts = ["weft", "eager", "channels_last", "torch.compile", "vs fastest"]
+    layouts = ["by hand", "layers", "eager", "channels_last", "torch.compile", "ONNX Runtime", "JAX"]
+    layouts += ["by hand vs fastest", "layers vs fastest"]
     ops = [row for row in run.rows if row.has_peer and row.op not in ("formula", "model", "loop", "plain")]
     loops = [
         "Recurrence",

@@ -1,4 +1,4 @@
-"""Times weft, PyTorch and OpenCV in turn on the same inputs, and checks that they agree.
+"""Times weft and its peers in turn on the same inputs, and checks that they agree.
 
 A run of every workload rewrites the table and the chart in docs/. Exits with 1 if the sides disagree.
 """
@@ -21,6 +21,7 @@ HERE = Path(__file__).parent
 # How far each workload is enlarged to put it past the cache, before it is enlarged ten times more.
 SCALING = {"photo": 6, "frame": 1, "volume_flow": 3, "thumbnail": 2, "patches": 2.5}
 LOOP_CALLS = 3
+MODEL_SIDES = ("channels_last", "layers", "onnx", "jax")
 
 
 def commands(args: argparse.Namespace) -> dict[str, list[str]]:
@@ -36,6 +37,9 @@ def commands(args: argparse.Namespace) -> dict[str, list[str]]:
         "composed": [*weft, threads, "--impl=composed"],
         "lesson": [*weft, threads, "--impl=lesson"],
         "opencv": [*opencv, threads],
+        "layers": [*weft, threads, "--impl=layers"],
+        "onnx": [f"{args.peers}/onnx/bin/python", f"{HERE}/time_onnx.py", args.inputs, threads],
+        "jax": [f"{args.peers}/jax/bin/python", f"{HERE}/time_jax.py", args.inputs, threads],
         "eager_1": [*torch, "--threads=1"],
         "fused_1": [*weft, "--threads=1"],
     }
@@ -46,8 +50,10 @@ def takes_part(side: str, workload: Workload) -> bool:
         return side in ("fused", "composed")
     if workload.op == "plain":
         return side in ("eager", "fused")
-    if workload.op == "model" or side == "channels_last":
-        return workload.op == "model" and side in ("eager", "fused", "compile", "channels_last")
+    if workload.op == "model":
+        return side in ("eager", "fused", "compile", *MODEL_SIDES)
+    if side in MODEL_SIDES:
+        return False
     if side.endswith("_1"):
         return workload.op in report.SAMPLERS
     return side != "composed" or workload.op not in ("step", "formula")
@@ -129,7 +135,8 @@ def describe(args: argparse.Namespace) -> str:
     model = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
     return (
         f"{model[1] if model else os.uname().machine}, {args.threads} threads; PyTorch {version('torch', 'torch')}, "
-        f"OpenCV {version('opencv', 'cv2')}. Each time is in milliseconds: the best of {args.rounds} rounds' medians, "
+        f"OpenCV {version('opencv', 'cv2')}, ONNX Runtime {version('onnx', 'onnxruntime')}, "
+        f"JAX {version('jax', 'jax')}. Each time is in milliseconds: the best of {args.rounds} rounds' medians, "
         f"each over at least {args.seconds:g} s and {args.calls} calls, or {LOOP_CALLS} for a recurrence."
     )
 
@@ -138,12 +145,12 @@ def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="./run bench", description=__doc__)
     parser.add_argument("names", nargs="*", help="only these workloads or ops, leaving docs/ alone")
     parser.add_argument("--weft", required=True, help="the program weft_bench")
-    parser.add_argument("--peers", required=True, help="the folder with the environments torch/ and opencv/")
+    parser.add_argument("--peers", required=True, help="the folder with the peers' environments")
     parser.add_argument("--inputs", required=True, help="the stem that workloads.py wrote")
     parser.add_argument("--out", type=Path, default=Path("out"), help="where every figure goes, as bench.json")
     parser.add_argument("--rounds", type=int, default=3)
     add_effort_options(parser)
-    optional = ["compile", "channels_last", "composed", "lesson", "opencv", "eager_1", "fused_1", "scaling"]
+    optional = ["compile", "channels_last", "onnx", "jax", "composed", "lesson", "opencv", "eager_1", "fused_1", "scaling"]
     parser.add_argument("--without", action="append", default=[], choices=optional, help="leaves docs/ alone too")
     return parser.parse_intermixed_args()
 

@@ -12,7 +12,7 @@ Figures = dict[str, float]
 
 # Spares the peers their page faults. weft runs with the C library's defaults, as a user's program would.
 PEER_ENVIRONMENT = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": "4000000000"}
-QUIET_PROFILER = {"KINETO_LOG_LEVEL": "6"}
+QUIET = {"KINETO_LOG_LEVEL": "6", "TORCH_LOGS": "-onnx", "PYTHONWARNINGS": "ignore"}
 
 
 class Side:
@@ -20,7 +20,7 @@ class Side:
 
     def __init__(self, command: list[str], is_peer: bool = False) -> None:
         self.command = command
-        environment = dict(os.environ) | (PEER_ENVIRONMENT | QUIET_PROFILER if is_peer else {})
+        environment = dict(os.environ) | (PEER_ENVIRONMENT | QUIET if is_peer else {})
         self.process = subprocess.Popen(
             [*command, "--serve"], stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, env=environment
         )

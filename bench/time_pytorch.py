@@ -144,10 +144,11 @@ def step_pass(loss: Callable[[], Tensor], parameters: list[Tensor], compiled: bo
 
 
 def model_passes(args: argparse.Namespace, workload: Workload, inputs: list[Tensor]) -> list[Pass]:
+    has_images = inputs[0].dim() >= 4 and workload.options["network"] != "attention"
     # Only images have a second layout, and torch.compile cannot differentiate twice.
-    if (args.channels_last and inputs[0].dim() < 4) or (args.compile and workload.name == "pinn"):
+    if (args.channels_last and not has_images) or (args.compile and workload.name == "pinn"):
         return []
-    net = MODELS[workload.name]([x.shape for x in inputs])
+    net = MODELS[workload.options["network"]]([x.shape for x in inputs])
     parameters = with_shared_weights(inputs[0].device, net)
     if args.channels_last:
         layout = torch.channels_last if inputs[0].dim() == 4 else torch.channels_last_3d

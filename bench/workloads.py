@@ -151,22 +151,31 @@ def make_workloads(seed: int, repeat: int) -> CaseFile:
     add("splat", "formula", "softmax splatting", [0, 1, 2], rand(2, 3, *s), smooth_flow(2, s, 4), rand(2, 1, *s))
     add("distances", "formula", "point clouds", [0, 1], rand(*near(1024), 3), rand(*near(1024), 3))
 
-    # models.py and models.cpp define these. Sizes that a network halves stay as they are.
-    add("unet", "model", "U-Net", [], rand(4, 3, 128, 128), torch.randint(4, (4, 128, 128)))
-    add("unet_3d", "model", "VoxelMorph", [], rand(1, 2, 48, 48, 48), rand(1, 3, 48, 48, 48))
-    add("resnet18", "model", "ResNet-18", [], rand(4, 3, *near(224, 224)), inference=True)
-    add("small_resnet", "model", "CIFAR-10", [], rand(32, 3, *near(32, 32)), torch.randint(10, (32,)))
-    add("mobilenet", "model", "MobileNetV2", [], rand(4, 3, *near(224, 224)), inference=True)
-    add("gpt", "model", "nanoGPT", [], *torch.randint(512, (2, 8, *near(128))))
+    def model(name: str, origin: str, *inputs: Tensor, **options: object) -> None:
+        add(name, "model", origin, [], *inputs, **{"network": name} | options)
+
+    # models.py, models_jax.py and models.cpp define these. Sizes that a network halves stay as they are.
+    model("unet", "U-Net", rand(4, 3, 128, 128), torch.randint(4, (4, 128, 128)))
+    model("unet_3d", "VoxelMorph", rand(1, 2, 48, 48, 48), rand(1, 3, 48, 48, 48))
+    model("resnet18", "ResNet-18", rand(4, 3, *near(224, 224)), inference=True)
+    model("small_resnet", "CIFAR-10", rand(32, 3, *near(32, 32)), torch.randint(10, (32,)))
+    model("mobilenet", "MobileNetV2", rand(4, 3, *near(224, 224)), inference=True)
+    model("gpt", "nanoGPT", *torch.randint(512, (2, 8, *near(128))))
     s = near(50, 32)
-    add("lstm", "model", "sequence regression", [], rand(*s, 64), rand(*s, 8))
+    model("lstm", "sequence regression", rand(*s, 64), rand(*s, 8))
     s = near(48, 48)
     taps = base_grid(s).float() + (base_grid([3, 3], coords="pixel").float().view(9, 1, 1, 2) - 1) * 2 / s[0]
-    add("deformable", "model", "deformable convolution", [], rand(4, 32, *s), taps)
+    model("deformable", "deformable convolution", rand(4, 32, *s), taps)
     s = near(512, 48)
-    add("nerf", "model", "NeRF", [], rand(*s, 3), rand(s[0], 3))
-    add("pinn", "model", "Burgers' equation", [], rand(*near(4096), 2))
-    add("image_loss", "model", "monodepth2's loss", [], rand(4, 3, *near(192, 320)))
+    model("nerf", "NeRF", rand(*s, 3), rand(s[0], 3))
+    model("pinn", "Burgers' equation", rand(*near(4096), 2))
+    model("image_loss", "monodepth2's loss", rand(4, 3, *near(192, 320)))
+    for network, origin in (("resnet18", "ResNet-18"), ("mobilenet", "MobileNetV2")):
+        model(f"{network}_one", origin, rand(1, 3, *near(224, 224)), inference=True, network=network)
+    model("encoder", "MiniLM", torch.randint(512, (16, *near(48))), inference=True)
+    model("encoder_one", "MiniLM", torch.randint(512, (1, *near(16))), inference=True, network="encoder")
+    for heads, tokens in ((16, 512), (4, 2048)):
+        model(f"causal_{tokens}", "attention", *rand(3, 1, heads, *near(tokens), 64), network="attention")
 
     # Each side makes a plain op's inputs itself, from the sizes that stand in for them here.
     for plain in plain_ops(tuple(near(1000, 1000))):
