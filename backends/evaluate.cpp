@@ -1,5 +1,6 @@
 // What core declares and leaves to the backends: evaluation, the choice of backend, and the counters.
 #include "backends/cpu/device.hpp"
+#include "backends/cpu/simd/isa.hpp"
 #include "backends/gpu/device.hpp"
 #include "backends/plan/explain.hpp"
 #include "backends/plan/plan.hpp"
@@ -96,6 +97,12 @@ bool is_available(Backend backend) {
   }
 }
 
+bool is_available(Precision precision) { return precision == Precision::f32 || cpu::multiplies_bf16(); }
+
+PrecisionScope::PrecisionScope(Precision precision)
+    : did_round_(std::exchange(detail::current_origin.rounds, precision == Precision::bf16)) {}
+PrecisionScope::~PrecisionScope() { detail::current_origin.rounds = did_round_; }
+
 BackendScope::BackendScope(Backend backend) : previous_(scoped_backend) {
   device_of(backend);
   scoped_backend = backend;
@@ -106,8 +113,9 @@ RepeatableScope::RepeatableScope(bool is_on) : previous_(std::exchange(scoped_re
 RepeatableScope::~RepeatableScope() { scoped_repeatability = previous_; }
 
 Stats stats() {
-  return {plan::counters.kernels, plan::counters.native_kernels, plan::counters.plans_built, detail::live_bytes(),
-          detail::peak_bytes(),   detail::graph_bytes(),         detail::peak_graph_bytes(), plan::cached_bytes()};
+  return {plan::counters.kernels,     plan::counters.native_kernels, plan::counters.plans_built,
+          detail::live_bytes(),       detail::peak_bytes(),          detail::graph_bytes(),
+          detail::peak_graph_bytes(), plan::cached_bytes(),          detail::layout_bytes()};
 }
 
 void reset_peak_bytes() {

@@ -7,7 +7,7 @@
 namespace weft::detail {
 
 /// A thread that holds one may take only later ones.
-enum class Lock : std::uint8_t { parameters, plans, threads, graph, profile, log, names, shapes, pool };
+enum class Lock : std::uint8_t { parameters, plans, threads, graph, profile, log, names, shapes, layouts, pool };
 
 std::mutex& mutex_of(Lock lock);
 

@@ -120,8 +120,10 @@ Tensor add_at(const Tensor& base, int axis, const Tensor& index, const Tensor& v
 Tensor call(DefinitionPtr definition, Inputs&& inputs, const TensorType& type, Impl impl) {
   check_shape(definition->name(), type.shape);
   check_option(definition->name(), impl);
-  return make_node(prim::Call{std::move(definition), composes_every_call ? Impl::composed : impl}, type,
-                   std::move(inputs));
+  return make_node(prim::Call{.definition = std::move(definition),
+                              .impl = composes_every_call ? Impl::composed : impl,
+                              .rounds = current_origin.rounds},
+                   type, std::move(inputs));
 }
 
 }  // namespace weft::detail

@@ -65,6 +65,7 @@ GradcheckReport gradcheck(const Function& f, const Tensors& inputs, const Gradch
   check_arguments(inputs, options);
   const FindNanScope probes_leave_the_domain(false);
   const NoGradScope taping(false);
+  const PrecisionScope unrounded(Precision::f32);
   Scrutiny scrutiny;
   const auto run = [&](Scrutiny::Skips skips) {
     scrutiny.skips = skips;

@@ -91,7 +91,7 @@ Tensor MultiheadAttention::operator()(const Tensor& query, const Tensor& key, co
     const Tensor tokens = any(reshape(by_head, joined(filled(4 - by_head.rank(), 1), by_head.shape())), 1);
     return has_batch ? permute(tokens, {batch_axis, 1 - batch_axis, 2}) : squeeze(tokens, 0);
   };
-  const Visibility visible(options, scores[2], scores[3]);
+  const Visibility visible(multihead_op, options, scores[2], scores[3]);
   const Tensor is_seen = by_token(visible.seen_keys);
   Tensor asking = only_rows(by_token(visible.seeing_queries), query);
   if (&node_of(query) == &node_of(key) && holds_value(masks.key_padding_mask)) {

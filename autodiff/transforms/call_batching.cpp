@@ -190,7 +190,7 @@ Tensor batch_call(const prim::Call& call, const TensorType& type, const BatchedI
     trace = {trace.spread(size), true};
   Tensors tensors;
   for (const Batched& input : batched) tensors.push_back(input.tensor);
-  prim::Call mapped = {.definition = call.definition, .impl = call.impl, .result = call.result};
+  prim::Call mapped = {.definition = call.definition, .impl = call.impl, .result = call.result, .rounds = call.rounds};
   if (custom == nullptr) {
     mapped.definition = std::make_shared<MappedCall>(Mapping(call, batched, size));
   } else if (!is_replay(*custom)) {

@@ -22,7 +22,7 @@ class CpuDevice final : public plan::Device {
             .overwrites_inputs = true,
             .takes_means = true,
             .chains_rows = true,
-            .panel_bytes = panel_bytes()};
+            .reads_windows = true};
   }
 
   bool has_native(const plan::NativeRequest& request) const override { return find_native(request) != nullptr; }

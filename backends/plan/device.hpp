@@ -56,8 +56,8 @@ struct Capabilities {
   bool widens_scatters = false;
   /// Whether it also takes RowChains.
   bool chains_rows = false;
-  /// The width of the panels in which a product reads its second factor fastest, or 0 if it takes none.
-  std::int64_t panel_bytes = 0;
+  /// Whether a product may read its operands as slices of larger buffers.
+  bool reads_windows = false;
   /// Whether it has memory of its own, and launches that cost microseconds. If so, it also takes ProgramPacks.
   bool is_remote = false;
   /// Whether its scatter-adds have to take care that they give the same bits at every run.

@@ -57,11 +57,11 @@ Lowered lower(Graph graph, const Device& device) {
     run("eliminate_common_subexpressions", eliminate_common_subexpressions);
     run("eliminate_dead_code", eliminate_dead_code);
     run("join_products", join_products);
-    if (const std::int64_t bytes = capabilities.panel_bytes; bytes > 0)
-      run("pack_weights", [&](Graph plain) { return pack_weights(std::move(plain), bytes); });
+    if (capabilities.chains_rows)
+      run("chain_scores", [&](Graph plain) { return chain_scores(std::move(plain), capabilities); });
     if (capabilities.widens_scatters) run("widen_scatters", widen_scatters);
     run("insert_copies", insert_copies);
-    schedule = fuse(graph, capabilities.most_bindings);
+    schedule = mark_weights(graph, fuse(graph, capabilities));
     inspect("fuse", graph, schedule);
     schedule = order_for_memory(graph, std::move(schedule));
     inspect("order_for_memory", graph, schedule);

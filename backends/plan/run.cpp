@@ -43,7 +43,8 @@ const BufferPtr& Run::buffer_in(int slot) {
 // An update in place finds its buffer there already.
 const BufferPtr& Run::output_in(int slot) {
   if (!slots[slot] && plan_.slot_bytes[slot] > 0) slots[slot] = device_.allocate(plan_.slot_bytes[slot]);
-  return buffer_in(slot);
+  buffer_in(slot)->prepare_for_writing();
+  return slots[slot];
 }
 
 void Run::launch_prepared(const Dispatch& dispatch) {
@@ -68,6 +69,7 @@ void Run::launch_user_kernel(const UserKernel& kernel, const KernelSlots& bound)
   std::vector<std::span<std::byte>> outputs(op.result_count());
   for (std::size_t i = 0; i < bound.outputs.size(); ++i) {
     Buffer& output = *buffer_in(bound.outputs[i]);
+    output.prepare_for_writing();
     outputs[kernel.results[i]] = {output.as<std::byte>(), static_cast<std::size_t>(output.bytes())};
   }
   const detail::OriginScope scope({});  // The ops that a kernel calls are the program's again.

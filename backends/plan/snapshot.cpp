@@ -1,5 +1,6 @@
 #include "backends/plan/snapshot.hpp"
 
+#include <cmath>
 #include <unordered_set>
 #include <utility>
 
@@ -44,7 +45,7 @@ Snapshot::Snapshot(std::span<const Tensor> outputs, Backend backend, bool is_rep
   if (has_update_) update_in_place(backend);
   if (has_new_detach_) cut_old_tapes();
   if (reads_again_) keep_what_is_read_again();
-  key_.add(-1);
+  key_.add(-1, has_gradients_);
   for (int i = 0; i < static_cast<int>(entries_.size()); ++i) {
     if (entries_[i].is_stored && !entries_[i].is_input) key_.add(stored_.emplace_back(i));
   }
@@ -71,7 +72,7 @@ Snapshot::Snapshot(const detail::Scan& scan, std::span<const int> results, std::
         {.tensor = tensor, .binding = append(supplies_.buffers, nullptr), .role = role, .is_input = true});
     key_.add(node_of(tensor).type.dtype, node_of(tensor).type.shape);
   });
-  key_.add(-1);
+  key_.add(-1, has_gradients_);
   for (const Tensor& output : std::span(roots).subspan(body.parameters))
     key_.add(stored_.emplace_back(node_of(output).walk_position));
 }
@@ -91,6 +92,7 @@ Snapshot::Snapshot(const detail::Scan& scan, std::span<const int> results, std::
     key_.add(entry.edge_count);
     // Stored, so that a parameter or a running statistic keeps no history.
     entry.is_stored = is_stored_leaf(node);
+    has_gradients_ |= node.origin.is_backward;
     has_update_ |= is_free_update(node);
     has_new_detach_ |= is_new_detach(node);
     for (const Tensor& tensor_read : node.inputs) {
@@ -114,7 +116,9 @@ int Snapshot::bind(const Node& node) {
     return static_cast<int>(arguments.size() - start.size());
   };
   if (const auto* scalar = std::get_if<prim::Scalar>(&op)) {
-    return scalar->is_constant ? -1 : append(arguments, scalar->value);
+    // The planner can skip what a mask fills with it.
+    const bool hides = scalar->value == std::bit_cast<detail::Word>(-HUGE_VAL);
+    return scalar->is_constant || hides ? -1 : append(arguments, scalar->value);
   }
   if (const auto* random = std::get_if<prim::Random>(&op)) {
     return append(arguments, static_cast<detail::Word>(random->key));
@@ -220,6 +224,7 @@ Graph Snapshot::graph() const {
   }
   graph.outputs.assign(stored_.begin(), stored_.end());
   graph.bound_buffers = static_cast<int>(supplies_.buffers.size());
+  graph.has_gradients = has_gradients_;
   return graph;
 }
 

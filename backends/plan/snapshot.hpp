@@ -59,7 +59,7 @@ class Snapshot {
   List<Entry> entries_;
   List<int> edges_;
   List<int> stored_;
-  bool reads_again_ = false, has_update_ = false, has_new_detach_ = false;
+  bool reads_again_ = false, has_update_ = false, has_new_detach_ = false, has_gradients_ = false;
   /// The first entry for each application of a user's op. A replay has the same application on other inputs.
   std::unordered_multimap<const void*, int> applications_;
   Key key_;

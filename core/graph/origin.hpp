@@ -1,4 +1,4 @@
-// Who made a node, for the profiler and the search for a NaN. It is no part of a plan's key.
+// Who made a node, and under which scopes. Its gradient and its copies in a transform are made under the same.
 #pragma once
 
 #include <string_view>
@@ -14,6 +14,7 @@ struct Origin {
   const char* label = nullptr;   ///< The user's LabelScopes, joined by slashes.
   const char* module = nullptr;  ///< The dotted name of the innermost layer.
   bool is_backward = false;      ///< The node is part of that op's gradient.
+  bool rounds = false;           ///< Under a PrecisionScope of bf16.
   bool operator==(const Origin&) const = default;
 };
 

@@ -101,8 +101,7 @@ struct Reduce {
 };
 /// [..., m, k] x [..., k, n], floating, with equal leading axes.
 struct Matmul {
-  /// Only in the planner's graphs: the second factor is [n / width rounded up, k, width], its columns cut into panels.
-  bool takes_panels = false;
+  bool rounds = false;  ///< Whether f32 factors may be rounded to bf16.
 };
 
 struct Call;
@@ -115,7 +114,8 @@ struct Call {
   Impl impl;
   List<int> wrt = {};
   Derivation derive = nullptr;
-  int result = 0;  ///< Which one, of a CustomDefinition's.
+  int result = 0;       ///< Which one, of a CustomDefinition's.
+  bool rounds = false;  ///< As for a Matmul, for the products that it has.
 
   Tensor decompose(const Tensors& inputs) const {
     return wrt.empty() ? definition->decompose_result(inputs, result) : derive(*this, inputs);

@@ -10,6 +10,7 @@
 
 #include <weft/backend.hpp>
 
+#include "core/memory/layouts.hpp"
 #include "core/memory/pool.hpp"
 #include "core/memory/recycling.hpp"
 
@@ -52,6 +53,13 @@ class Buffer {
     return static_cast<T*>(host());
   }
 
+  /// See Layouts::find. Always null for memory that others may write to.
+  std::shared_ptr<const void> laid_out(const LayoutKey& key, std::int64_t bytes,
+                                       const std::function<void(void*)>& make) {
+    return is_borrowed_ || is_lent ? nullptr : layouts_.find(key, bytes, make);
+  }
+  void prepare_for_writing() { layouts_.forget(); }
+
   /// For borrowed memory: moves on to as many bytes elsewhere.
   void point_at(void* data) { host_.store(data, std::memory_order_relaxed); }
   bool is_only_on(Backend backend);
@@ -68,6 +76,7 @@ class Buffer {
   std::shared_ptr<const void> owner_;
   std::mutex mirror_mutex_;
   std::array<std::unique_ptr<DeviceMemory>, 2> mirrors_;
+  Layouts layouts_;
 };
 using BufferPtr = std::shared_ptr<Buffer>;
 

@@ -12,7 +12,7 @@ namespace {
 // Both operands have the result's dtype, equal leading axes and at least two axes.
 Tensor multiply_stacks(const Tensor& a, const Tensor& b) {
   const Shape shape = with_size(a.shape(), a.rank() - 1, b.size(-1));
-  if (is_floating(a.dtype())) return make_node(prim::Matmul{}, {shape, a.dtype()}, {a, b});
+  if (is_floating(a.dtype())) return make_node(prim::Matmul{current_origin.rounds}, {shape, a.dtype()}, {a, b});
   // The product kernels take no integers; the planner makes one program of the products and their sum.
   const std::int64_t count = numel(part(shape, 0, a.rank() - 2));
   const Tensor products =

@@ -7,7 +7,7 @@ namespace weft::detail {
 
 /// Its members broadcast to [..., queries, keys]. They hold nothing where there is nothing to hide.
 struct Visibility {
-  Visibility(const AttentionOptions& options, std::int64_t queries, std::int64_t keys);
+  Visibility(std::string_view op, const AttentionOptions& options, std::int64_t queries, std::int64_t keys);
 
   Tensor pairs;
   Tensor seen_keys;       ///< [..., keys, 1]: some query sees it.

@@ -41,7 +41,7 @@ Tensor dropout(const Tensor& x, double probability) {
   check_range(op, "a probability", probability, 0, 1);
   if (probability == 0) return cast(x, floating(type.dtype));
   const double gain = probability < 1 ? 1 / (1 - probability) : 0;
-  return where(rand(type.shape) < probability, 0, x * gain);
+  return where(rand(type.shape) < probability, constant(0, floating(type.dtype)), x * gain);
 }
 
 }  // namespace weft

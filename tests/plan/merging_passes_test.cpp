@@ -84,25 +84,6 @@ TEST_CASE("large programs, and those that read each other, are not packed") {
   }
 }
 
-TEST_CASE("a matrix that many short products read is cut into panels") {
-  const Tensor weight = input({70, 70});
-  check_ir(
-      R"(
-%0 = input 0 : f32[4, 70]
-%1 = input 1 : f32[70, 70]
-%2 = scalar 0 : f32[70, 96]
-%3 = pad %2 %1 start=[0, 0] step=[1, 1] : f32[70, 96]
-%4 = reshape %3 : f32[70, 3, 32]
-%5 = permute %4 axes=[1, 0, 2] : f32[3, 70, 32]
-%6 = matmul %0 %5 panels : f32[4, 70]
-%7 = matmul %6 %5 panels : f32[4, 70]
-%8 = matmul %7 %5 panels : f32[4, 70]
-%9 = matmul %8 %5 panels : f32[4, 70]
-return %9
-)",
-      pack_weights(graph_of({matmul(matmul(matmul(matmul(input({4, 70}), weight), weight), weight), weight)}), 128));
-}
-
 TEST_CASE("products are joined in the tape's sums, and never in a user's") {
   const auto products_in = [](const Tensor& output) {
     const Graph graph = join_products(eliminate_dead_code(simplify(inline_calls(graph_of({output}), cpu::device()))));

@@ -212,6 +212,7 @@ OpReport check_op(const CustomOp& op, const Tensors& example, const CheckOpOptio
   const BackendScope use(Backend::cpu);
   const FindNanScope tries_nan_itself(false);
   const NoGradScope taping(false);
+  const PrecisionScope unrounded(Precision::f32);
   OpReport report = {true, OpFault::none, CustomOpAccess::op(op).name, {}, {}, 0};
   const std::vector<Tensors> examples = examples_for(CustomOpAccess::op(op), example);
   if (std::ranges::count(example, 0, &Tensor::numel) > 0)

@@ -10,6 +10,7 @@
 #include <string>
 #include <vector>
 
+#include <weft/attention.hpp>
 #include <weft/filters.hpp>
 #include <weft/module.hpp>
 
@@ -239,7 +240,7 @@ struct MultiheadOptions {
 /// What the queries of a MultiheadAttention may not see. As in PyTorch's layer, and unlike in attention, true hides a
 /// key. A floating mask is added to the scores.
 struct MultiheadMasks {
-  bool causal = false;           ///< Query i sees the keys from 0 to i.
+  Causal causal = false;         ///< If true, query i sees the keys from 0 to i.
   Tensor attn_mask = {};         ///< [queries, keys] or [N * heads, queries, keys].
   Tensor key_padding_mask = {};  ///< [N, keys].
 };

@@ -10,6 +10,7 @@ class Finishing {
       : product_(std::move(product)),
         epilogue_(work.epilogue),
         result_(work.result),
+        arguments_(work.arguments),
         blocks_(epilogue_, std::array{std::int64_t{1}, epilogue_.extents[1], epilogue_.extents[2]}) {}
 
   std::int64_t held_bytes() const { return 2 * blocks_.held_bytes(); }
@@ -22,18 +23,21 @@ class Finishing {
     for (const auto& some : {std::span<plan::Buffer* const>(inputs), outputs}) {
       for (plan::Buffer* buffer : some) buffers.push_back({buffer->as<std::byte>()});
     }
-    const Runner& runner = blocks_.runner_for(bindings.arguments);
+    const auto arguments = bindings.arguments.last(arguments_);
+    const Runner& runner = blocks_.runner_for(arguments);
     const auto finish = [&](std::int64_t outer, Interval rows, Interval columns) {
-      runner.run({Interval{outer, outer + 1}, rows, columns}, buffers, bindings.arguments);
+      runner.run({Interval{outer, outer + 1}, rows, columns}, buffers, arguments);
     };
-    if (product_({bindings.inputs.first(2), bindings.outputs.subspan(result_, 1), {}}, std::cref(finish))) return;
-    whole_.get([&] { return prepare_program(epilogue_); }).run({inputs, outputs, bindings.arguments});
+    if (product_({bindings.inputs.first(2), bindings.outputs.subspan(result_, 1), bindings.arguments},
+                 std::cref(finish)))
+      return;
+    whole_.get([&] { return prepare_program(epilogue_); }).run({inputs, outputs, arguments});
   }
 
  private:
   ProductLaunch product_;
   plan::Program epilogue_;
-  int result_;
+  int result_, arguments_;
   PreparedProgram blocks_;
   mutable MadeOnce<plan::Launch> whole_;
 };

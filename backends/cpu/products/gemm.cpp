@@ -26,8 +26,9 @@ constexpr int64_t streamed_steps = 16;
 constexpr int64_t dot_bytes = 4 << 10;
 /// Columns of dot products at a time: within L2.
 constexpr int64_t dot_columns = 64;
-/// A transposed a is packed if it serves this many columns, or if its own lie so far apart that they share cache sets.
-constexpr int64_t columns_worth_packing = 128, far_apart_bytes = 2048;
+/// A transposed a is packed if it serves this many columns, or if many of its own lie so far apart that they share
+/// cache sets.
+constexpr int64_t columns_worth_packing = 128, far_apart_bytes = 2048, most_unpacked_steps = 64;
 
 /// The length of pieces of about equal size, a multiple of `unit`, that cover `count` and are no longer than `most`.
 int64_t even_length(int64_t count, int64_t most, int64_t unit = 1) {
@@ -39,51 +40,104 @@ void fill_with_multiples(std::array<int64_t, Most>& table, int64_t count, int64_
   for (int64_t i = 0; i < count; ++i) table[i] = i * step;
 }
 
-/// For an inner side of at most panel_steps.
+template <class T>
+void pack_panel(int64_t k, int64_t n, MatrixView<T> b, bool rounds, T* to, int64_t width) {
+  if constexpr (std::is_same_v<T, float>) {
+    if (rounds) return product_loops().bf16.pair_rows(k, n, b.data, b.row, b.column, to, width);
+  }
+  product_loops_of<T>().pack(k, n, b.data, b.row, b.column, to, width);
+}
+
+/// For an inner side of at most panel_steps elements, which are pairs if it rounds. a is in those already.
 template <class T>
 void multiply_panels(const Gemm<T>& gemm, bool reads_in_place) {
   const ProductLoopsOf<T>& loops = product_loops_of<T>();
-  const auto& [m, n, k, a, b, c, c_row, adds] = gemm;
+  const auto& [m, n, k, a, b, c, c_row, adds, rounds, panels] = gemm;
+  auto multiply = loops.rows;
+  if constexpr (std::is_same_v<T, float>) multiply = rounds ? product_loops().bf16.rows : multiply;
+  const int64_t count = rounds ? divide_up(k, 2) : k;
   std::array<int64_t, panel_steps> steps;
+  if (panels.data != nullptr) {
+    const int64_t width = panels.layout.width, rows = panels.layout.rows(), row = rounds ? panels.row / 2 : panels.row;
+    // With more rows, the wait for a panel is small beside its use. A small matrix stays in the cache.
+    constexpr int64_t most_waiting_rows = 128, most_cached_elements = 64 << 10;
+    const bool waits = m <= most_waiting_rows && panels.layout.size() > most_cached_elements;
+    fill_with_multiples(steps, count, width);
+    for (int64_t done = 0, columns = 0; done < n; done += columns) {
+      const int64_t inside = (panels.column + done) % width;
+      const T* const panel = panels.data + (panels.column + done - inside) * rows + row * width;
+      columns = std::min(width - inside, n - done);
+      multiply({m, columns, count, a.data, a.row, a.column, panel + inside, steps.data(), c + done, c_row, adds,
+                waits ? panel + count * width : nullptr});
+    }
+    return;
+  }
   const int64_t in_place = reads_in_place ? n / loops.lanes * loops.lanes : 0;
   if (in_place > 0) {
     fill_with_multiples(steps, k, b.row);
-    loops.rows({m, in_place, k, a.data, a.row, a.column, b.data, steps.data(), c, c_row, adds});
+    multiply({m, in_place, k, a.data, a.row, a.column, b.data, steps.data(), c, c_row, adds});
     if (in_place == n) return;
   }
   alignas(64) T panel[panel_steps * widest_panel_bytes / sizeof(T)];
-  const int64_t width = divide_up(even_length(n - in_place, loops.panel), loops.lanes) * loops.lanes;
-  fill_with_multiples(steps, k, width);
+  const int64_t width = PanelLayout::of<T>(k, n - in_place, rounds).width;
+  fill_with_multiples(steps, count, width);
   for (int64_t first = in_place; first < n; first += width) {
     const int64_t columns = std::min(width, n - first);
-    loops.pack(k, columns, b.from(0, first).data, b.row, b.column, panel, width);
-    loops.rows({m, columns, k, a.data, a.row, a.column, panel, steps.data(), c + first, c_row, adds});
+    pack_panel(k, columns, b.from(0, first), rounds, panel, width);
+    multiply({m, columns, count, a.data, a.row, a.column, panel, steps.data(), c + first, c_row, adds});
   }
+}
+
+/// Copies a block of a, into rows that are `pitch` apart.
+template <class T>
+MatrixView<T> packed_block(const Gemm<T>& block, T* room, int64_t pitch) {
+  const auto& [data, row, column] = block.a;
+  if constexpr (std::is_same_v<T, float>) {
+    if (block.rounds && column == 1) product_loops().bf16.pair_columns(block.m, block.k, data, row, room, pitch);
+    if (block.rounds && column != 1) {
+      const int64_t across = odd_pitch(block.m);
+      product_loops().bf16.pair_rows(block.k, block.m, data, column, row, room, across);
+      return {room, 1, across};
+    }
+  }
+  if (!block.rounds) product_loops_of<T>().pack(block.m, block.k, data, row, column, room, pitch);
+  return {room, pitch};
 }
 
 template <class T>
 void multiply_blocks(const Gemm<T>& gemm, bool is_streamed) {
   const ProductLoopsOf<T>& loops = product_loops_of<T>();
-  const auto& [m, n, k, a, b, c, c_row, adds] = gemm;
+  const auto& [m, n, k, a, b, c, c_row, adds, rounds, panels] = gemm;
   constexpr auto size = static_cast<int64_t>(sizeof(T));
-  const int64_t steps = even_length(k, is_streamed ? streamed_steps : panel_steps);
-  const int64_t rows = even_length(m, block_bytes / size / panel_steps, block_rows);
-  // An odd number of vectors, so that the rows do not compete for the same cache sets.
-  const int64_t pitch = (divide_up(steps, loops.lanes) | 1) * loops.lanes;
+  const int64_t terms = rounds ? 2 : 1,
+                steps = even_length(k, is_streamed ? streamed_steps : terms * panel_steps, terms);
+  const int64_t rows = even_length(m, block_bytes / size / panel_steps, block_rows),
+                pitch = odd_pitch(divide_up(steps, terms));
   std::optional<detail::Scratch> packed;
-  const bool is_worth_packing = n >= columns_worth_packing || (n > loops.lanes && a.column * size >= far_apart_bytes);
-  if (a.column != 1 && is_worth_packing && !is_streamed) packed.emplace(rows * pitch * size);
-  const bool reads_in_place = b.column == 1 && (is_streamed || b.row <= loops.panel);
+  const bool is_worth_packing =
+      n >= columns_worth_packing || (n > loops.lanes && k > most_unpacked_steps && a.column * size >= far_apart_bytes);
+  if (rounds || (a.column != 1 && is_worth_packing && !is_streamed)) packed.emplace(odd_pitch(rows) * pitch * size);
+  const bool reads_in_place = !rounds && b.column == 1 && (is_streamed || b.row <= loops.panel);
+  // Few rows of a stay in the cache, so each panel can be read from its start to its end, as it lies in memory.
+  const bool streams_panels = panels.data != nullptr && m * k * size <= block_bytes;
+  const int64_t width = streams_panels && k > steps ? panels.layout.width : n;
 
   for (int64_t row = 0; row < m; row += rows) {
-    for (int64_t step = 0; step < k; step += steps) {
-      Gemm<T> block = {std::min(rows, m - row), n,     std::min(steps, k - step), a.from(row, step), b.from(step, 0),
-                       c + row * c_row,         c_row, adds || step > 0};
-      if (packed) {
-        loops.pack(block.m, block.k, block.a.data, a.row, a.column, packed->as<T>(), pitch);
-        block.a = {packed->as<T>(), pitch};
+    for (int64_t column = 0; column < n; column += width) {
+      for (int64_t step = 0; step < k; step += steps) {
+        Gemm<T> block = {std::min(rows, m - row),
+                         std::min(width, n - column),
+                         std::min(steps, k - step),
+                         a.from(row, step),
+                         b.from(step, column),
+                         c + row * c_row + column,
+                         c_row,
+                         adds || step > 0,
+                         rounds,
+                         {panels.data, panels.layout, panels.row + step, panels.column + column}};
+        if (packed) block.a = packed_block(block, packed->as<T>(), pitch);
+        multiply_panels(block, reads_in_place);
       }
-      multiply_panels(block, reads_in_place);
     }
   }
 }
@@ -91,7 +145,7 @@ void multiply_blocks(const Gemm<T>& gemm, bool is_streamed) {
 template <class T>
 void multiply_by_dots(const Gemm<T>& gemm) {
   const ProductLoopsOf<T>& loops = product_loops_of<T>();
-  const auto& [m, n, k, a, b, c, c_row, adds] = gemm;
+  const auto& [m, n, k, a, b, c, c_row, adds, rounds, panels] = gemm;
   constexpr int64_t most_steps = dot_bytes / sizeof(T);
   const int64_t steps = even_length(k, most_steps, loops.lanes);
   // Only a b of fewer columns than lanes needs it.
@@ -112,7 +166,7 @@ void multiply_by_dots(const Gemm<T>& gemm) {
 
 template <class T>
 void multiply_transposed(const Gemm<T>& gemm) {
-  const auto& [m, n, k, a, b, c, c_row, adds] = gemm;
+  const auto& [m, n, k, a, b, c, c_row, adds, rounds, panels] = gemm;
   constexpr int64_t rows = 512;
   alignas(64) T block[64 / sizeof(T) * rows];
   for (int64_t row = 0; row < m; row += rows) {
@@ -126,7 +180,26 @@ void multiply_transposed(const Gemm<T>& gemm) {
 }  // namespace
 
 template <class T>
+PanelLayout PanelLayout::of(int64_t k, int64_t n, bool rounds) {
+  const ProductLoopsOf<T>& loops = product_loops_of<T>();
+  return {k, n, divide_up(even_length(n, loops.panel), loops.lanes) * loops.lanes, rounds};
+}
+
+template <class T>
+void PanelLayout::pack(MatrixView<T> matrix, int64_t panel, T* all) const {
+  const int64_t first = panel * width;
+  pack_panel(k, std::min(width, n - first), matrix.from(0, first), rounds, all + first * rows(), width);
+}
+
+bool is_worth_rounding(int64_t m, int64_t n, int64_t k, bool has_panels) {
+  // It also keeps the small products of geometry exact.
+  constexpr int64_t shortest_side = 16;
+  return multiplies_bf16() && std::min(n, k) >= shortest_side && (has_panels || m >= shortest_side);
+}
+
+template <class T>
 GemmWay choose_way(const Gemm<T>& gemm) {
+  if (gemm.rounds || gemm.panels.data != nullptr) return GemmWay::panels;
   const int lanes = product_loops_of<T>().lanes;
   const bool is_narrow = 2 * gemm.n <= lanes;
   if (gemm.a.column == 1 && gemm.k >= 2 * lanes) {
@@ -148,25 +221,10 @@ void multiply(const Gemm<T>& gemm, GemmWay way) {
   }
 }
 
-template <class T>
-void multiply_packed(const Gemm<T>& gemm, Panels<T> b) {
-  const ProductLoopsOf<T>& loops = product_loops_of<T>();
-  const int64_t steps = even_length(gemm.k, panel_steps), width = loops.panel;
-  std::array<int64_t, panel_steps> offsets;
-  fill_with_multiples(offsets, steps, width);
-  for (int64_t done = 0, columns = 0; done < gemm.n; done += columns) {
-    const int64_t inside = (b.column + done) % width;
-    const T* const panel = b.data + (b.column + done - inside) * b.rows + b.row * width + inside;
-    columns = std::min(width - inside, gemm.n - done);
-    for (int64_t step = 0; step < gemm.k; step += steps) {
-      loops.rows({gemm.m, columns, std::min(steps, gemm.k - step), gemm.a.from(0, step).data, gemm.a.row, gemm.a.column,
-                  panel + step * width, offsets.data(), gemm.c + done, gemm.c_row, gemm.adds || step > 0});
-    }
-  }
-}
-
-template void multiply_packed(const Gemm<float>&, Panels<float>);
-template void multiply_packed(const Gemm<double>&, Panels<double>);
+template PanelLayout PanelLayout::of<float>(int64_t, int64_t, bool);
+template PanelLayout PanelLayout::of<double>(int64_t, int64_t, bool);
+template void PanelLayout::pack(MatrixView<float>, int64_t, float*) const;
+template void PanelLayout::pack(MatrixView<double>, int64_t, double*) const;
 template GemmWay choose_way(const Gemm<float>&);
 template GemmWay choose_way(const Gemm<double>&);
 template void multiply(const Gemm<float>&, GemmWay);

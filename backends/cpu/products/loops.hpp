@@ -21,6 +21,8 @@ struct RowProduct {
   T* c;
   std::int64_t c_row;
   bool adds;  ///< To what c holds.
+  /// The panel that the next product will read, if it may still be in main memory. It is fetched meanwhile.
+  const void* next_panel = nullptr;
 };
 
 /// c[i * c_row + j] = the sum over s of a[i * a_row + s] * b[b_columns[j] + s], with s in the lanes.
@@ -66,9 +68,23 @@ struct ProductLoopsOf {
                T* to, std::int64_t to_row);
 };
 
+/// Two neighbouring terms of a sum, rounded to bf16, make a pair. It takes the place of one float, and an odd last
+/// term is paired with 0. Only for multiplies_bf16().
+struct PairLoops {
+  /// With pairs for a and b, and so half the steps.
+  void (*rows)(const RowProduct<float>& product);
+  /// Like `pack`, with pairs of two rows in each row.
+  void (*pair_rows)(std::int64_t rows, std::int64_t columns, const float* from, std::int64_t from_row,
+                    std::int64_t from_column, float* to, std::int64_t to_row);
+  /// With pairs of two columns, which are neighbours in memory.
+  void (*pair_columns)(std::int64_t rows, std::int64_t columns, const float* from, std::int64_t from_row, float* to,
+                       std::int64_t to_row);
+};
+
 struct ProductLoops {
   ProductLoopsOf<float> f32;
   ProductLoopsOf<double> f64;
+  PairLoops bf16;
 };
 WEFT_PER_ISA(ProductLoops, product_loops)
 

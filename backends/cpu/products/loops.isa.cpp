@@ -1,49 +1,26 @@
 // The register-blocked loops behind matrix products and convolutions.
 
-#include "backends/cpu/products/loops.hpp"
-#include "backends/cpu/simd/vectors.hpp"
+#include "backends/cpu/products/blocks.hpp"
 
 namespace weft::cpu::WEFT_ISA {
 namespace {
 
-using std::int64_t;
-using xsimd::batch;
+constexpr int dot_rows = block_vectors > 2 ? 6 : 3, dot_columns = 4;
 
-// A block's sums, one row of b and a value of a must fit in the registers, of which there are 32 or 16.
-#if defined(__AVX512F__) || defined(__aarch64__)
-constexpr int block_vectors = 4, dot_rows = 6;
-#else
-constexpr int block_vectors = 2, dot_rows = 3;
-#endif
-constexpr int dot_columns = 4;
-
-template <class T>
-constexpr int lanes_of = batch<T>::size;
-
-/// Calls action.operator()<count>(), for a count from 1 to Most. A larger one counts as Most.
-template <int Most, class Action>
-[[gnu::always_inline]] inline void with_count(int64_t count, const Action& action) {
-  if constexpr (Most > 1) {
-    if (count < Most) return with_count<Most - 1>(count, action);
-  }
-  action.template operator()<Most>();
-}
-
-template <class T, int Rows, int Vectors>
-[[gnu::noinline]] void multiply_block(const RowProduct<T>& product, int64_t row, int64_t column) {
+/// `ahead` is this block's share of the next panel, with `ahead_step` bytes for each step.
+template <class T, bool HasPairs, bool Prefetches, int Rows, int Vectors>
+[[gnu::noinline]] void multiply_block(const RowProduct<T>& product, int64_t row, int64_t column, int64_t ahead,
+                                      int64_t ahead_step) {
   constexpr int lanes = lanes_of<T>;
   T* const c = product.c + row * product.c_row + column;
   const int64_t c_row = product.c_row, a_step = product.a_step;
+  Block<T, HasPairs, Rows, Vectors> block;
   const T* a[Rows];
-  batch<T> sums[Rows][Vectors];
 #pragma GCC unroll 8
   for (int i = 0; i < Rows; ++i) {
     a[i] = product.a + (row + i) * product.a_row;
 #pragma GCC unroll 8
-    for (int j = 0; j < Vectors; ++j) {
-      sums[i][j] = batch<T>(T{0});
-      __builtin_prefetch(c + i * c_row + j * lanes, 1);
-    }
+    for (int j = 0; j < Vectors; ++j) __builtin_prefetch(c + i * c_row + j * lanes, 1);
   }
 
   const T* const b = product.b + column;
@@ -52,16 +29,13 @@ template <class T, int Rows, int Vectors>
   if (step == end) __builtin_unreachable();
 #pragma GCC unroll 4
   for (; step != end; ++step) {
-    batch<T> values[Vectors];
-#pragma GCC unroll 8
-    for (int j = 0; j < Vectors; ++j) values[j] = batch<T>::load_unaligned(b + *step + j * lanes);
-#pragma GCC unroll 8
-    for (int i = 0; i < Rows; ++i) {
-      const batch<T> factor(a[i][along]);
-#pragma GCC unroll 8
-      for (int j = 0; j < Vectors; ++j) sums[i][j] = multiply_add(factor, values[j], sums[i][j]);
-    }
+    block.add(a, along, b + *step);
     along += a_step;
+    if constexpr (Prefetches) {
+      prefetch_at(product.next_panel, ahead);
+      prefetch_at(product.next_panel, ahead + ahead_step / 2);
+      ahead += ahead_step;
+    }
   }
 
   const FirstLanes<T> all(lanes), last(product.columns - column - (Vectors - 1) * lanes);
@@ -72,26 +46,31 @@ template <class T, int Rows, int Vectors>
     for (int j = 0; j < Vectors; ++j) {
       const FirstLanes<T>& part = j + 1 < Vectors ? all : last;
       T* const to = c + i * c_row + j * lanes;
-      part.store(to, adds ? sums[i][j] + part.load(to) : sums[i][j]);
+      part.store(to, adds ? block.sums[i][j] + part.load(to) : block.sums[i][j]);
     }
   }
 }
 
-template <class T>
+template <class T, bool HasPairs = false>
 void multiply_rows(const RowProduct<T>& product) {
   constexpr int lanes = lanes_of<T>;
+  const int64_t blocks = (product.rows + block_rows - 1) / block_rows;
   for (int64_t column = 0; column < product.columns;) {
     const int64_t vectors_left = (product.columns - column + lanes - 1) / lanes;
-    // A block of one vector, or of one or two rows, has too few sums to keep the multipliers busy.
+    // A block of one vector has too few sums to keep the multipliers busy.
     const bool would_leave_one = block_vectors > 2 && vectors_left == block_vectors + 1;
     with_count<block_vectors>(would_leave_one ? block_vectors - 1 : vectors_left, [&]<int Vectors> {
-      for (int64_t row = 0; row < product.rows;) {
-        const int64_t left = product.rows - row;
-        with_count<block_rows>(left > block_rows && left <= block_rows + 2 ? 4 : left, [&]<int Rows> {
-          multiply_block<T, Rows, Vectors>(product, row, column);
-          row += Rows;
-        });
-      }
+      const int64_t ahead_step = (Vectors * vector_bytes + blocks - 1) / blocks;
+      int64_t block = 0;
+      for_each_block_of_rows(product.rows, [&]<int Rows>(int64_t row) {
+        if constexpr (std::is_same_v<T, float> && Vectors + 1 >= block_vectors) {
+          if (product.next_panel != nullptr) {
+            return multiply_block<T, HasPairs, true, Rows, Vectors>(product, row, column,
+                                                                    block++ * ahead_step * product.steps, ahead_step);
+          }
+        }
+        multiply_block<T, HasPairs, false, Rows, Vectors>(product, row, column, 0, 0);
+      });
       column += Vectors * lanes;
     });
   }
@@ -243,12 +222,74 @@ void pack(int64_t rows, int64_t columns, const T* from, int64_t from_row, int64_
   }
 }
 
+#if defined(__AVX512F__)
+using Floats = batch<float>;
+
+/// As 32 values of bf16, in order.
+[[gnu::always_inline]] inline Floats rounded(Floats first, Floats second) {
+  __m512 both;
+  asm("vcvtne2ps2bf16 %1, %2, %0" : "=v"(both) : "v"(static_cast<__m512>(first)), "v"(static_cast<__m512>(second)));
+  return both;
+}
+
+[[gnu::always_inline]] inline Floats load_pairs(const float* from, int64_t count) {
+  constexpr int lanes = Floats::size;
+  if (count <= lanes) return rounded(FirstLanes<float>(count).load(from), Floats(0.0F));
+  return rounded(Floats::load_unaligned(from), FirstLanes<float>(count - lanes).load(from + lanes));
+}
+
+void pair_columns(int64_t rows, int64_t columns, const float* from, int64_t from_row, float* to, int64_t to_row) {
+  for (int64_t row = 0; row < rows; ++row, from += from_row, to += to_row) {
+    for (int64_t column = 0; column < columns; column += 2 * Floats::size)
+      FirstLanes<float>((columns - column + 1) / 2).store(to + column / 2, load_pairs(from + column, columns - column));
+  }
+}
+
+void pair_rows(int64_t rows, int64_t columns, const float* from, int64_t from_row, int64_t from_column, float* to,
+               int64_t to_row) {
+  constexpr int lanes = Floats::size;
+  if (from_column == 1) {
+    const __m512i in_turn =
+        _mm512_add_epi32(_mm512_mullo_epi32(_mm512_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15),
+                                            _mm512_set1_epi32(0x10001)),
+                         _mm512_set1_epi32(lanes << 16));
+    for (int64_t row = 0; row < rows; row += 2, to += to_row) {
+      for (int64_t column = 0; column < columns; column += lanes) {
+        const FirstLanes<float> part(columns - column);
+        const float* const upper = from + row * from_row + column;
+        const Floats both = rounded(part.load(upper), row + 1 < rows ? part.load(upper + from_row) : Floats(0.0F));
+        _mm512_storeu_si512(to + column, _mm512_permutexvar_epi16(in_turn, _mm512_castps_si512(both)));
+      }
+    }
+    return;
+  }
+  for (int64_t column = 0; column < columns; column += lanes) {
+    for (int64_t row = 0; row < rows; row += int64_t{2} * lanes) {
+      Floats square[lanes];
+#pragma GCC unroll 16
+      for (int i = 0; i < lanes; ++i)
+        square[i] =
+            column + i < columns ? load_pairs(from + (column + i) * from_column + row, rows - row) : Floats(0.0F);
+      transpose_square(square);
+#pragma GCC unroll 16
+      for (int i = 0; i < lanes; ++i) {
+        if (row + int64_t{2} * i < rows) square[i].store_unaligned(to + (row / 2 + i) * to_row + column);
+      }
+    }
+  }
+}
+
+constexpr PairLoops pair_loops = {multiply_rows<float, true>, pair_rows, pair_columns};
+#else
+constexpr PairLoops pair_loops = {};
+#endif
+
 template <class T>
 constexpr ProductLoopsOf<T> loops_for = {lanes_of<T>,      block_vectors* lanes_of<T>, multiply_rows<T>,
                                          multiply_dots<T>, multiply_tiny<T>,           pack<T>};
 
 }  // namespace
 
-const ProductLoops product_loops = {loops_for<float>, loops_for<double>};
+const ProductLoops product_loops = {loops_for<float>, loops_for<double>, pair_loops};
 
 }  // namespace weft::cpu::WEFT_ISA

@@ -1,6 +1,6 @@
 #include "backends/cpu/products/matmul.hpp"
 
-#include "backends/cpu/products/gemm.hpp"
+#include "backends/cpu/products/factors.hpp"
 #include "backends/cpu/products/loops.hpp"
 #include "backends/cpu/tasks/partial_results.hpp"
 #include "backends/cpu/tasks/partition.hpp"
@@ -33,7 +33,7 @@ Blocking choose_blocking(const plan::MatmulRequest& request) {
     const std::int64_t longer = std::max(rows, columns), shorter = std::min(rows, columns);
     const Cycles across = longer >= 2 * efficient_side ? 0 : cycles_of(shorter * depth, element_cycles);
     const Cycles along = cycles_of(rows * columns, private_element_cycles);
-    const bool cuts_depth = depth > 1 && (along < across || longer == 1);
+    const bool cuts_depth = depth > 3 && (along < across || longer == 1);
     overhead += cycles_of(matrices * blocking.count(), cuts_depth ? along : across);
     if ((!cuts_depth && longer == 1) || !is_worth_cutting(work, 2 * matrices * blocking.count(), overhead)) break;
     (cuts_depth ? blocking.depths : rows >= columns ? blocking.rows : blocking.columns) *= 2;
@@ -78,24 +78,20 @@ bool multiply_in_blocks(const plan::MatmulRequest& request, Blocking blocking, c
   constexpr std::int64_t fewest_finished_elements = 1024;
   const ProductLoopsOf<T>& loops = product_loops_of<T>();
   const std::int64_t m = request.m, n = request.n, k = request.k, matrices = detail::numel(request.batch);
-  const MatrixView<T> a = {bindings.inputs[0]->as<T>(), request.a_strides[-2], request.a_strides[-1]};
-  const MatrixView<T> b = {bindings.inputs[1]->as<T>(), request.b_strides[-2], request.b_strides[-1]};
-  const GemmWay way = choose_way<T>({m, n, k / blocking.depths, a, b, nullptr, n});
+  Factors<T> factors(request, bindings.arguments);
+  factors.bind({bindings.inputs[0]->host()}, {bindings.inputs[1]->host()});
+  if (factors.wants_panels()) factors.find_panels(*bindings.inputs[1]);
+  const GemmWay way =
+      factors.wants_panels() ? GemmWay::panels : choose_way(factors.part(0, {0, m}, {0, n}, {0, k / blocking.depths}));
   if (blocking.count() > 1) blocking = coarsened(blocking, request);
+  const std::int64_t column_unit =
+      factors.wants_panels() && n >= 4 * blocking.columns * loops.panel ? factors.layout().width : loops.lanes;
   const bool finishes = finish && blocking.depths == 1 && m * n >= fewest_finished_elements;
   const PartialResults sums(bindings.outputs[0]->host(), request.dtype, matrices * m * n, blocking.depths);
   const auto multiply_part = [&](std::int64_t matrix, std::int64_t depth, Interval rows, Interval columns) {
-    const Interval terms = piece_of(k, blocking.depths, depth);
-    Gemm<T> gemm = {length(rows),
-                    length(columns),
-                    length(terms),
-                    a.from(rows.first, terms.first),
-                    b.from(terms.first, columns.first),
-                    sums.part<T>(depth) + (matrix * m + rows.first) * n + columns.first,
-                    n};
-    if (request.has_panels) return multiply_packed<T>(gemm, {b.data, k, terms.first, columns.first});
-    gemm.a.data += batch_offset(matrix, request.batch, request.a_strides);
-    gemm.b.data += batch_offset(matrix, request.batch, request.b_strides);
+    Gemm<T> gemm =
+        factors.part(matrix, rows, columns, aligned_piece(k, blocking.depths, depth, factors.layout().rounds ? 2 : 1));
+    gemm.c = sums.part<T>(depth) + (matrix * m + rows.first) * n + columns.first;
     multiply(gemm, way);
   };
   const Cycles block_cycles = cycles_per_matrix(request) / static_cast<double>(blocking.count());
@@ -103,7 +99,7 @@ bool multiply_in_blocks(const plan::MatmulRequest& request, Blocking blocking, c
     for (std::int64_t block = blocks.first; block < blocks.last; ++block) {
       const std::int64_t matrix = block / blocking.count(), tile = block % blocking.count() / blocking.depths;
       const Interval rows = piece_of(m, blocking.rows, tile / blocking.columns);
-      const Interval columns = aligned_piece(n, blocking.columns, tile % blocking.columns, loops.lanes);
+      const Interval columns = aligned_piece(n, blocking.columns, tile % blocking.columns, column_unit);
       if (length(columns) == 0) continue;
       if (!finishes) {
         multiply_part(matrix, block % blocking.depths, rows, columns);
@@ -124,8 +120,9 @@ template <class T>
 void multiply_tiny_matrices(const plan::MatmulRequest& request, const plan::Bindings& bindings) {
   const std::int64_t run = request.batch[-1];
   const auto factor = [&](int input, const Shape& strides, std::int64_t matrix) -> typename TinyProducts<T>::Factor {
-    return {bindings.inputs[input]->as<T>() + batch_offset(matrix, request.batch, strides), strides[-3], strides[-2],
-            strides[-1]};
+    return {bindings.inputs[input]->as<T>() + start_of(request.starts[input], bindings.arguments) +
+                batch_offset(matrix, request.batch, strides),
+            strides[-3], strides[-2], strides[-1]};
   };
   parallel_for(detail::numel(request.batch), cycles_per_matrix(request), [&](Interval own) {
     for (std::int64_t first = own.first, count = 0; first < own.last; first += count) {
@@ -148,17 +145,6 @@ ProductLaunch prepare_matmul(const plan::MatmulRequest& request) {
       return multiply_in_blocks<T>(request, blocking, bindings, finish);
     };
   });
-}
-
-std::int64_t panel_bytes() { return product_loops().f32.panel * std::int64_t{sizeof(float)}; }
-
-std::int64_t batch_offset(std::int64_t matrix, const Shape& batch, const Shape& strides) {
-  std::int64_t offset = 0;
-  for (int axis = detail::rank_of(batch) - 1; axis >= 0; --axis) {
-    offset += matrix % batch[axis] * strides[axis];
-    matrix /= batch[axis];
-  }
-  return offset;
 }
 
 }  // namespace weft::cpu

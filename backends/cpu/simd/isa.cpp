@@ -38,6 +38,14 @@ Isa active_isa() {
   return isa;
 }
 
+bool multiplies_bf16() {
+#if defined(__x86_64__)
+  return active_isa() == Isa::avx512 && __builtin_cpu_supports("avx512bf16");
+#else
+  return false;
+#endif
+}
+
 const char* name_of(Isa isa) {
 #if defined(__x86_64__)
   if (isa == Isa::baseline) return "sse2";

@@ -17,6 +17,8 @@ enum class Isa : std::uint8_t { baseline, avx2, avx512 };
 /// The widest that this CPU runs, or the one that WEFT_ISA names. The baseline is SSE2, or NEON on Arm.
 Isa active_isa();
 const char* name_of(Isa isa);
+/// Whether it is AVX-512, with the products of bf16.
+bool multiplies_bf16();
 
 }  // namespace weft::cpu
 

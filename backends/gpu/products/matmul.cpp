@@ -34,7 +34,7 @@ std::vector<Product::Digit> matrices_of(const plan::MatmulRequest& request) {
 }  // namespace
 
 Product matmul_product(const plan::MatmulRequest& request, Slot result) {
-  const auto& [dtype, batch, m, n, k, a_strides, b_strides, has_panels] = request;
+  const auto& [dtype, batch, m, n, k, a_strides, b_strides, rounds, starts, has_weight] = request;
   return {.dtype = dtype,
           .left = {{Slot::input, 0}, reach(batch, m, k, a_strides), a_strides[-1] == 1},
           .right = {{Slot::input, 1}, reach(batch, k, n, b_strides), b_strides[-2] == 1},
@@ -57,7 +57,8 @@ std::optional<Gemm> as_gemm(const plan::MatmulRequest& request) {
                      request.n,
                      request.k,
                      operand(request.a_strides, request.k, matrices[0].left),
-                     operand(request.b_strides, request.n, matrices[0].right)};
+                     operand(request.b_strides, request.n, matrices[0].right),
+                     request.rounds};
   const std::int64_t largest = std::max({gemm.count, gemm.m, gemm.n, gemm.k, gemm.left.pitch, gemm.right.pitch});
   if (matrices.size() > 1 || largest > std::numeric_limits<int>::max()) return {};
   return gemm;

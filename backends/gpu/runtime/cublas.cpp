@@ -23,11 +23,7 @@ struct Cublas::Api {
   Handle handle = nullptr;  // Kept for the life of the process, as the context is.
   std::mutex mutex;         // The launches of one product share the handle's workspace.
 
-  explicit Api(int major) : library("cuda", "cuBLAS", fmt::format("libcublas.so.{}", major)) {
-    constexpr int default_math = 0;  // Without TF32.
-    check(create(&handle));
-    check(set_math_mode(handle, default_math));
-  }
+  explicit Api(int major) : library("cuda", "cuBLAS", fmt::format("libcublas.so.{}", major)) { check(create(&handle)); }
 
   template <class Function>
   Function* find(const char* symbol) const {
@@ -43,6 +39,8 @@ struct Cublas::Api {
     const T one = 1, zero = 0;
     const auto narrow = [](std::int64_t size) { return static_cast<int>(size); };
     const std::lock_guard lock(mutex);
+    constexpr int default_math = 0, tf32_math = 3;
+    check(set_math_mode(handle, gemm.rounds ? tf32_math : default_math));
     check(multiply(handle, gemm.right.is_transposed, gemm.left.is_transposed, narrow(gemm.n), narrow(gemm.m),
                    narrow(gemm.k), &one, right, narrow(gemm.right.pitch), gemm.right.spacing, left,
                    narrow(gemm.left.pitch), gemm.left.spacing, &zero, result, narrow(gemm.n), gemm.m * gemm.n,

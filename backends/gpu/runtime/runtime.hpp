@@ -35,6 +35,7 @@ struct Gemm {
   DType dtype;
   std::int64_t count, m, n, k;
   Operand left, right;
+  bool rounds = false;  ///< Whether tensor cores may round f32 operands.
 };
 
 /// A few bytes to copy to the host once the kernels have finished.

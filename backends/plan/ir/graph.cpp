@@ -50,10 +50,10 @@ List<int> Graph::reader_counts() const {
                  [&](const prim::Gather& gather) { key.add(gather.axis, gather.check); },
                  [&](const prim::ScatterAdd& scatter) { key.add(scatter.axis, scatter.check); },
                  [&](const prim::Reduce& reduce) { key.add(reduce.reduction, reduce.may_regroup); },
-                 [&](const prim::Matmul& product) { key.add(product.takes_panels); },
+                 [&](const prim::Matmul& product) { key.add(product.rounds); },
                  [&](const prim::Call& call) {
                    const detail::Definition& definition = *call.definition;
-                   key.add(&typeid(definition), call.impl, call.result);
+                   key.add(&typeid(definition), call.impl, 2 * call.result + (call.rounds ? 1 : 0));
                    add_list(call.wrt);
                    // The length keeps one op's options from reading as the start of the next op.
                    const std::size_t start = key.words().size();

@@ -45,6 +45,8 @@ struct Graph {
   int bound_buffers = 0;
   /// Data made inside decompositions. Inputs find them after the bound buffers.
   List<detail::BufferPtr> tables;
+  /// If not, its weights are likely to be the same at the next evaluation.
+  bool has_gradients = false;
 
   int size() const { return static_cast<int>(values.size()); }
   const Value& operator[](int id) const { return values[id]; }
@@ -66,7 +68,7 @@ struct Graph {
 /// inputs that point into the new graph, and returns the value there that stands for it.
 template <class Add>
 Graph rewrite(Graph from, const Add& add) {
-  Graph into = {{}, std::move(from.outputs), from.bound_buffers, std::move(from.tables)};
+  Graph into = {{}, std::move(from.outputs), from.bound_buffers, std::move(from.tables), from.has_gradients};
   // Room for what the pass adds, which costs nothing until it is touched.
   into.values.reserve(2 * from.values.size());
   List<int> new_ids(from.values.size());

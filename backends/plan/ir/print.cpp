@@ -68,7 +68,7 @@ struct Attributes {
   }
   std::string operator()(const prim::Map& op) const { return op.may_regroup ? " regroupable" : ""; }
   std::string operator()(const prim::Reduce& op) const { return op.may_regroup ? " regroupable" : ""; }
-  std::string operator()(const prim::Matmul& op) const { return op.takes_panels ? " panels" : ""; }
+  std::string operator()(const prim::Matmul& op) const { return op.rounds ? " rounded" : ""; }
   // The name and the type say all.
   std::string operator()(const prim::Iota&) const { return {}; }
   std::string operator()(const prim::Leaf&) const { return {}; }
@@ -119,7 +119,8 @@ std::string stages_text(const Kernel& kernel, const RowChain& chain) {
   const auto names = [&](const List<int>& buffers) {
     std::string text;
     for (const int buffer : buffers) {
-      const auto output = buffer - std::ssize(kernel.inputs), local = output - std::ssize(kernel.outputs);
+      const int local = buffer - chain.first_local;
+      const auto output = local + std::ssize(kernel.outputs);
       text += local >= 0 ? fmt::format(" local{}", local)
                          : fmt::format(" %{}", output >= 0 ? kernel.outputs[output] : kernel.inputs[buffer]);
     }
@@ -215,7 +216,13 @@ std::string kind_of(const Kernel& kernel) {
           [](const Program& program) { return fmt::format("program {}", fmt::join(program.extents, "x")); },
           [](const MatmulRequest&) { return std::string("matmul"); },
           [](const NativeRequest&) { return std::string("native"); },
-          [](const RowChain& chain) { return fmt::format("rows {}", chain.bands.all_rows()); },
+          [](const RowChain& chain) {
+            return fmt::format("{} {}",
+                               !chain.scores             ? "rows"
+                               : chain.scores->has_spans ? "masked scores"
+                                                         : "scores",
+                               chain.bands.all_rows());
+          },
           [](const FinishedProduct& work) {
             return std::string(std::holds_alternative<NativeRequest>(work.product) ? "native" : "matmul");
           },

@@ -26,6 +26,41 @@ std::int64_t positions_along(const Program& program, AxisSet axes) {
   return count;
 }
 
+std::optional<Program> with_loops(const Program& program, std::span<const std::int64_t> loops) {
+  Program finer = program;
+  finer.reduced = 0;
+  finer.extents.assign(loops.begin(), loops.end());
+  for (Instruction& instruction : finer.code) {
+    instruction.address.strides.clear();
+    instruction.address.strides.resize(loops.size());
+    instruction.varies = 0;
+  }
+  int axis = static_cast<int>(program.extents.size()) - 1;
+  std::int64_t unit = 1;  // Of that axis's positions, in one turn of the loop.
+  for (int loop = static_cast<int>(loops.size()) - 1; loop >= 0; --loop) {
+    if (loops[loop] == 1) continue;
+    if (axis < 0 || program.extents[axis] % (unit * loops[loop]) != 0) return {};
+    for (std::size_t i = 0; i < finer.code.size(); ++i) {
+      finer.code[i].address.strides[loop] = program.code[i].address.strides[axis] * unit;
+      finer.code[i].varies |= (program.code[i].varies >> axis & 1) << loop;
+    }
+    finer.reduced |= (program.reduced >> axis & 1) << loop;
+    unit *= loops[loop];
+    if (unit < program.extents[axis]) continue;
+    unit = 1;
+    --axis;
+  }
+  return axis < 0 ? std::optional(std::move(finer)) : std::nullopt;
+}
+
+Address dense_address(std::span<const std::int64_t> loops) {
+  Address address;
+  address.strides.resize(loops.size());
+  for (std::int64_t loop = std::ssize(loops) - 1, stride = 1; loop >= 0; stride *= loops[loop--])
+    address.strides[loop] = loops[loop] > 1 ? stride : 0;
+  return address;
+}
+
 double scale_of_mean(const Program& program) {
   return 1 /
          static_cast<double>(std::bit_ceil(static_cast<std::uint64_t>(2 * positions_along(program, program.reduced))));

@@ -3,6 +3,8 @@
 
 #include <array>
 #include <cstdint>
+#include <optional>
+#include <span>
 
 #include "core/graph/primitive.hpp"
 #include "core/memory/few.hpp"
@@ -89,6 +91,11 @@ struct Program {
 /// The product of those axes' extents.
 std::int64_t positions_along(const Program& program, AxisSet axes);
 inline std::int64_t positions_of(const Program& program) { return positions_along(program, ~AxisSet{0}); }
+
+/// The same program over `loops`, if each of those lies within one of its own: [6, 10] can become [2, 3, 10].
+std::optional<Program> with_loops(const Program& program, std::span<const std::int64_t> loops);
+/// Of each position's own element, in a buffer that has one for each.
+Address dense_address(std::span<const std::int64_t> loops);
 
 /// A power of two that keeps the sum of a mean's terms in range. It loses the smallest, so it is for a sum that
 /// overflows.

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "core/error.hpp"
+
 namespace weft::plan {
 namespace {
 
@@ -13,13 +15,20 @@ void add_sequence(Key& key, const auto& numbers) {
 void add_work(Key& key, const Program& program) { add_to(key, program); }
 
 void add_work(Key& key, const MatmulRequest& request) {
-  const auto& [dtype, batch, m, n, k, a_strides, b_strides, has_panels] = request;
-  key.add(dtype, m, n, k, has_panels);
+  const auto& [dtype, batch, m, n, k, a_strides, b_strides, rounds, starts, has_weight] = request;
+  key.add(dtype, m, n, k, rounds, has_weight);
+  for (const Address& start : starts) {
+    key.add(start.constant, start.arguments.size());
+    for (const auto& [argument, scale] : start.arguments) key.add(argument, scale);
+  }
   for (const Shape* list : {&batch, &a_strides, &b_strides}) add_sequence(key, *list);
 }
 
 void add_work(Key& key, const NativeRequest& request) {
-  add_to_key(key, prim::Call{.definition = request.definition, .impl = Impl::fused, .wrt = request.wrt}, false);
+  add_to_key(
+      key,
+      prim::Call{.definition = request.definition, .impl = Impl::fused, .wrt = request.wrt, .rounds = request.rounds},
+      false);
   for (const TensorType& input : request.inputs) {
     key.add(input.dtype);
     add_sequence(key, input.shape);
@@ -30,7 +39,7 @@ void add_work(Key& key, const NativeRequest& request) {
 
 NativeRequest native_request(const Graph& graph, const Value& call) {
   const prim::Call& op = *call.as<prim::Call>();
-  NativeRequest request = {op.definition, graph.input_types(call), call.type, op.wrt};
+  NativeRequest request = {op.definition, graph.input_types(call), call.type, op.wrt, op.rounds};
   if (!op.wrt.empty()) {
     request.result = request.inputs.back();
     request.inputs.pop_back();
@@ -46,6 +55,13 @@ Kernel scan_kernel(const Graph& graph, const List<int>& calls) {
   Kernel kernel = {.work = std::move(scan), .outputs = calls, .values = calls};
   for (const int input : first.inputs) kernel.inputs.push_back(graph.unshaped(input));
   return kernel;
+}
+
+Tensor ChainCall::decompose(const Tensors&) const { detail::fail(name(), "expected to run as a chain"); }
+
+const ChainCall* chain_of(const Value& value) {
+  const auto* call = value.as<prim::Call>();
+  return call != nullptr ? dynamic_cast<const ChainCall*>(call->definition.get()) : nullptr;
 }
 
 bool is_native(const Work& work) {
@@ -68,6 +84,7 @@ bool add_sharing_key(Key& key, const Work& work) {
     add_work(key, finished->epilogue);
   } else if (const auto* chain = std::get_if<RowChain>(&work)) {
     key.add(chain->bands.outer, chain->bands.rows, chain->bands.height, chain->first_local);
+    key.add(chain->scores ? chain->scores->columns : 0, chain->scores && chain->scores->has_spans);
     add_sequence(key, chain->local_row_bytes);
     for (const auto& [part, inputs, outputs, first_argument, arguments] : chain->stages) {
       add_either(part);
@@ -84,6 +101,14 @@ bool add_sharing_key(Key& key, const Work& work) {
     return false;
   }
   return true;
+}
+
+List<int> count_readers(const Graph& graph, const Schedule& schedule) {
+  List<int> readers(graph.values.size());
+  for (const int output : graph.outputs) ++readers[schedule.storage[output]];
+  for (const Kernel& kernel : schedule.kernels)
+    for_each_need(kernel, schedule.storage, [&](int value) { ++readers[value]; });
+  return readers;
 }
 
 void assign_tiers(Schedule& schedule) {

@@ -20,6 +20,7 @@ struct NativeRequest {
   TensorType result;  ///< Of the op, and so of the cotangent.
   /// Empty for the op itself. Else the inputs whose gradients are the outputs, in rising order.
   List<int> wrt;
+  bool rounds = false;  ///< See prim::Call.
 };
 
 /// For a Call of the op itself or of one first derivative.
@@ -33,8 +34,11 @@ struct MatmulRequest {
   /// In elements, for each batch axis (0 if broadcast) and then the rows and the columns. Of the last two, one is
   /// 1 and the other is at least the size of that one's axis.
   Shape a_strides, b_strides;
-  /// If so, b is one matrix in panels of Capabilities::panel_bytes, and b_strides are those within a panel.
-  bool has_panels = false;
+  bool rounds = false;  ///< See prim::Matmul.
+  /// Where each operand starts: a constant, and the launch's arguments. Only for Capabilities::reads_windows.
+  std::array<Address, 2> starts = {};
+  /// If so, b is one matrix that is likely to be read again unchanged.
+  bool has_weight = false;
 };
 
 /// `outer` times `rows` rows, taken `height` at a time. No band has rows from two of the `outer` groups.
@@ -54,11 +58,22 @@ struct RowChain {
     List<int> inputs, outputs;
     int first_argument, arguments;  ///< Its share of the kernel's.
   };
+  /// For a chain whose groups are matrices of scores: see chain_scores. A product either makes scores, or has them as
+  /// its first factor. If it has them transposed, its result is a sum over the bands. A program's last loop has the
+  /// columns.
+  struct Scores {
+    std::int64_t columns;
+    std::int64_t pitch = 0;  ///< From one row of scores to the next, in elements.
+    /// If so, the kernel binds two more inputs, after those that are numbered: the first and the last column that each
+    /// row needs, as i32.
+    bool has_spans = false;
+  };
   List<Stage> stages;
   Bands bands;
   int first_local = 0;
   /// Values that only stages read exist for one band at a time. These are a row's bytes in each of their buffers.
   List<std::int64_t> local_row_bytes = {};
+  std::optional<Scores> scores = {};
 };
 
 /// A product that runs an elementwise program on each block of its result, while that is still in the cache.
@@ -70,7 +85,7 @@ struct FinishedProduct {
   Program epilogue;
   /// The output that the product writes: one that the epilogue then overwrites, or the last.
   int result;
-  int arguments;  ///< How many the epilogue binds.
+  int arguments;  ///< How many the epilogue binds: the kernel's last.
 };
 
 /// Programs that share a launch. None reads what another writes.
@@ -102,6 +117,20 @@ struct SinglePrimitive {
 
 using Work = std::variant<Program, MatmulRequest, NativeRequest, RowChain, FinishedProduct, ProgramPack, UserKernel,
                           ScanKernel, SinglePrimitive>;
+
+/// A chain that is made before fusion stands in the graph as a Call for each of its outputs, in order.
+struct ChainCall final : detail::Definition {
+  ChainCall(Work work, List<int> arguments) : work(std::move(work)), arguments(std::move(arguments)) {}
+
+  std::string name() const override { return "scores"; }
+  Tensor decompose(const Tensors& inputs) const override;
+  void add_options(Key& key) const override { key.add(this); }
+
+  Work work;
+  List<int> arguments;
+};
+/// Null for any other value.
+const ChainCall* chain_of(const Value& value);
 
 /// Whether it counts in Stats::native_kernels.
 bool is_native(const Work& work);
@@ -139,6 +168,9 @@ void for_each_need(const Kernel& kernel, const List<int>& storage, const Visit& 
     if (storage[output] != output) visit(storage[output]);
   }
 }
+
+/// For each value, how many kernels need it. Being an output of the graph counts once.
+List<int> count_readers(const Graph& graph, const Schedule& schedule);
 
 /// After kernels were added or merged: gives each the lowest tier that its readers allow.
 void assign_tiers(Schedule& schedule);

@@ -123,16 +123,12 @@ struct ValueRules : Requirements {
     require_passing(1);
     require(stretches_to(shape, input(0).shape), "size 1 on the axes that it reduces");
   }
-  void operator()(const prim::Matmul& op) const {
+  void operator()(const prim::Matmul&) const {
     require_passing(2);
     const int rank = rank_of(shape);
     require(detail::is_floating(value.type.dtype) && rank >= 2 && rank_of(input(0).shape) == rank, "floating matrices");
     const std::int64_t k = input(0).shape[-1];
-    Shape second = detail::with_size(shape, rank - 2, k);
-    if (op.takes_panels) {
-      require(rank == 2 && rank_of(input(1).shape) == 3 && input(1).shape[2] > 0, "one matrix, and panels");
-      second = {detail::divide_up(shape[1], input(1).shape[2]), k, input(1).shape[2]};
-    }
+    const Shape second = detail::with_size(shape, rank - 2, k);
     require(input(0).shape == detail::with_size(shape, rank - 1, k) && input(1) == TensorType{second, value.type.dtype},
             "[..., m, k] and [..., k, n]");
   }

@@ -21,8 +21,9 @@ void verify_bindings(const Graph& graph, const Kernel& kernel, const Program& pr
 }
 
 void verify_stages(const Kernel& kernel, const RowChain& chain, const Requirements& rules) {
-  rules.require(chain.first_local == std::ssize(kernel.inputs) + std::ssize(kernel.outputs), "locals to come last");
-  std::vector<bool> is_filled(kernel.inputs.size(), true);
+  const auto inputs = std::ssize(kernel.inputs) - (chain.scores && chain.scores->has_spans ? 2 : 0);
+  rules.require(chain.first_local == inputs + std::ssize(kernel.outputs), "locals to come last");
+  std::vector<bool> is_filled(inputs, true);
   is_filled.resize(chain.first_local + chain.local_row_bytes.size());
   for (const RowChain::Stage& stage : chain.stages) {
     if (const auto* program = std::get_if<Program>(&stage.work)) verify(*program);

@@ -16,6 +16,7 @@ bool computes_nothing(const detail::Node& node) {
 }  // namespace
 
 void Recomputation::add_input(const detail::Node& reader, const detail::Node& input, const Recomputation& of_input) {
+  are_scores |= of_input.are_scores && elements_in(reader) == elements_in(input);
   const bool folds = detail::is_any_of<prim::Reduce, prim::ScatterAdd>(reader.op);
   work = std::max(work, of_input.work + (folds ? elements_in(input) : 0));
   source_bytes = detail::is_any_of<prim::Concat>(reader.op) ? source_bytes + of_input.source_bytes
@@ -30,7 +31,11 @@ void Recomputation::add_own(const detail::Node& node) {
     work += price_of(bytes_in(node.type));
     source_bytes = std::max(source_bytes, bytes_in(node.type));
   } else if (detail::is_any_of<prim::Matmul>(node.op)) {
-    work += elements_in(node) * static_cast<double>(node.inputs[0].size(-1)) * multiply_add_work;
+    const std::int64_t terms = node.inputs[0].size(-1);
+    work += elements_in(node) * static_cast<double>(terms) * multiply_add_work;
+    // A single matrix is mostly a layer's result, which is a few times as wide as its input.
+    const Shape& shape = node.type.shape;
+    are_scores = std::min(shape[-2], shape[-1]) >= (shape.size() > 2 ? 2 : 8) * terms;
   } else {
     work += elements_in(node) * (map != nullptr ? work_of(map->opcode) : 1);
   }
@@ -42,6 +47,7 @@ bool is_worth_keeping(const detail::Node& node, const Recomputation& again) {
   const double added_bytes = bytes_in(node.type) - (node.is_tracked ? 0 : again.source_bytes);
   // A reshape has its input's buffer, so it stands for that input.
   const bool stands_for_work = detail::is_any_of<prim::Reshape>(node.op) ? again.work > 0 : !computes_nothing(node);
+  if (again.are_scores && added_bytes >= free_bytes) return false;
   return stands_for_work && again.work >= price_of(added_bytes);
 }
 

@@ -15,6 +15,8 @@ struct Recomputation {
   double work = 0;
   /// Of the largest data that it is made from. An untracked value that is kept lets go of those.
   double source_bytes = 0;
+  /// It is as large as a product that is far larger than its factors. A chain makes those again and stores none.
+  bool are_scores = false;
 
   /// Adds one input of `reader`.
   void add_input(const detail::Node& reader, const detail::Node& input, const Recomputation& of_input);

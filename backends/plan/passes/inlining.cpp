@@ -80,6 +80,7 @@ class Inliner {
 
   Decomposition decomposed(Graph& graph, const Value& value) {
     const prim::Call& call = *value.as<prim::Call>();
+    const detail::Scoped precision(detail::current_origin.rounds, call.rounds);
     // The inputs come first, so a node's place in the walk is its number.
     Tensors roots;
     for (const int input : value.inputs) roots.push_back(detail::make_node(prim::Input{}, graph[input].type));

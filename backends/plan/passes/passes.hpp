@@ -37,14 +37,19 @@ Graph simplify(Graph graph);
 /// recurrence reads then gets its gradient from one long product, not from a short one and an addition for each step.
 Graph join_products(Graph graph);
 
-/// Lays out a matrix that many short products read as panels, once. Each would otherwise do so for itself.
-Graph pack_weights(Graph graph, std::int64_t panel_bytes);
+/// Makes chains of attention's products and what lies between them, however it was written, so that no score is stored.
+/// The gradient's chain computes them again. Both skip the columns that a mask hides from a whole band.
+Graph chain_scores(Graph graph, const Capabilities& capabilities);
 
 /// A Pad or a ScatterAdd updates its base in place. This gives it a copy where anything else could see that.
 Graph insert_copies(Graph graph);
 
 /// Groups values into kernels, so that most of them never pass through memory: see fusion/placement.cpp.
-Schedule fuse(const Graph& graph, std::optional<int> most_bindings);
+Schedule fuse(const Graph& graph, const Capabilities& capabilities);
+
+/// Says of each product whether its second factor is a weight, whose layout is worth keeping: in inference, or in a
+/// recurrence.
+Schedule mark_weights(const Graph& graph, Schedule schedule);
 
 /// Orders kernels depth first, so that each result is used soon after it is made, and runs those that free memory as
 /// soon as they can. Tier by tier, a sum over 300 images would hold them all.

@@ -67,12 +67,13 @@ Graph join_products(Graph graph) {
   graph = rewrite(std::move(graph), [&](Graph& into, Value&& value, int id) {
     if (sums[id].products.empty()) return new_ids[id] = into.append(std::move(value));
     List<int> lefts, rights;
+    prim::Matmul joined = {.rounds = true};
     for (const int product : sums[id].products) {
+      joined.rounds &= into[new_ids[product]].as<prim::Matmul>()->rounds;
       lefts.push_back(into[new_ids[product]].inputs[0]);
       rights.push_back(into[new_ids[product]].inputs[1]);
     }
-    int total =
-        into.append({prim::Matmul{}, value.type, {append_joined(into, lefts, 1), append_joined(into, rights, 0)}});
+    int total = into.append({joined, value.type, {append_joined(into, lefts, 1), append_joined(into, rights, 0)}});
     for (const int other : sums[id].others) total = into.append({value.op, value.type, {total, new_ids[other]}});
     return new_ids[id] = total;
   });

@@ -74,7 +74,7 @@ class Simplifier {
       // (a b)^T = b^T a^T, and a product takes transposed operands for free.
       if (input.is<prim::Matmul>() && readers_[source] == 1 && outer->axes == Axes{1, 0}) {
         const auto factors = input.inputs;
-        return append({prim::Matmul{}, view.type, {transposed(factors[1]), transposed(factors[0])}});
+        return append({*input.as<prim::Matmul>(), view.type, {transposed(factors[1]), transposed(factors[0])}});
       }
     }
     return append(std::move(view));

@@ -51,6 +51,34 @@ class RepeatableScope {
   std::optional<bool> previous_;
 };
 
+/// What matrix products and convolutions of f32 multiply.
+enum class Precision : std::uint8_t {
+  f32,   ///< The default.
+  bf16,  ///< Operands that are rounded to 8 bits of precision. The sums and the results stay f32.
+};
+
+/// Whether this CPU multiplies in that precision.
+bool is_available(Precision precision);
+
+/// Lets the products and convolutions that this thread calls until the scope ends, and their gradients, round their
+/// operands wherever the hardware makes that faster. It does not matter where they are evaluated.
+class PrecisionScope {
+ public:
+  /// With Precision::f32, nothing is rounded.
+  [[nodiscard]] explicit PrecisionScope(Precision precision = Precision::bf16);
+  /// Restores the choice from before.
+  ~PrecisionScope();
+  PrecisionScope(const PrecisionScope&) = delete;
+  PrecisionScope& operator=(const PrecisionScope&) = delete;
+
+ private:
+  bool did_round_;
+};
+
+/// Sets how much memory the cpu backend may fill with copies of unchanged weights, laid out for its kernels. The
+/// default is 1 GiB. A copy that exists stays until its weight is gone. Results are the same under any limit.
+void set_weight_cache_limit(std::int64_t bytes);
+
 /// Sets how many threads the cpu backend may use. WEFT_NUM_THREADS sets the default.
 void set_num_threads(int count);
 /// How many it uses: no more than there are cores.
@@ -65,14 +93,15 @@ void parallel_for(std::int64_t count, std::int64_t grain,
 
 /// Counters for the whole process.
 struct Stats {
-  std::int64_t kernels;               ///< Launched so far, native ones included.
-  std::int64_t native_kernels;        ///< Launches of hand-written kernels.
-  std::int64_t plans_built;           ///< Misses of the plan cache.
-  std::int64_t live_bytes;            ///< In tensors and scratch buffers now.
-  std::int64_t peak_bytes;            ///< Since reset_peak_bytes().
-  std::int64_t graph_bytes = 0;       ///< In the ops that tensors hold now, without their elements.
-  std::int64_t peak_graph_bytes = 0;  ///< Since reset_peak_bytes(), to within 200 KB.
-  std::int64_t plan_bytes = 0;        ///< In cached plans and their kernels: an estimate.
+  std::int64_t kernels;                 ///< Launched so far, native ones included.
+  std::int64_t native_kernels;          ///< Launches of hand-written kernels.
+  std::int64_t plans_built;             ///< Misses of the plan cache.
+  std::int64_t live_bytes;              ///< In tensors and scratch buffers now.
+  std::int64_t peak_bytes;              ///< Since reset_peak_bytes().
+  std::int64_t graph_bytes = 0;         ///< In the ops that tensors hold now, without their elements.
+  std::int64_t peak_graph_bytes = 0;    ///< Since reset_peak_bytes(), to within 200 KB.
+  std::int64_t plan_bytes = 0;          ///< In cached plans and their kernels: an estimate.
+  std::int64_t weight_cache_bytes = 0;  ///< See set_weight_cache_limit. They are not among the live bytes.
 };
 /// The counters as they stand.
 Stats stats();

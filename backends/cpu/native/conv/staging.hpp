@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "backends/cpu/native/boxes.hpp"
+#include "backends/cpu/products/gemm.hpp"
 
 namespace weft::cpu {
 
@@ -38,8 +39,5 @@ class Staging {
   std::array<std::int64_t, 3> extents_ = {}, counts_ = {}, sides_ = {};
   std::int64_t channel_pitch_;
 };
-
-/// A pitch for rows of `count` floats: an odd number of cache lines, so that they do not compete for the same sets.
-inline std::int64_t odd_pitch(std::int64_t count) { return ((count + 15) / 16 | 1) * 16; }
 
 }  // namespace weft::cpu

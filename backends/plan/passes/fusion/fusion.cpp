@@ -3,14 +3,14 @@
 
 namespace weft::plan {
 
-Schedule fuse(const Graph& graph, std::optional<int> most_bindings) {
+Schedule fuse(const Graph& graph, const Capabilities& capabilities) {
   Accesses accesses(graph);
-  Placement placement = place_values(graph, accesses, most_bindings);
+  Placement placement = place_values(graph, accesses, capabilities);
   Schedule schedule;
   schedule.kernels.reserve(placement.groups.size());
   for (int id = 0; id < std::ssize(placement.groups); ++id) {
     const Group& group = placement.groups[id];
-    schedule.kernels.push_back(group.cuts.empty() ? emit_opaque(graph, group)
+    schedule.kernels.push_back(group.cuts.empty() ? emit_opaque(graph, group, capabilities)
                                                   : emit_program(graph, accesses, placement, id));
     schedule.kernels.back().tier = group.tier;
   }

@@ -3,7 +3,7 @@
 
 #include <set>
 
-#include "backends/plan/ir/schedule.hpp"
+#include "backends/plan/device.hpp"
 #include "backends/plan/memory/costs.hpp"
 #include "backends/plan/passes/fusion/access.hpp"
 
@@ -34,11 +34,13 @@ struct Placement {
 
 /// Gives one label to the values that could share computed inputs. Others gain nothing from sharing a kernel.
 List<int> find_families(const Graph& graph);
-Placement place_values(const Graph& graph, Accesses& accesses, std::optional<int> most_bindings);
+Placement place_values(const Graph& graph, Accesses& accesses, const Capabilities& capabilities);
 
 /// For group `id`, which has a loop.
 Kernel emit_program(const Graph& graph, Accesses& accesses, Placement& placement, int id);
 /// For a group of one matmul, of one Call, of sibling gradient Calls, or of the results of one user's op.
-Kernel emit_opaque(const Graph& graph, const Group& group);
+Kernel emit_opaque(const Graph& graph, const Group& group, const Capabilities& capabilities);
+/// The value whose buffer a product reads for that operand: itself, or what it is a view of.
+int source_of_operand(const Graph& graph, int id, const Capabilities& capabilities);
 
 }  // namespace weft::plan

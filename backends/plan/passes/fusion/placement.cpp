@@ -74,9 +74,9 @@ bool can_chain(const Graph& graph, const Value& update, const Value& base) {
 
 class Placer {
  public:
-  Placer(const Graph& graph, Accesses& accesses, std::optional<int> most_bindings)
+  Placer(const Graph& graph, Accesses& accesses, const Capabilities& capabilities)
       : graph_(graph),
-        most_bindings_(most_bindings),
+        capabilities_(capabilities),
         accesses_(accesses),
         family_(find_families(graph)),
         holdings_(find_holdings(graph)),
@@ -121,7 +121,7 @@ class Placer {
 
   void add_reads(int id, const Access& access, int group, int depth) {
     ++groups_[group].instructions;
-    if (most_bindings_) count_bindings(id, access, groups_[group]);
+    if (capabilities_.most_bindings) count_bindings(id, access, groups_[group]);
     for (const Read& read : access.reads) {
       // These cost nothing, so every kernel makes its own.
       if (graph_[read.value].is<prim::Scalar, prim::Iota, prim::Input>()) continue;
@@ -133,7 +133,7 @@ class Placer {
     constexpr int most_added_by_one_value = detail::max_rank + 3;
     const int bindings = static_cast<int>(group.given.size()) + group.other_bindings;
     return group.instructions >= most_instructions ||
-           (most_bindings_ && bindings + most_added_by_one_value > *most_bindings_);
+           (capabilities_.most_bindings && bindings + most_added_by_one_value > *capabilities_.most_bindings);
   }
   bool has_room(const Use& use) const { return use.depth < deepest_expression && !is_full(groups_[use.group]); }
 
@@ -213,10 +213,10 @@ class Placer {
     const Value& value = graph_[id];
     const auto* call = value.as<prim::Call>();
     int group = -1;
-    if (call != nullptr && (!call->wrt.empty() || value.binding >= 0)) {
+    if (call != nullptr && (!call->wrt.empty() || value.binding >= 0 || chain_of(value) != nullptr)) {
       Key key;
       add_to_key(key, prim::Call{call->definition, call->impl}, false);
-      key.add(value.binding);
+      key.add(value.binding, call->rounds);
       for (const int input : value.inputs) key.add(input);
       int& sibling = sibling_groups_.try_emplace(std::move(key), -1).first->second;
       if (sibling < 0 || tier_before(uses) > groups_[sibling].ceiling) sibling = new_group({});
@@ -225,7 +225,7 @@ class Placer {
       group = new_group({});
     }
     add_root(id, uses, group);
-    for (const int input : emit_opaque(graph_, groups_[group]).inputs) {
+    for (const int input : emit_opaque(graph_, groups_[group], capabilities_).inputs) {
       if (input >= 0) uses_[input].push_back({group, whole_buffer});
     }
   }
@@ -297,7 +297,7 @@ class Placer {
   }
 
   const Graph& graph_;
-  std::optional<int> most_bindings_;
+  const Capabilities& capabilities_;
   Accesses& accesses_;
   List<int> family_;
   List<Holding> holdings_;
@@ -311,8 +311,8 @@ class Placer {
 
 }  // namespace
 
-Placement place_values(const Graph& graph, Accesses& accesses, std::optional<int> most_bindings) {
-  return Placer(graph, accesses, most_bindings).run();
+Placement place_values(const Graph& graph, Accesses& accesses, const Capabilities& capabilities) {
+  return Placer(graph, accesses, capabilities).run();
 }
 
 }  // namespace weft::plan

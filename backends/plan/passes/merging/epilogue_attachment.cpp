@@ -18,32 +18,6 @@ std::optional<ResultLoops> loops_of_product(const Work& work, const Device& devi
   return ResultLoops{shape[0], shape[1], detail::numel(shape) / (shape[0] * shape[1])};
 }
 
-/// The same program over `loops`, if each of those lies within one of its own: [6, 10] can become [2, 3, 10].
-std::optional<Program> with_loops(const Program& program, const ResultLoops& loops) {
-  Program finer = program;
-  finer.extents.assign(loops.begin(), loops.end());
-  for (Instruction& instruction : finer.code) {
-    instruction.address.strides.clear();
-    instruction.address.strides.resize(loops.size());
-    instruction.varies = 0;
-  }
-  int axis = static_cast<int>(program.extents.size()) - 1;
-  int64_t unit = 1;  // Of that axis's positions, in one turn of the loop.
-  for (int loop = static_cast<int>(loops.size()) - 1; loop >= 0; --loop) {
-    if (loops[loop] == 1) continue;
-    if (axis < 0 || program.extents[axis] % (unit * loops[loop]) != 0) return {};
-    for (std::size_t i = 0; i < finer.code.size(); ++i) {
-      finer.code[i].address.strides[loop] = program.code[i].address.strides[axis] * unit;
-      finer.code[i].varies |= (program.code[i].varies >> axis & 1) << loop;
-    }
-    unit *= loops[loop];
-    if (unit < program.extents[axis]) continue;
-    unit = 1;
-    --axis;
-  }
-  return axis < 0 ? std::optional(std::move(finer)) : std::nullopt;
-}
-
 // Blocks may depend on the number of threads. Their shape would set the order of a sum, and whether a box has one
 // exponent, for which pow has shortcuts that round in their own way.
 bool suits_epilogue(const Program& program, const Instruction& instruction) {
@@ -67,8 +41,7 @@ std::optional<Kernel> as_finished(const Members& members, const Device& device) 
   List<int> inputs = reader.inputs;
   std::swap(inputs[0], inputs[place]);
   std::swap(epilogue->input_sizes[0], epilogue->input_sizes[place]);
-  const Address own = {
-      0, {loops[0] > 1 ? loops[1] * loops[2] : 0, loops[1] > 1 ? loops[2] : 0, loops[2] > 1 ? 1 : 0}, {}, {}};
+  const Address own = dense_address(loops);
   for (Instruction& load : epilogue->code) {
     if (load.action != Action::load) continue;
     if (load.buffer == 0 || load.buffer == place) load.buffer = place - load.buffer;

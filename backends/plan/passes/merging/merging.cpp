@@ -93,13 +93,9 @@ bool Members::is_read_by_others(int value) const {
 }
 
 Schedule merge_kernels(const Graph& graph, Schedule schedule, const Merger& merger) {
-  List<int> readers(graph.values.size());
-  for (const int output : graph.outputs) ++readers[schedule.storage[output]];
-  KernelList kernels;
-  for (Kernel& kernel : schedule.kernels) {
-    for_each_need(kernel, schedule.storage, [&](int value) { ++readers[value]; });
-    kernels.push_back(std::move(kernel));
-  }
+  const List<int> readers = count_readers(graph, schedule);
+  KernelList kernels(std::make_move_iterator(schedule.kernels.begin()),
+                     std::make_move_iterator(schedule.kernels.end()));
   for (auto next = kernels.begin(); next != kernels.end();)
     next = Neighbourhood(schedule.storage, readers, merger).merge_from(kernels, next);
 

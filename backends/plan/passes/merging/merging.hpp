@@ -30,6 +30,9 @@ struct Merger {
   std::function<Kernel(const Members&)> merge;
 };
 
+/// Of programs and products. It has no arguments or values yet.
+Kernel as_chain(const Graph& graph, const Members& members, const Bands& bands);
+
 /// Other kernels that stood between the members move before or after the merged one.
 Schedule merge_kernels(const Graph& graph, Schedule schedule, const Merger& merger);
 

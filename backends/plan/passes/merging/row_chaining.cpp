@@ -72,15 +72,16 @@ bool has_matrices_in_order(const Shape& batch, const Shape& strides, int64_t mat
   return true;
 }
 
-RowLoops row_loops(const MatmulRequest& request, const Kernel& kernel, const Members& members) {
-  const auto& [dtype, batch, m, n, k, a_strides, b_strides, has_panels] = request;
+RowLoops row_loops(const Graph& graph, const MatmulRequest& request, const Kernel& kernel, const Members& members) {
+  const auto& [dtype, batch, m, n, k, a_strides, b_strides, rounds, starts, has_weight] = request;
   const bool makes_a = members.writes(kernel.inputs[0]), makes_b = members.writes(kernel.inputs[1]);
-  const auto is_share_of = [&](const Shape& strides, int64_t rows, int64_t columns) {
+  const auto is_share_of = [&](int input, const Shape& strides, int64_t rows, int64_t columns) {
+    if (graph[kernel.inputs[input]].numel() != detail::numel(batch) * rows * columns) return false;
     const bool is_dense = (strides[-2] == columns && strides[-1] == 1) || (strides[-2] == 1 && strides[-1] == rows);
     return is_dense && has_matrices_in_order(batch, strides, rows * columns);
   };
-  if (has_panels || m < fewest_product_rows || k * n > most_factor_elements) return {};
-  if ((makes_a && !is_share_of(a_strides, m, k)) || (makes_b && !is_share_of(b_strides, k, n))) return {};
+  if (m < fewest_product_rows || k * n > most_factor_elements) return {};
+  if ((makes_a && !is_share_of(0, a_strides, m, k)) || (makes_b && !is_share_of(1, b_strides, k, n))) return {};
   const bool needs_whole_matrices = makes_b || (makes_a && a_strides[-2] != k);
   return {detail::numel(batch) * (needs_whole_matrices ? 1 : m)};
 }
@@ -94,7 +95,7 @@ std::optional<Bands> choose_bands(const Graph& graph, const Members& members) {
       own = row_loops(*program, *kernel, members);
       widest = std::max(widest, positions_of(*program));
     } else if (const auto* product = std::get_if<MatmulRequest>(&kernel->work)) {
-      own = row_loops(*product, *kernel, members);
+      own = row_loops(graph, *product, *kernel, members);
       const int64_t rows = detail::numel(product->batch) * product->m;
       widest = std::max(widest, graph[kernel->outputs[0]].numel());
       product_rows = product_rows == 0 ? rows : std::min(product_rows, rows);
@@ -130,8 +131,10 @@ bool can_start_chain(const Kernel& kernel) {
   return program != nullptr ? program->reduced != 0 : std::holds_alternative<MatmulRequest>(kernel.work);
 }
 
-Kernel as_chain(const Graph& graph, const Members& members) {
-  RowChain chain = {{}, choose_bands(graph, members).value()};
+}  // namespace
+
+Kernel as_chain(const Graph& graph, const Members& members, const Bands& bands) {
+  RowChain chain = {{}, bands};
   Kernel merged = {.work = {}};
   std::map<int, int> buffer_of;
   std::map<int, const Kernel*> last_reader;
@@ -183,15 +186,15 @@ Kernel as_chain(const Graph& graph, const Members& members) {
   return merged;
 }
 
-}  // namespace
-
 Schedule chain_rows(const Graph& graph, Schedule schedule) {
   const auto accepts = [&](const Members& members) {
     return can_start_chain(*members.kernels[0]) && members.kernels.size() <= most_stages &&
            choose_bands(graph, members);
   };
-  return merge_kernels(graph, std::move(schedule),
-                       {accepts, [&](const Members& members) { return as_chain(graph, members); }});
+  return merge_kernels(graph, std::move(schedule), {accepts, [&](const Members& members) {
+                                                      return as_chain(graph, members,
+                                                                      choose_bands(graph, members).value());
+                                                    }});
 }
 
 }  // namespace weft::plan
