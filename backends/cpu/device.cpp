@@ -6,6 +6,7 @@
 #include "backends/cpu/products/matmul.hpp"
 #include "backends/cpu/products/merged.hpp"
 #include "backends/cpu/tasks/threads.hpp"
+#include "ops/windows/definitions.hpp"
 
 namespace weft::cpu {
 namespace {
@@ -22,7 +23,8 @@ class CpuDevice final : public plan::Device {
             .overwrites_inputs = true,
             .takes_means = true,
             .chains_rows = true,
-            .reads_windows = true};
+            .reads_windows = true,
+            .convolves_channels_last = true};
   }
 
   bool has_native(const plan::NativeRequest& request) const override { return find_native(request) != nullptr; }
@@ -32,6 +34,7 @@ class CpuDevice final : public plan::Device {
   }
   bool takes_epilogue(const plan::NativeRequest& request) const override {
     return request.wrt.empty() && find_native(request)->prepare == prepare_conv &&
+           static_cast<const detail::Convolution&>(*request.definition).layout == Layout::channels_first &&
            detail::numel(request.result.shape) >= fewest_finished_elements;
   }
 

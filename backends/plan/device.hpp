@@ -58,6 +58,8 @@ struct Capabilities {
   bool chains_rows = false;
   /// Whether a product may read its operands as slices of larger buffers.
   bool reads_windows = false;
+  /// Whether its convolutions and pools also take, and prefer, images with the channels last.
+  bool convolves_channels_last = false;
   /// Whether it has memory of its own, and launches that cost microseconds. If so, it also takes ProgramPacks.
   bool is_remote = false;
   /// Whether its scatter-adds have to take care that they give the same bits at every run.

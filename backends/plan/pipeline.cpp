@@ -51,6 +51,7 @@ Lowered lower(Graph graph, const Device& device) {
   Schedule schedule;
   if (capabilities.takes_programs) {
     run("eliminate_common_subexpressions", eliminate_common_subexpressions);
+    if (capabilities.convolves_channels_last) run("keep_channels_last", keep_channels_last);
     run("lower_concats", lower_concats);
     run("eliminate_empty_values", eliminate_empty_values);
     run("simplify", simplify);

@@ -9,6 +9,15 @@ namespace weft::detail {
 Tensor Convolution::decompose(const Tensors& inputs) const {
   const Tensor& image = inputs[0];
   const Tensor& weight = inputs[1];
+  if (layout == Layout::channels_last) {
+    const Tensor planes = permute(image, channels_to_front(image.rank()));
+    Tensor result = permute(Convolution(windows, groups, allows_winograd).decompose({planes, weight}),
+                            channels_to_back(image.rank()));
+    if (inputs.size() == 2) return result;
+    const auto term = [&](int i) { return select(inputs[2], 0, i); };
+    result = (result - term(0)) * term(1) + term(2);
+    return clamp(inputs.size() > 3 ? result + inputs[3] : result, term(3), term(4));
+  }
   const std::int64_t depth = weight.size(1) * windows.total(&WindowAxis::window);
   const Tensor patches = reshape(gather_patches(image, windows, Layout::channels_first),
                                  {image.size(0), groups, depth, windows.total(&WindowAxis::count)});
@@ -19,6 +28,11 @@ Tensor Convolution::decompose(const Tensors& inputs) const {
 void ConvolutionBase::add_options(Key& key) const {
   windows.add_to(key);
   key.add(groups, allows_winograd);
+}
+
+void Convolution::add_options(Key& key) const {
+  ConvolutionBase::add_options(key);
+  key.add(layout, keeps_weight);
 }
 
 }  // namespace weft::detail

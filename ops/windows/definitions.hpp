@@ -53,6 +53,13 @@ struct Convolution final : ConvolutionBase {
   using ConvolutionBase::ConvolutionBase;
   std::string name() const override { return "conv"; }
   Tensor decompose(const Tensors& inputs) const override;
+  void add_options(Key& key) const override;
+
+  /// Only the planner puts the channels last, in f32. It may then add two inputs: terms [5, F], whose rows are a
+  /// centre, a scale, a shift and two bounds, and a residual. The result is
+  /// clamp((conv - centre) * scale + shift + residual, low, high).
+  Layout layout = Layout::channels_first;
+  bool keeps_weight = false;  ///< Whether the weight's layout is worth keeping for the next launch.
 };
 
 /// Inputs (image [N, F, *count], weight) -> [N, C, *size], in f32 or f64: the image's gradient of a Convolution.
@@ -69,10 +76,14 @@ struct MaxPool final : Definition {
 
   std::string name() const override { return "max_pool"; }
   Tensor decompose(const Tensors& inputs) const override;
-  void add_options(Key& key) const override { windows.add_to(key); }
+  void add_options(Key& key) const override {
+    windows.add_to(key);
+    key.add(layout);
+  }
   bool is_per_sample() const override { return true; }
 
   Windows windows;
+  Layout layout = Layout::channels_first;  ///< Only the planner puts the channels last, for the native kernel of f32.
 };
 
 /// The composed ExtractPatches, except that padding reads the nearest pixel if it is Padding::border.

@@ -17,6 +17,18 @@ void Windows::add_to(Key& key) const {
   }
 }
 
+Axes channels_to_back(int rank) {
+  Axes axes = 0;
+  for (int axis = 2; axis < rank; ++axis) axes = appended(axes, axis);
+  return appended(axes, 1);
+}
+
+Axes channels_to_front(int rank) {
+  Axes axes = {0, rank - 1};
+  for (int axis = 1; axis < rank - 1; ++axis) axes = appended(axes, axis);
+  return axes;
+}
+
 Windows lay_windows(std::string_view op, const ImageShape& image, const WindowOptions& options) {
   const int rank = rank_of(image.size);
   const Shape window = per_axis(op, "window", options.window, rank, 1);

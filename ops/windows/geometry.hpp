@@ -34,6 +34,10 @@ struct Windows {
   void add_to(Key& key) const;
 };
 
+/// The permutations from one layout of an image to the other.
+Axes channels_to_back(int rank);
+Axes channels_to_front(int rank);
+
 /// The user's options, each with one entry or one for every axis.
 struct WindowOptions {
   Shape window, stride, dilation = 1, padding = 0;

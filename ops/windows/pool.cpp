@@ -11,6 +11,10 @@ namespace weft::detail {
 
 Tensor MaxPool::decompose(const Tensors& inputs) const {
   const Tensor& image = inputs[0];
+  if (layout == Layout::channels_last) {
+    const Tensor planes = permute(image, channels_to_front(image.rank()));
+    return permute(MaxPool(windows).decompose({planes}), channels_to_back(image.rank()));
+  }
   // Border padding only repeats pixels of the same window, in their order, so it changes no first maximum.
   const Tensor patches =
       reshape(gather_patches(image, windows, Layout::channels_first, Padding::border),

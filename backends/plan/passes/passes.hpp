@@ -23,6 +23,10 @@ bool is_worth_widening(std::int64_t updates, std::int64_t places);
 /// and this is what lets the two share it. No pass reads an argument, so numbers merge only if they are one node.
 Graph eliminate_common_subexpressions(Graph graph);
 
+/// Runs a network's convolutions, and what lies between them, with the channels last. The kernels then transpose
+/// nothing, and apply a bias, a frozen batch norm, a residual and a clamp in their registers.
+Graph keep_channels_last(Graph graph);
+
 /// concat(a, b) -> pad(pad(uninitialised, a), b), so that each part's kernel writes straight into the result.
 Graph lower_concats(Graph graph);
 

@@ -27,16 +27,6 @@ int64_t padded_size(const WindowAxis& axis) {
   return axis.before + std::max(axis.size, axis.position(axis.count - 1, axis.window - 1) + 1);
 }
 
-/// Every sum of an offset from `outer` and a multiple of `step`, in row-major order.
-Offsets spread(const Offsets& outer, int64_t count, int64_t step) {
-  Offsets offsets;
-  offsets.reserve(outer.size() * count);
-  for (const int64_t offset : outer) {
-    for (int64_t i = 0; i < count; ++i) offsets.push_back(offset + i * step);
-  }
-  return offsets;
-}
-
 class ConvAcrossBatch : ConvProblem {
  public:
   explicit ConvAcrossBatch(const ConvProblem& problem)

@@ -22,7 +22,8 @@ ProductLaunch prepare_as_matmul(const ConvProblem& problem, bool is_gradient) {
                                                 pixels,
                                                 k,
                                                 weight_strides,
-                                                {problem.groups * k * pixels, k * pixels, pixels, 1}});
+                                                {problem.groups * k * pixels, k * pixels, pixels, 1},
+                                                problem.rounds});
   return
       [product, is_gradient, filters, groups = problem.groups](const plan::Bindings& bindings, const Finish& finish) {
         const auto finish_group = [&](std::int64_t matrix, Interval rows, Interval columns) {
@@ -44,7 +45,8 @@ ProductLaunch trying(FastConv fast, const ConvProblem& problem, const detail::Li
 
 ProductLaunch prepare_one_output(const ConvProblem& problem, const detail::List<int>& wrt) {
   const bool is_weight_gradient = !wrt.empty() && wrt[0] == 1;
-  if (problem.is_pointwise() && !is_weight_gradient) return prepare_as_matmul(problem, !wrt.empty());
+  if (problem.is_pointwise() && !problem.has_channels_last && !is_weight_gradient)
+    return prepare_as_matmul(problem, !wrt.empty());
   if (suits_winograd(problem)) {
     if (detail::logs_debug()) {
       detail::log_debug(fmt::format("conv{} from {} to {} channels uses Winograd's method",
@@ -55,6 +57,7 @@ ProductLaunch prepare_one_output(const ConvProblem& problem, const detail::List<
     plain.allows_winograd = false;
     return trying(run_winograd, problem, wrt, prepare_outputs(plain, wrt));
   }
+  if (problem.has_channels_last) return trying(run_channels_last, problem, wrt, {});
   ProductLaunch tiled = unfinished(prepare_tiled_conv(problem, wrt));
   if (problem.dtype != DType::f32 || problem.is_pointwise() || !suits_direct_conv(problem, is_weight_gradient))
     return tiled;
@@ -64,7 +67,7 @@ ProductLaunch prepare_one_output(const ConvProblem& problem, const detail::List<
 bool is_faster_across_batch(const ConvProblem& problem) {
   // Longer rows fill the direct kernel's vectors, and it transposes nothing.
   constexpr std::int64_t longest_row = 28;
-  if (!suits_conv_across_batch(problem) || suits_winograd(problem)) return false;
+  if (problem.has_channels_last || !suits_conv_across_batch(problem) || suits_winograd(problem)) return false;
   if (problem.is_pointwise()) return volume(problem.all_pixels) < longest_row;
   return length(problem.all_windows[2]) <= longest_row || !suits_direct_conv(problem, false);
 }

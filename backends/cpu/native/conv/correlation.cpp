@@ -1,7 +1,10 @@
 #include "backends/cpu/native/conv/correlation.hpp"
 
 #include <algorithm>
+#include <cmath>
 #include <numeric>
+
+#include "backends/cpu/tasks/partial_results.hpp"
 
 namespace weft::cpu {
 namespace {
@@ -35,7 +38,8 @@ Correlation result_as_correlation(const ConvProblem& problem) {
           .filters = problem.filters,
           .target_size = {axes[0].count, axes[1].count, axes[2].count},
           .filter_stride = problem.depth,
-          .channel_stride = problem.depth / problem.channels};
+          .channel_stride = problem.depth / problem.channels,
+          .has_channels_last = problem.has_channels_last};
 }
 
 std::vector<Correlation> image_gradient_as_correlations(const ConvProblem& problem) {
@@ -77,6 +81,28 @@ void gather_weight(const ConvProblem& problem, const Correlation& work, const fl
       }
     }
   });
+}
+
+bool are_finite(std::span<const float> values) {
+  return std::ranges::count_if(values, [](float value) { return !std::isfinite(value); }) == 0;
+}
+
+bool for_each_phase(const ConvProblem& problem, const ConvBuffers<float>& buffers,
+                    const std::function<void(const Correlation&, const float*)>& correlate) {
+  const int64_t weights = problem.groups * problem.filters * problem.depth;
+  if (!are_finite({buffers.weight, static_cast<std::size_t>(weights)})) return false;
+  const std::vector<Correlation> phases = image_gradient_as_correlations(problem);
+  if (std::ranges::count(phases, 0, &Correlation::depth) > 0) {
+    clear_in_parallel(buffers.image_gradient, problem.batch * problem.groups * problem.channels *
+                                                  volume(problem.all_pixels) * int64_t{sizeof(float)});
+  }
+  plan::Buffer mirrored(weights * int64_t{sizeof(float)});
+  for (const Correlation& phase : phases) {
+    if (phase.depth() == 0) continue;
+    gather_weight(problem, phase, buffers.weight, mirrored.as<float>());
+    correlate(phase, mirrored.as<float>());
+  }
+  return true;
 }
 
 }  // namespace weft::cpu

@@ -22,7 +22,17 @@ struct Correlation {
   std::array<Progression, 3> places = {}, taps = {};
   /// In the weight.
   std::int64_t filter_stride, channel_stride;
+  bool has_channels_last;  ///< In the source and the target.
 
+  /// Of a channel's pixel in the source, and of a filter's in the target.
+  std::int64_t source_index(std::int64_t image, std::int64_t channel, std::int64_t pixel) const {
+    return image * channels * source_plane() +
+           (has_channels_last ? pixel * channels + channel : channel * source_plane() + pixel);
+  }
+  std::int64_t target_index(std::int64_t image, std::int64_t filter, std::int64_t pixel) const {
+    return image * filters * target_plane() +
+           (has_channels_last ? pixel * filters + filter : filter * target_plane() + pixel);
+  }
   std::int64_t depth() const { return channels * windows.total(&WindowAxis::window); }
   std::int64_t source_plane() const { return windows.total(&WindowAxis::size); }
   std::int64_t target_plane() const { return target_size[0] * target_size[1] * target_size[2]; }
@@ -41,5 +51,12 @@ std::vector<Correlation> image_gradient_as_correlations(const ConvProblem& probl
 
 /// The taps that `work` uses, as [groups, filters, depth].
 void gather_weight(const ConvProblem& problem, const Correlation& work, const float* weight, float* to);
+
+/// Makes the image's gradient by correlate(phase, its dense weight), for each of those. Returns false, and does
+/// nothing, if a weight is not finite: it would meet the zeros around the cotangent.
+bool for_each_phase(const ConvProblem& problem, const ConvBuffers<float>& buffers,
+                    const std::function<void(const Correlation&, const float*)>& correlate);
+
+bool are_finite(std::span<const float> values);
 
 }  // namespace weft::cpu

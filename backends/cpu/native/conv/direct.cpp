@@ -30,10 +30,6 @@ int64_t groups_per_bundle(const Correlation& work, const Staging& staging) {
   return std::clamp<int64_t>(bundled_elements / staging.size(std::max(work.channels, work.filters)), 1, work.groups);
 }
 
-bool are_finite(std::span<const float> values) {
-  return std::ranges::count_if(values, [](float value) { return !std::isfinite(value); }) == 0;
-}
-
 class DirectCorrelation : Correlation {
  public:
   /// `weight` is dense: [groups, filters, depth].
@@ -134,24 +130,6 @@ void correlate(const Correlation& work, const float* source, const float* weight
   DirectCorrelation(work, source, weight, target).run(finish);
 }
 
-bool differentiate_image(const ConvProblem& problem, const ConvBuffers<float>& buffers) {
-  const int64_t weights = problem.groups * problem.filters * problem.depth;
-  // They would meet the zeros around the cotangent.
-  if (!are_finite({buffers.weight, static_cast<std::size_t>(weights)})) return false;
-  const std::vector<Correlation> phases = image_gradient_as_correlations(problem);
-  if (std::ranges::count(phases, 0, &Correlation::depth) > 0) {
-    clear_in_parallel(buffers.image_gradient, problem.batch * problem.groups * problem.channels *
-                                                  volume(problem.all_pixels) * int64_t{sizeof(float)});
-  }
-  plan::Buffer mirrored(weights * int64_t{sizeof(float)});
-  for (const Correlation& phase : phases) {
-    if (phase.depth() == 0) continue;
-    gather_weight(problem, phase, buffers.weight, mirrored.as<float>());
-    correlate(phase, buffers.cotangent, mirrored.as<float>(), buffers.image_gradient, {});
-  }
-  return true;
-}
-
 /// Each element is the dot product of the cotangent, laid out as the staged image is, with that image at one tap.
 class DirectWeightGradient : Correlation {
  public:
@@ -249,7 +227,11 @@ bool suits_direct_conv(const ConvProblem& problem, bool is_weight_gradient) {
 }
 
 bool run_direct_conv(const ConvProblem& problem, const ConvBuffers<float>& buffers, const Finish& finish) {
-  if (buffers.image_gradient != nullptr) return differentiate_image(problem, buffers);
+  if (buffers.image_gradient != nullptr) {
+    return for_each_phase(problem, buffers, [&](const Correlation& phase, const float* weight) {
+      correlate(phase, buffers.cotangent, weight, buffers.image_gradient, {});
+    });
+  }
   if (buffers.weight_gradient != nullptr)
     return DirectWeightGradient(problem, buffers).run(problem.partial_sum_cycles());
   correlate(result_as_correlation(problem), buffers.image, buffers.weight, buffers.result, finish);

@@ -25,13 +25,13 @@ std::span<const int64_t> block_in(std::span<const int64_t> windows, int64_t bloc
 /// [windows, channels * taps].
 void gather_patches(const Correlation& work, std::span<const int64_t> windows, Interval channels, const float* source,
                     float* patches) {
-  const int64_t taps = work.windows.total(&WindowAxis::window), plane = work.source_plane();
+  const int64_t taps = work.windows.total(&WindowAxis::window), plane = work.source_index(0, 1, 0);
   for (const int64_t window : windows) {
-    const float* const image = source + (window / work.target_plane() * work.channels + channels.first) * plane;
+    const float* const image = source + work.source_index(window / work.target_plane(), channels.first, 0);
     for (int64_t tap = 0; tap < taps; ++tap) {
       int64_t pixel = 0;
       bool is_inside = true;
-      for (int64_t i = 2, place = window, rest = tap, stride = 1; i >= 0; --i) {
+      for (int64_t i = 2, place = window, rest = tap, stride = work.source_index(0, 0, 1); i >= 0; --i) {
         const WindowAxis& axis = work.windows.axes[i];
         const int64_t position = axis.position(place % axis.count, rest % axis.window);
         is_inside = is_inside && position >= 0 && position < axis.size;
@@ -48,11 +48,18 @@ void gather_patches(const Correlation& work, std::span<const int64_t> windows, I
 /// Calls visit(its place in [windows, filters], its place in the target) for each result.
 template <class Visit>
 void for_each_result(const Correlation& work, std::span<const int64_t> windows, const Visit& visit) {
-  const int64_t plane = work.target_plane();
+  const int64_t plane = work.target_plane(), step = work.target_index(0, 1, 0);
   for (int64_t i = 0; i < std::ssize(windows); ++i) {
-    const int64_t first = windows[i] / plane * work.filters * plane + windows[i] % plane;
-    for (int64_t filter = 0; filter < work.filters; ++filter) visit(i * work.filters + filter, first + filter * plane);
+    const int64_t first = work.target_index(windows[i] / plane, 0, windows[i] % plane);
+    for (int64_t filter = 0; filter < work.filters; ++filter) visit(i * work.filters + filter, first + filter * step);
   }
+}
+
+float ended(const Ending& ending, float sum, int64_t filter, int64_t element) {
+  if (ending.terms == nullptr) return sum;
+  const auto term = [&](int i) { return ending.terms[i * ending.filters + filter]; };
+  const float x = (sum - term(0)) * term(1) + term(2) + (ending.residual != nullptr ? ending.residual[element] : 0);
+  return std::min(std::max(x, term(3)), term(4));
 }
 
 }  // namespace
@@ -61,7 +68,7 @@ Cycles ListedWindows::cycles() const {
   return cycles_of(std::ssize(windows) * work.depth(), lone_element_cycles + cycles_of(work.filters, product_cycles));
 }
 
-void ListedWindows::correlate(const float* source, const float* weight, float* target) const {
+void ListedWindows::correlate(const float* source, const float* weight, float* target, const Ending& ending) const {
   const int64_t blocks = divide_up(std::ssize(windows), window_block), depth = work.depth();
   parallel_for(blocks, cycles() / static_cast<double>(blocks), [&](Interval own) {
     plan::Buffer memory(window_block * (depth + work.filters) * int64_t{sizeof(float)});
@@ -71,7 +78,9 @@ void ListedWindows::correlate(const float* source, const float* weight, float* t
       gather_patches(work, some, {0, work.channels}, source, patches);
       multiply(Gemm<float>{
           std::ssize(some), work.filters, depth, {patches, depth}, {weight, 1, depth}, results, work.filters});
-      for_each_result(work, some, [&](int64_t from, int64_t to) { target[to] = results[from]; });
+      for_each_result(work, some, [&](int64_t from, int64_t to) {
+        target[to] = ended(ending, results[from], from % work.filters, to);
+      });
     }
   });
 }

@@ -11,7 +11,7 @@ struct ListedWindows {
   Cycles cycles() const;
 
   /// Overwrites their results. `weight` is dense: [filters, depth].
-  void correlate(const float* source, const float* weight, float* target) const;
+  void correlate(const float* source, const float* weight, float* target, const Ending& ending) const;
   /// Sets their results to 0.
   void clear(float* target) const;
   /// Adds their terms to the weight's gradient.

@@ -19,13 +19,19 @@ constexpr double most_tile_energy = 4 * 64 * 64;
 constexpr double fewest_weight_terms = 4;
 constexpr Cycles window_test_cycles = 4;
 
-void measure_energies(const float* images, int64_t batch, int64_t channels, int64_t plane, double* energies) {
+void measure_energies(const float* images, int64_t batch, int64_t channels, int64_t plane, bool has_channels_last,
+                      double* energies) {
   const int64_t runs = divide_up(plane, longest_energy_run);
   parallel_for(batch * runs, cycles_of(channels * plane / runs, element_cycles), [&](Interval own) {
     for (int64_t item = own.first; item < own.last; ++item) {
       const Interval pixels = piece_of(plane, runs, item % runs);
-      winograd_loops().to_energies(images + item / runs * channels * plane + pixels.first, channels, plane,
-                                   length(pixels), energies + item / runs * plane + pixels.first);
+      const float* const image = images + item / runs * channels * plane;
+      double* const to = energies + item / runs * plane + pixels.first;
+      if (has_channels_last) {
+        winograd_loops().pixels_to_energies(image + pixels.first * channels, channels, length(pixels), to);
+      } else {
+        winograd_loops().to_energies(image + pixels.first, channels, plane, length(pixels), to);
+      }
     }
   });
 }
@@ -40,7 +46,8 @@ TileSurvey::TileSurvey(const Correlation& work, const float* source)
       down_(divide_up(work.target_size[1], winograd_side)),
       pitch_(across_ * winograd_side + 2),
       energies_(bytes_of_energies(work.batch * work.source_plane())) {
-  measure_energies(source, work.batch, work.channels, work.source_plane(), energies_.as<double>());
+  measure_energies(source, work.batch, work.channels, work.source_plane(), work.has_channels_last,
+                   energies_.as<double>());
 }
 
 Interval TileSurvey::target_rows(int64_t tile_row) const {
@@ -99,7 +106,8 @@ std::vector<int64_t> TileSurvey::faint_windows() const {
 bool TileSurvey::has_faint_tap(const float* cotangent) const {
   const int64_t width = work_.target_size[2], planes = work_.windows.axes[0].window;
   plan::Buffer slopes(bytes_of_energies(work_.batch * work_.target_plane()));
-  measure_energies(cotangent, work_.batch, work_.filters, work_.target_plane(), slopes.as<double>());
+  measure_energies(cotangent, work_.batch, work_.filters, work_.target_plane(), work_.has_channels_last,
+                   slopes.as<double>());
 
   struct Terms {
     std::array<double, 9> of_taps = {};

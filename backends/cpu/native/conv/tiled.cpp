@@ -64,6 +64,11 @@ class TiledConv : ConvProblem {
     return {buffers.cotangent + unit * unit_results_ + start_of(tile, all_windows), volume(all_windows)};
   }
 
+  void multiply_tile(Gemm<T> gemm) const {
+    gemm.rounds = rounds && is_worth_rounding(gemm.m, gemm.n, gemm.k, false);
+    multiply(gemm);
+  }
+
   MatrixView<T> patches_of(const T* planes, int64_t some_channels, const Box& tile, T* room) const {
     if (is_pointwise()) return {planes + start_of(tile, all_windows), volume(all_pixels)};
     mover_.extract({some_channels, tile, volume(tile)}, planes, room);
@@ -88,13 +93,13 @@ class TiledConv : ConvProblem {
       const Box tile = tiles_[item / shares % tiles_.count()];
       const Interval own = piece_of(filters, shares, item % shares);
       T* result = buffers.result + unit * unit_results_ + own.first * volume(all_windows) + start_of(tile, all_windows);
-      multiply(Gemm<T>{length(own),
-                       volume(tile),
-                       depth,
-                       {weight_of(buffers, unit) + own.first * depth, depth},
-                       patches_of(buffers.image + unit * unit_pixels_, channels, tile, room),
-                       result,
-                       volume(all_windows)});
+      multiply_tile(Gemm<T>{length(own),
+                            volume(tile),
+                            depth,
+                            {weight_of(buffers, unit) + own.first * depth, depth},
+                            patches_of(buffers.image + unit * unit_pixels_, channels, tile, room),
+                            result,
+                            volume(all_windows)});
     });
   }
 
@@ -124,13 +129,13 @@ class TiledConv : ConvProblem {
       const BoxCutter tiles(touching, tile_windows_);
       for (int64_t i = 0; i < tiles.count(); ++i) {
         const Box tile = tiles[i];
-        multiply(Gemm<T>{length(own) * window,
-                         volume(tile),
-                         filters,
-                         {weight_of(buffers, unit) + own.first * window, 1, depth},
-                         cotangent_of(buffers, unit, tile),
-                         patches,
-                         volume(tile)});
+        multiply_tile(Gemm<T>{length(own) * window,
+                              volume(tile),
+                              filters,
+                              {weight_of(buffers, unit) + own.first * window, 1, depth},
+                              cotangent_of(buffers, unit, tile),
+                              patches,
+                              volume(tile)});
         mover_.fold({length(own), tile, volume(tile)}, band, patches, gradient);
       }
     });
@@ -150,10 +155,10 @@ class TiledConv : ConvProblem {
         const int64_t unit = i / tiles_.count() * groups + group;
         const Box tile = tiles_[i % tiles_.count()];
         const T* planes = buffers.image + unit * unit_pixels_ + own.first * volume(all_pixels);
-        multiply(Gemm<T>{filters, length(own) * window, volume(tile), cotangent_of(buffers, unit, tile),
-                         patches_of(planes, length(own), tile, patches).transposed(),
-                         sums.part<T>(part) + group * filters * depth + own.first * window, depth,
-                         i > own_tiles.first});
+        multiply_tile(Gemm<T>{filters, length(own) * window, volume(tile), cotangent_of(buffers, unit, tile),
+                              patches_of(planes, length(own), tile, patches).transposed(),
+                              sums.part<T>(part) + group * filters * depth + own.first * window, depth,
+                              i > own_tiles.first});
       }
     });
     sums.fold();

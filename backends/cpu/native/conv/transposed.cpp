@@ -12,7 +12,7 @@ plan::Launch prepare_conv_transpose(const plan::NativeRequest& request) {
   const auto conv =
       std::make_shared<detail::Convolution>(transposed.windows, transposed.groups, transposed.allows_winograd);
   const auto prepared = [&](detail::List<int> wrt) {
-    return prepare_conv({conv, {request.result, request.inputs[1]}, request.inputs[0], std::move(wrt)});
+    return prepare_conv({conv, {request.result, request.inputs[1]}, request.inputs[0], std::move(wrt), request.rounds});
   };
   std::vector<plan::Launch> launches;
   if (request.wrt.empty()) launches.push_back(prepared({0}));
@@ -21,10 +21,13 @@ plan::Launch prepare_conv_transpose(const plan::NativeRequest& request) {
   std::int64_t held_bytes = 0;
   for (const plan::Launch& launch : launches) held_bytes += launch.held_bytes;
 
-  const auto run = [launches](const plan::Bindings& bindings) {
+  const auto run = [launches,
+                    starts_with_conv = !request.wrt.empty() && request.wrt[0] == 0](const plan::Bindings& bindings) {
     // The image's gradient does not read the image, so any buffer can stand there.
     const std::array inputs = {bindings.inputs.back(), bindings.inputs[1], bindings.inputs[0]};
-    for (std::size_t i = 0; i < launches.size(); ++i) launches[i].run({inputs, bindings.outputs.subspan(i, 1), {}});
+    for (std::size_t i = 0; i < launches.size(); ++i)
+      launches[i].run(
+          {std::span(inputs).first(i == 0 && starts_with_conv ? 2 : 3), bindings.outputs.subspan(i, 1), {}});
   };
   return {run, held_bytes};
 }

@@ -22,6 +22,9 @@ using FastConv = bool (*)(const ConvProblem& problem, const ConvBuffers<float>& 
 bool suits_direct_conv(const ConvProblem& problem, bool is_weight_gradient);
 bool run_direct_conv(const ConvProblem& problem, const ConvBuffers<float>& buffers, const Finish& finish);
 
+/// For any data, but only for the channels last. It has the ending in place of `finish`, as Winograd then has.
+bool run_channels_last(const ConvProblem& problem, const ConvBuffers<float>& buffers, const Finish& finish);
+
 bool suits_winograd(const ConvProblem& problem);
 bool run_winograd(const ConvProblem& problem, const ConvBuffers<float>& buffers, const Finish& finish);
 

@@ -89,6 +89,19 @@ class Winograd : Correlation {
            cycles_of(tiles_ * (planes_ * in_whole_vectors(channels) + in_whole_vectors(filters)), tile_cycles);
   }
 
+  void end_with(const Ending& ending) { ending_ = ending; }
+
+  /// Takes the weight from the cache, where vectors of filters lie side by side and need no transposing.
+  void find_vectors(plan::Buffer& weight) {
+    const PanelLayout layout = {depth(), filters, product_loops().f32.lanes, false};
+    vectors_ = weight.laid_out(
+        {0, 1, layout.k, layout.k, layout.n, 0, 0, layout.width}, bytes_of_floats(layout.size()), [&](void* room) {
+          parallel_for(layout.panels(), [&](int64_t panel) {
+            layout.pack<float>({weight.as<float>(), 1, layout.k}, panel, static_cast<float*>(room));
+          });
+        });
+  }
+
   // The smaller of the two transformed operands is stored. Tasks make their parts of the other as they go, so large
   // weights are read once, at their own size, and need no cache.
   bool correlate(const float* source, const float* weight, float* target, const Finish& finish) {
@@ -171,15 +184,15 @@ class Winograd : Correlation {
     const WindowAxis &slices = windows.axes[0], &rows = windows.axes[1], &columns = windows.axes[2];
     for_each_run(tiles, to, [&](int64_t image, int64_t slice, TileRun run) {
       run.planes = length(own);
-      run.plane_stride = source_plane();
+      run.plane_stride = source_index(0, 1, 0);
+      run.pixel_stride = source_index(0, 0, 1);
       run.width = columns.size;
       run.y -= rows.before;
       run.x -= columns.before;
       for (int64_t plane = 0; plane < planes_; ++plane, run.values += length(own)) {
         const int64_t z = slices.position(slice, plane);
         run.height = z >= 0 && z < slices.size ? rows.size : 0;
-        run.pixels = const_cast<float*>(source) + (image * channels + own.first) * source_plane() +
-                     z * run.height * columns.size;
+        run.pixels = const_cast<float*>(source) + source_index(image, own.first, z * run.height * columns.size);
         winograd_loops().from_pixels(run);
       }
     });
@@ -190,10 +203,12 @@ class Winograd : Correlation {
                            const Transform& transform) const {
     for_each_run(tiles, values, [&](int64_t image, int64_t slice, TileRun run) {
       run.planes = length(own);
-      run.plane_stride = target_plane();
+      run.plane_stride = target_index(0, 1, 0);
+      run.pixel_stride = target_index(0, 0, 1);
       run.height = target_size[1];
       run.width = target_size[2];
-      run.pixels = target + (image * filters + own.first) * target_plane() + slice * run.height * run.width;
+      run.pixels = target + target_index(image, own.first, slice * run.height * run.width);
+      run.ending = ending_.from(own.first, run.pixels - target);
       transform(run);
     });
   }
@@ -204,16 +219,19 @@ class Winograd : Correlation {
 
   FilterBlock taps_of(const float* weight, int64_t plane, Interval own_channels, Interval own_filters,
                       const Transformed& values) const {
-    const int64_t first = own_filters.first * filter_stride + own_channels.first * channel_stride;
+    const int64_t tap = own_channels.first * channel_stride + (taps[0].first + plane * taps[0].step) * 9;
+    if (vectors_) weight = static_cast<const float*>(vectors_.get());
     return {length(own_filters),
             length(own_channels),
-            const_cast<float*>(weight) + first + (taps[0].first + plane * taps[0].step) * 9,
+            const_cast<float*>(weight) + own_filters.first * filter_stride +
+                tap * (vectors_ ? product_loops().f32.lanes : 1),
             filter_stride,
             channel_stride,
             taps[2].step < 0,
             values.data,
             values.point_stride,
-            values.row_stride};
+            values.row_stride,
+            vectors_ != nullptr};
   }
 
   /// A row of tiles is a run of pixels, and goes to `finish` from whichever task writes the last of it. `written`
@@ -298,6 +316,8 @@ class Winograd : Correlation {
   }
 
   int64_t planes_, across_, down_, tiles_;
+  Ending ending_;
+  std::shared_ptr<const void> vectors_;
   std::atomic<bool> is_finite_ = true;
 };
 
@@ -357,11 +377,13 @@ bool run_winograd(const ConvProblem& problem, const ConvBuffers<float>& buffers,
   }
 
   float* const target = is_backwards ? buffers.image_gradient : buffers.result;
+  winograd.end_with(buffers.ending);
+  if (problem.keeps_weight) winograd.find_vectors(*buffers.weight_buffer);
   if (windows.empty()) return winograd.correlate(source, buffers.weight, target, finish);
   if (!winograd.correlate(source, buffers.weight, target, {})) return false;
   plan::Buffer mirrored(bytes_of_floats(is_backwards ? work.filters * work.depth() : 0));
   if (is_backwards) gather_weight(problem, work, buffers.weight, mirrored.as<float>());
-  faint.correlate(source, is_backwards ? mirrored.as<float>() : buffers.weight, target);
+  faint.correlate(source, is_backwards ? mirrored.as<float>() : buffers.weight, target, buffers.ending);
   if (!finish) return true;
   parallel_for(work.batch * work.filters, cycles_of(work.target_plane(), element_cycles), [&](Interval planes) {
     for (int64_t plane = planes.first, count = 0; plane < planes.last; plane += count) {

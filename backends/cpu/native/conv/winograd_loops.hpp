@@ -4,6 +4,7 @@
 
 #include <cstdint>
 
+#include "backends/cpu/native/conv/ending.hpp"
 #include "backends/cpu/simd/isa.hpp"
 
 namespace weft::cpu {
@@ -21,6 +22,9 @@ struct TileRun {
   /// values[point * point_stride + tile * tile_stride + plane].
   float* values;
   std::int64_t point_stride, tile_stride;
+  /// Above 1 if the channels are last. Only then can results have an ending.
+  std::int64_t pixel_stride = 1;
+  Ending ending = {};
 };
 
 struct FilterBlock {
@@ -32,6 +36,8 @@ struct FilterBlock {
   /// values[point * point_stride + channel * row_stride + filter].
   float* values;
   std::int64_t point_stride, row_stride;
+  /// If so, each of those taps is a vector of filters, and all places are as many times as far.
+  bool has_vectors = false;
 };
 
 struct WinogradLoops {
@@ -44,6 +50,8 @@ struct WinogradLoops {
   /// For each of `count` pixels in a run, its largest magnitude over the planes times their sum.
   void (*to_energies)(const float* pixels, std::int64_t planes, std::int64_t plane_stride, std::int64_t count,
                       double* energies);
+  /// The same with the channels last.
+  void (*pixels_to_energies)(const float* pixels, std::int64_t channels, std::int64_t count, double* energies);
 };
 WEFT_PER_ISA(WinogradLoops, winograd_loops)
 

@@ -2,6 +2,7 @@
 // 0, p, -p, q, -q and infinity, multiplied there, and interpolated. The gradient for the taps runs A and G backwards.
 
 #include "backends/cpu/native/conv/winograd_loops.hpp"
+#include "backends/cpu/native/conv/ending_lanes.hpp"
 #include "backends/cpu/simd/vectors.hpp"
 
 namespace weft::cpu::WEFT_ISA {
@@ -128,8 +129,68 @@ int64_t within(int64_t value, int64_t low, int64_t high) { return value < low ? 
   for (int64_t x = last; x < count; ++x) row[x] = Vector(0.0F);
 }
 
+/// With the channels last. Calls visit(values, first plane, the lanes that have one, offset of the tile's corner,
+/// is_inside(y, x)) for each vector of each tile.
+template <int Side, class Visit>
+[[gnu::always_inline]] inline void for_each_vector(const TileRun& run, const Visit& visit) {
+  for (int64_t tile = 0; tile < run.tiles; ++tile) {
+    const int64_t left = run.x + tile * winograd_side, corner = (run.y * run.width + left) * run.pixel_stride;
+    float* const values = run.values + tile * run.tile_stride;
+    int64_t plane = 0;
+    if (run.y >= 0 && run.y + Side <= run.height && left >= 0 && left + Side <= run.width) {
+      for (; plane + lanes <= run.planes; plane += lanes)
+        visit(values + plane, plane, FirstLanes<float>(lanes), corner + plane, [](int, int) { return true; });
+    }
+    const auto is_inside = [&](int y, int x) {
+      return static_cast<std::uint64_t>(run.y + y) < static_cast<std::uint64_t>(run.height) &&
+             static_cast<std::uint64_t>(left + x) < static_cast<std::uint64_t>(run.width);
+    };
+    for (; plane < run.planes; plane += lanes)
+      visit(values + plane, plane, FirstLanes<float>(run.planes - plane), corner + plane, is_inside);
+  }
+}
+
+template <class Transform>
+void from_tiles_of_pixels(const TileRun run) {
+  const auto visit = [&](float* values, int64_t, FirstLanes<float> part, int64_t corner,
+                         const auto& is_inside) __attribute__((always_inline)) {
+    transform<Transform>(
+        [&](int y, int x) __attribute__((always_inline)) {
+          return is_inside(y, x) ? part.load(run.pixels + (corner + (y * run.width + x) * run.pixel_stride))
+                                 : Vector(0.0F);
+        },
+        [&](int y, int x, Vector v) { v.store_unaligned(values + (6 * y + x) * run.point_stride); });
+  };
+  for_each_vector<Transform::in>(run, visit);
+}
+
+template <bool HasEnding>
+bool to_pixels(const TileRun run) {
+  Vector alarms[winograd_side] = {0.0F, 0.0F, 0.0F, 0.0F};
+  const auto visit = [&](const float* values, int64_t plane, FirstLanes<float> part, int64_t corner,
+                         const auto& is_inside) __attribute__((always_inline)) {
+    const auto store = [&](const auto& end) __attribute__((always_inline)) {
+      transform<ToResults>(
+          [&](int y, int x) { return Vector::load_unaligned(values + (6 * y + x) * run.point_stride); },
+          [&](int y, int x, Vector v) __attribute__((always_inline)) {
+            alarms[y] = multiply_add(v, Vector(0.0F), alarms[y]);
+            const int64_t at = corner + (y * run.width + x) * run.pixel_stride;
+            if (is_inside(y, x)) part.store(run.pixels + at, end(v, at));
+          });
+    };
+    if constexpr (HasEnding) {
+      store(EndingLanes(run.ending, plane, part));
+    } else {
+      store([](Vector v, int64_t) { return v; });
+    }
+  };
+  for_each_vector<winograd_side>(run, visit);
+  return !xsimd::any(xsimd::isnan(alarms[0] + alarms[1] + alarms[2] + alarms[3]));
+}
+
 template <class Transform>
 void from_tiles(const TileRun& run) {
+  if (run.pixel_stride > 1) return from_tiles_of_pixels<Transform>(run);
   const int64_t point_stride = run.point_stride;
   for (int64_t plane = 0; plane < run.planes; plane += lanes) {
     Row rows[Transform::in];
@@ -164,6 +225,7 @@ void from_tiles(const TileRun& run) {
 }
 
 bool to_results(const TileRun& given) {
+  if (given.pixel_stride > 1) return given.ending.terms != nullptr ? to_pixels<true>(given) : to_pixels<false>(given);
   const TileRun run = given;
   const int64_t count = within(run.width - run.x, 0, run.tiles * winograd_side);
   Vector alarm(0.0F);
@@ -188,13 +250,20 @@ bool to_results(const TileRun& given) {
 
 constexpr int taps = 9;
 
-template <bool IsMirrored>
+template <bool IsMirrored, bool HasVectors = false>
 void from_filters_as(const FilterBlock block) {
   for (int64_t channel = 0; channel < block.channels; ++channel) {
     for (int64_t filter = 0; filter < block.filters; filter += lanes) {
       Vector g[taps + lanes];
+#pragma GCC unroll 9
+      for (int tap = 0; HasVectors && tap < taps; ++tap) {
+        const float* const vector =
+            block.taps + filter * block.filter_stride + (channel * block.channel_stride + tap) * lanes;
+        g[tap] = Vector::load_unaligned(vector);
+        prefetch_ahead(vector);
+      }
 #pragma GCC unroll 4
-      for (int tap = 0; tap < taps; tap += lanes) {
+      for (int tap = 0; !HasVectors && tap < taps; tap += lanes) {
         load_square(block.taps + filter * block.filter_stride + channel * block.channel_stride + tap,
                     block.filter_stride, block.filters - filter, taps - tap, g + tap);
         transpose_square(g + tap);
@@ -208,6 +277,7 @@ void from_filters_as(const FilterBlock block) {
 }
 
 void from_filters(const FilterBlock& block) {
+  if (block.has_vectors) return from_filters_as<false, true>(block);
   return block.is_mirrored ? from_filters_as<true>(block) : from_filters_as<false>(block);
 }
 
@@ -253,9 +323,45 @@ void to_energies(const float* pixels, int64_t planes, int64_t plane_stride, int6
   for (int64_t i = 0; i < count; ++i) energies[i] = static_cast<double>(top[i]) * sum[i];
 }
 
+/// Lane i gets the fold of vector i's lanes.
+template <int Half = lanes / 2>
+[[gnu::always_inline]] inline Vector fold_each(Vector* vectors, const auto& combine) {
+#pragma GCC unroll 8
+  for (int i = 0; i < Half; ++i) {
+    exchange_blocks<Half>(vectors[i], vectors[i + Half]);
+    vectors[i] = combine(vectors[i], vectors[i + Half]);
+  }
+  if constexpr (Half > 1) return fold_each<Half / 2>(vectors, combine);
+  return vectors[0];
+}
+
+void pixels_to_energies(const float* pixels, int64_t channels, int64_t count, double* energies) {
+  const int64_t whole = (channels - 1) / lanes * lanes;
+  const FirstLanes<float> last(channels - whole);
+  for (int64_t first = 0; first < count; first += lanes) {
+    Vector tops[lanes], sums[lanes];
+#pragma GCC unroll 16
+    for (int i = 0; i < lanes; ++i) {
+      const float* const pixel = pixels + (first + i < count ? first + i : first) * channels;
+      prefetch_ahead(pixel);
+      tops[i] = sums[i] = xsimd::abs(last.load(pixel + whole));
+      for (int64_t channel = 0; channel < whole; channel += lanes) {
+        const Vector magnitude = xsimd::abs(Vector::load_unaligned(pixel + channel));
+        tops[i] = xsimd::max(tops[i], magnitude);
+        sums[i] += magnitude;
+      }
+    }
+    float top[lanes], sum[lanes];
+    fold_each(tops, [](Vector a, Vector b) { return xsimd::max(a, b); }).store_unaligned(top);
+    fold_each(sums, [](Vector a, Vector b) { return a + b; }).store_unaligned(sum);
+    for (int64_t i = 0; i < within(count - first, 0, lanes); ++i)
+      energies[first + i] = static_cast<double>(top[i]) * sum[i];
+  }
+}
+
 }  // namespace
 
 const WinogradLoops winograd_loops = {from_tiles<FromPixels>, from_filters, from_tiles<FromCotangent>, to_results,
-                                      to_filter_gradient,     to_energies};
+                                      to_filter_gradient,     to_energies,  pixels_to_energies};
 
 }  // namespace weft::cpu::WEFT_ISA

@@ -7,6 +7,7 @@
 #include "backends/cpu/native/boxes.hpp"
 #include "backends/cpu/native/kernels.hpp"
 #include "backends/cpu/native/max_pool/loops.hpp"
+#include "backends/cpu/products/loops.hpp"
 #include "backends/cpu/simd/transpose.hpp"
 #include "backends/cpu/tasks/partition.hpp"
 #include "ops/windows/definitions.hpp"
@@ -25,11 +26,14 @@ constexpr int64_t pooled_band_elements = 32 << 10;
 template <class T>
 class MaxPoolKernel {
  public:
-  MaxPoolKernel(const Windows& windows, int64_t planes, bool is_gradient)
+  /// `last_channels` is 0 if the channels are first. Else planes are counted as if they filled whole vectors.
+  MaxPoolKernel(const Windows& windows, int64_t planes, int64_t last_channels, bool is_gradient)
       : windows_(windows),
         all_pixels_(whole_box(windows, &WindowAxis::size)),
         all_windows_(whole_box(windows, &WindowAxis::count)),
-        planes_(planes),
+        last_channels_(last_channels),
+        padded_channels_(divide_up(last_channels, pool_loops().lanes) * pool_loops().lanes),
+        planes_(last_channels > 0 ? planes / last_channels * padded_channels_ : planes),
         lanes_(std::is_same_v<T, float> && planes > 2 ? pool_loops().lanes : 1),
         is_gradient_(is_gradient),
         bands_(cut_bands()) {
@@ -83,13 +87,24 @@ class MaxPoolKernel {
   }
 
   void run_band(const Work& work, const T* image, const T* cotangent, T* result, T* scratch) const {
-    const int64_t planes = std::min(lanes_, planes_ - work.plane);
+    const int64_t channel = last_channels_ > 0 ? work.plane % padded_channels_ : 0;
+    const int64_t planes = std::min(lanes_, last_channels_ > 0 ? last_channels_ - channel : planes_ - work.plane);
+    const auto last_start = [&](const Box& box, const Box& whole) {
+      return (work.plane / padded_channels_ * volume(whole) + start_of(box, whole)) * last_channels_ + channel;
+    };
     const auto to_lanes = [&](const T* from, const Box& box, const Box& whole, T* to) {
+      if (last_channels_ > 0)
+        return product_loops_of<T>().pack(volume(box), planes, from + last_start(box, whole), last_channels_, 1, to,
+                                          lanes_);
       if (planes < lanes_) std::fill_n(to, volume(box) * lanes_, T{0});
       transpose(planes, volume(box), from + work.plane * volume(whole) + start_of(box, whole), volume(whole), to,
                 lanes_);
     };
     const auto from_lanes = [&](const T* from, const Box& whole) {
+      if (last_channels_ > 0) {
+        return block_loops().copy_4_bytes({1, volume(work.band), planes}, from, {0, lanes_, 1},
+                                          result + last_start(work.band, whole), {0, last_channels_, 1});
+      }
       transpose(volume(work.band), planes, from, lanes_,
                 result + work.plane * volume(whole) + start_of(work.band, whole), volume(whole));
     };
@@ -124,7 +139,7 @@ class MaxPoolKernel {
 
   Windows windows_;
   Box all_pixels_, all_windows_;
-  int64_t planes_, lanes_;
+  int64_t last_channels_, padded_channels_, planes_, lanes_;
   bool is_gradient_;
   BoxCutter bands_;
   std::array<std::vector<Interval>, 3> extents_;
@@ -133,9 +148,10 @@ class MaxPoolKernel {
 template <class T>
 plan::Launch prepare_max_pool_as(const plan::NativeRequest& request) {
   const bool is_gradient = !request.wrt.empty();
-  const auto kernel =
-      std::make_shared<const MaxPoolKernel<T>>(static_cast<const detail::MaxPool&>(*request.definition).windows,
-                                               request.result.shape[0] * request.result.shape[1], is_gradient);
+  const auto& pool = static_cast<const detail::MaxPool&>(*request.definition);
+  const auto kernel = std::make_shared<const MaxPoolKernel<T>>(
+      pool.windows, detail::numel(request.result.shape) / pool.windows.total(&WindowAxis::count),
+      pool.layout == Layout::channels_last ? request.result.shape[-1] : 0, is_gradient);
   const auto run = [is_gradient, kernel](const plan::Bindings& bindings) {
     kernel->run(bindings.inputs[0]->as<T>(), is_gradient ? bindings.inputs[1]->as<T>() : nullptr,
                 bindings.outputs[0]->as<T>());

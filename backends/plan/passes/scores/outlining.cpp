@@ -43,6 +43,20 @@ std::set<int> find_copied(const Graph& graph, const Scores& scores, const List<i
   return copied;
 }
 
+/// A division takes as long as a dozen products. The scale, and a softmax's total, have safe reciprocals.
+void multiply_by_reciprocal(Graph& body, Value& value) {
+  auto* map = std::get_if<prim::Map>(&value.op);
+  if (map == nullptr || (map->opcode != Opcode::divide && map->opcode != Opcode::chain_divide)) return;
+  const auto* dividend = body[value.inputs[0]].as<prim::Map>();
+  const Value& divisor = body[value.inputs[1]];
+  if (!divisor.is<prim::Scalar>() &&
+      !(divisor.is<prim::Broadcast>() && dividend != nullptr && dividend->opcode == Opcode::exp))
+    return;
+  map->opcode = map->opcode == Opcode::divide ? Opcode::multiply : Opcode::chain_multiply;
+  const int one = body.append({prim::Scalar{std::bit_cast<Word>(1.0), true}, value.type});
+  value.inputs[1] = body.append({prim::Map{Opcode::divide}, value.type, {one, value.inputs[1]}});
+}
+
 Outline outline(const Graph& graph, const Scores& scores, const std::set<int>& copied, const List<int>& outputs) {
   Outline result;
   Graph& body = result.body;
@@ -60,6 +74,7 @@ Outline outline(const Graph& graph, const Scores& scores, const std::set<int>& c
       value.type = transposed(graph, id).type;
       value.inputs = {body.append(transposed(body, value.inputs[1])), body.append(transposed(body, value.inputs[0]))};
     }
+    if (scores.has(id)) multiply_by_reciprocal(body, value);
     inner_of[id] = body.append(std::move(value));
   }
   for (const int id : outputs) result.outer_of[body.outputs.emplace_back(inner_of[id])] = id;
