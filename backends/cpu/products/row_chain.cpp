@@ -14,6 +14,9 @@ using detail::divide_up;
 using plan::RowChain;
 using std::int64_t;
 
+/// Starting a stage on a band, and the one before it.
+constexpr Cycles stage_cycles = 2000;
+
 using AnyFactors = std::variant<Factors<float>, Factors<double>>;
 
 /// What a product does with a band.
@@ -36,6 +39,7 @@ class Chain {
         std::ranges::transform(band.begin(), band.begin() + std::ssize(extents), extents.begin(), length);
         programs_[i] = std::make_unique<const PreparedProgram>(*program, extents);
         add_room(0);
+        cycles_ += cycles_of(positions_of(*program), element_cycles) + cycles_of(chain_.bands.outer, stage_cycles);
         continue;
       }
       const auto& product = std::get<plan::MatmulRequest>(chain_.stages[i].work);
@@ -260,7 +264,7 @@ class Chain {
   std::vector<std::unique_ptr<const PreparedProgram>> programs_;  // Null for a product.
   /// In a task's scratch: of each local, and then of each stage's panels.
   std::vector<int64_t> room_starts_ = {0};
-  Cycles cycles_ = 0;  // Of the products.
+  Cycles cycles_ = 0;
   int64_t parts_ = 1;  // Of each matrix of scores.
 };
 

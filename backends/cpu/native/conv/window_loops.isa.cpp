@@ -22,6 +22,9 @@ template <Factor Kind, int Rows, int Vectors>
 
   const float* b = product.b;
   const int64_t *step = product.a_steps, *const end = step + product.steps;
+  // Each block asks for a share of the panel that follows, which may still be in main memory.
+  int64_t ahead = (b_step * product.steps + row / block_rows * product.steps * 16) * int64_t{sizeof(float)};
+  const int64_t ahead_step = row / block_rows * 16 < b_step ? 64 : 0;
   if (step == end) __builtin_unreachable();
 #pragma GCC unroll 2
   for (; step != end; ++step, b += b_step) {
@@ -34,6 +37,8 @@ template <Factor Kind, int Rows, int Vectors>
       }
     } else {
       block.add(a, *step, b);
+      if constexpr (Vectors > 1) prefetch_at(product.b, ahead);
+      ahead += ahead_step;
     }
   }
 

@@ -34,6 +34,7 @@ constexpr int64_t few_tiles = 128;
 constexpr int64_t channel_block = 64;
 /// Terms that are summed before they join a product.
 constexpr int64_t product_term_block = 256;
+constexpr int64_t line_floats = 16;
 
 /// A matrix for each point.
 struct Transformed {
@@ -56,14 +57,16 @@ int64_t in_whole_vectors(int64_t count) {
   return divide_up(count, lanes) * lanes;
 }
 
-/// c = a x b at every point, or with a transposed.
+/// c = a x b at every point, or with a transposed. Between the points it calls `meanwhile` with their number.
 void multiply_points(int64_t rows, int64_t columns, int64_t terms, const Transformed& a, bool transposes_a,
-                     const Transformed& b, const Transformed& c, bool adds) {
+                     const Transformed& b, const Transformed& c, bool adds,
+                     const std::function<void(int64_t)>& meanwhile = {}) {
   const auto multiply = product_loops().f32.rows;
   const int64_t a_row = transposes_a ? 1 : a.row_stride, a_step = transposes_a ? a.row_stride : 1;
   std::array<int64_t, product_term_block> steps;
   for (int64_t i = 0; i < std::min(terms, product_term_block); ++i) steps[i] = i * b.row_stride;
   for (int64_t point = 0; point < winograd_points; ++point) {
+    if (meanwhile) meanwhile(point);
     for (int64_t term = 0; term < terms; term += product_term_block) {
       multiply({rows, columns, std::min(product_term_block, terms - term),
                 a.data + point * a.point_stride + term * a_step, a_row, a_step,
@@ -306,8 +309,20 @@ class Winograd : Correlation {
         for (int64_t block = 0; block * channel_block < channels; ++block) {
           const Interval own = block_of(channels, channel_block, block);
           winograd_loops().from_filters(taps_of(weight, plane, own, own_filters, u));
+          // The products leave the bus idle, and the next transform would wait for it.
+          const Interval next = block_of(channels, channel_block, block + 1);
+          const auto fetch = [&](int64_t point) {
+            const Interval lines =
+                piece_of(length(next) * channel_stride * width / 2 / line_floats, winograd_points, point);
+            for (int64_t filter = own_filters.first; filter < own_filters.last; filter += width / 2) {
+              const float* const first = taps_of(weight, 0, next, {filter, filter + 1}, u).taps;
+              for (int64_t line = lines.first; line < lines.last; ++line)
+                __builtin_prefetch(first + line * line_floats, 0, 2);
+            }
+          };
           multiply_points(tiles_, in_whole_vectors(length(own_filters)), length(own),
-                          v.at(v.data + plane * channels + own.first), false, u, m, plane + block > 0);
+                          v.at(v.data + plane * channels + own.first), false, u, m, plane + block > 0,
+                          vectors_ && length(next) > 0 ? std::function(fetch) : nullptr);
         }
       }
       write_results(target, {0, tiles_}, own_filters, m);

@@ -129,62 +129,72 @@ int64_t within(int64_t value, int64_t low, int64_t high) { return value < low ? 
   for (int64_t x = last; x < count; ++x) row[x] = Vector(0.0F);
 }
 
-/// With the channels last. Calls visit(values, first plane, the lanes that have one, offset of the tile's corner,
-/// is_inside(y, x)) for each vector of each tile.
+/// With the channels last: calls visit(plane, lanes) for each vector of a tile. `lanes[x]` are those of column x, and
+/// none where that is outside.
 template <int Side, class Visit>
-[[gnu::always_inline]] inline void for_each_vector(const TileRun& run, const Visit& visit) {
-  for (int64_t tile = 0; tile < run.tiles; ++tile) {
-    const int64_t left = run.x + tile * winograd_side, corner = (run.y * run.width + left) * run.pixel_stride;
-    float* const values = run.values + tile * run.tile_stride;
-    int64_t plane = 0;
-    if (run.y >= 0 && run.y + Side <= run.height && left >= 0 && left + Side <= run.width) {
-      for (; plane + lanes <= run.planes; plane += lanes)
-        visit(values + plane, plane, FirstLanes<float>(lanes), corner + plane, [](int, int) { return true; });
-    }
-    const auto is_inside = [&](int y, int x) {
-      return static_cast<std::uint64_t>(run.y + y) < static_cast<std::uint64_t>(run.height) &&
-             static_cast<std::uint64_t>(left + x) < static_cast<std::uint64_t>(run.width);
-    };
-    for (; plane < run.planes; plane += lanes)
-      visit(values + plane, plane, FirstLanes<float>(run.planes - plane), corner + plane, is_inside);
+[[gnu::always_inline]] inline void for_each_vector(const TileRun& run, int64_t left, const Visit& visit) {
+  const auto visit_with = [&]<int... X>(int64_t first, int64_t last, int64_t count,
+                                        std::integer_sequence<int, X...>) __attribute__((always_inline)) {
+    const FirstLanes<float> parts[] = {FirstLanes<float>(left + X >= 0 && left + X < run.width ? count : 0)...};
+    for (int64_t plane = first; plane < last; plane += lanes) visit(plane, parts);
+  };
+  for (int64_t plane = 0, last = 0; plane < run.planes; plane = last) {
+    last = run.planes - plane < lanes ? run.planes : run.planes / lanes * lanes;
+    visit_with(plane, last, last - plane, std::make_integer_sequence<int, Side>());
   }
+}
+
+/// It may lie outside the image, where no pointer may be computed.
+[[gnu::always_inline]] inline float* element_at(const float* pixels, int64_t offset) {
+  // NOLINTNEXTLINE(performance-no-int-to-ptr)
+  return reinterpret_cast<float*>(reinterpret_cast<std::intptr_t>(pixels) + offset * int64_t{sizeof(float)});
 }
 
 template <class Transform>
 void from_tiles_of_pixels(const TileRun run) {
-  const auto visit = [&](float* values, int64_t, FirstLanes<float> part, int64_t corner,
-                         const auto& is_inside) __attribute__((always_inline)) {
-    transform<Transform>(
-        [&](int y, int x) __attribute__((always_inline)) {
-          return is_inside(y, x) ? part.load(run.pixels + (corner + (y * run.width + x) * run.pixel_stride))
-                                 : Vector(0.0F);
-        },
-        [&](int y, int x, Vector v) { v.store_unaligned(values + (6 * y + x) * run.point_stride); });
-  };
-  for_each_vector<Transform::in>(run, visit);
+  const int64_t first = -run.y, last = run.height - run.y;
+  for (int64_t tile = 0; tile < run.tiles; ++tile) {
+    const int64_t left = run.x + tile * winograd_side;
+    for_each_vector<Transform::in>(
+        run, left, [&](int64_t plane, const FirstLanes<float>* parts) __attribute__((always_inline)) {
+          const int64_t corner = (run.y * run.width + left) * run.pixel_stride + plane;
+          float* const values = run.values + tile * run.tile_stride + plane;
+          transform<Transform>(
+              [&](int y, int x) __attribute__((always_inline)) {
+                if (y < first || y >= last) return Vector(0.0F);
+                return parts[x].load(element_at(run.pixels, corner + (y * run.width + x) * run.pixel_stride));
+              },
+              [&](int y, int x, Vector v) { v.store_unaligned(values + (6 * y + x) * run.point_stride); });
+        });
+  }
 }
 
 template <bool HasEnding>
 bool to_pixels(const TileRun run) {
   Vector alarms[winograd_side] = {0.0F, 0.0F, 0.0F, 0.0F};
-  const auto visit = [&](const float* values, int64_t plane, FirstLanes<float> part, int64_t corner,
-                         const auto& is_inside) __attribute__((always_inline)) {
-    const auto store = [&](const auto& end) __attribute__((always_inline)) {
-      transform<ToResults>(
-          [&](int y, int x) { return Vector::load_unaligned(values + (6 * y + x) * run.point_stride); },
-          [&](int y, int x, Vector v) __attribute__((always_inline)) {
-            alarms[y] = multiply_add(v, Vector(0.0F), alarms[y]);
-            const int64_t at = corner + (y * run.width + x) * run.pixel_stride;
-            if (is_inside(y, x)) part.store(run.pixels + at, end(v, at));
-          });
-    };
-    if constexpr (HasEnding) {
-      store(EndingLanes(run.ending, plane, part));
-    } else {
-      store([](Vector v, int64_t) { return v; });
+  const int64_t rows = run.height - run.y;
+  for (int64_t tile = 0; tile < run.tiles; ++tile) {
+    const int64_t left = run.x + tile * winograd_side, columns = run.width - left;
+    for (int64_t plane = 0; plane < run.planes; plane += lanes) {
+      const FirstLanes<float> part(run.planes - plane);
+      const int64_t corner = (run.y * run.width + left) * run.pixel_stride + plane;
+      const float* const values = run.values + tile * run.tile_stride + plane;
+      const auto store = [&](const auto& end) __attribute__((always_inline)) {
+        transform<ToResults>(
+            [&](int y, int x) { return Vector::load_unaligned(values + (6 * y + x) * run.point_stride); },
+            [&](int y, int x, Vector v) __attribute__((always_inline)) {
+              alarms[y] = multiply_add(v, Vector(0.0F), alarms[y]);
+              const int64_t at = corner + (y * run.width + x) * run.pixel_stride;
+              if (y < rows && x < columns) part.store(run.pixels + at, end(v, at));
+            });
+      };
+      if constexpr (HasEnding) {
+        store(EndingLanes(run.ending, plane, part));
+      } else {
+        store([](Vector v, int64_t) { return v; });
+      }
     }
-  };
-  for_each_vector<winograd_side>(run, visit);
+  }
   return !xsimd::any(xsimd::isnan(alarms[0] + alarms[1] + alarms[2] + alarms[3]));
 }
 

@@ -81,6 +81,8 @@ RowLoops row_loops(const Graph& graph, const MatmulRequest& request, const Kerne
     return is_dense && has_matrices_in_order(batch, strides, rows * columns);
   };
   if (m < fewest_product_rows || k * n > most_factor_elements) return {};
+  // A weight's gradient, whose bands would each take a few columns from every row of a.
+  if (!makes_a && a_strides[-1] != 1 && detail::numel(batch) == 1) return {};
   if ((makes_a && !is_share_of(0, a_strides, m, k)) || (makes_b && !is_share_of(1, b_strides, k, n))) return {};
   const bool needs_whole_matrices = makes_b || (makes_a && a_strides[-2] != k);
   return {detail::numel(batch) * (needs_whole_matrices ? 1 : m)};
