@@ -36,10 +36,11 @@ weft_example(weft-compare tools/compare/main.cpp tools/compare/report.cpp tools/
 target_link_libraries(weft-compare PRIVATE nlohmann_json::nlohmann_json)
 install(TARGETS weft-align weft-compare)
 
-foreach(model train_stn classify_photo train_unet train_gpt)
+foreach(model train_stn classify_photo train_unet train_gpt continue_tokens)
   weft_example(${model} models/${model}.cpp)
   set_source_files_properties(models/${model}.cpp PROPERTIES COMPILE_OPTIONS -O0)
 endforeach()
+target_link_libraries(continue_tokens PRIVATE nlohmann_json::nlohmann_json)
 if(TARGET weft::mpi)
   target_link_libraries(train_stn PRIVATE weft::mpi)
   target_compile_definitions(train_stn PRIVATE WEFT_HAS_MPI)

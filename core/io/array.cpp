@@ -8,13 +8,13 @@
 namespace weft::detail::files {
 namespace {
 
+// With no branch, so that a loop of them takes vectors.
 float from_f16(std::uint16_t bits) {
-  const std::uint32_t sign = (bits & 0x8000U) << 16;
-  const std::uint32_t magnitude = bits & 0x7fffU;
-  if (magnitude >= 0x7c00) return std::bit_cast<float>(sign | 0x7f800000U | magnitude << 13);
-  if (magnitude >= 0x0400) return std::bit_cast<float>(sign | ((magnitude << 13) + ((127 - 15) << 23)));
-  const float subnormal = static_cast<float>(magnitude) * 0x1p-24F;
-  return sign != 0 ? -subnormal : subnormal;
+  const std::int32_t magnitude = bits & 0x7fff;
+  const std::int32_t normal = (magnitude << 13) + ((127 - 15) << 23), special = -(magnitude >= 0x7c00) & 0x7f800000;
+  const auto subnormal = std::bit_cast<std::int32_t>(static_cast<float>(magnitude) * 0x1p-24F);
+  const std::int32_t is_normal = -(magnitude >= 0x0400);
+  return std::bit_cast<float>((bits & 0x8000U) << 16 | special | (normal & is_normal) | (subnormal & ~is_normal));
 }
 
 float from_bf16(std::uint16_t bits) { return std::bit_cast<float>(std::uint32_t{bits} << 16); }
@@ -59,6 +59,12 @@ void convert_rows(const StoredArray& array, void* destination, Convert convert) 
   const std::int64_t length = array.shape.back();
   const std::int64_t step = array.strides.back();
   const std::int64_t rows = array.numel() / length;
+  if (rows == 1 && step == sizeof(Stored) && order == std::endian::native) {
+    const std::uint8_t* const in = array.first;
+    for (std::int64_t x = 0; x < length; ++x)
+      out[x] = convert(read_number<Stored>(in + x * sizeof(Stored), std::endian::native));
+    return;
+  }
   // Where a row runs across the stored ones, a band of rows shares each cache line if it advances in short runs.
   const std::int64_t run = std::abs(step) < 64 ? length : 16;
   std::array<const std::uint8_t*, band> starts = {};

@@ -59,7 +59,6 @@ struct StoredArray {
   /// Writes the elements in row-major order.
   void decode(void* destination) const;
 };
-using StoredArrays = std::map<std::string, StoredArray>;
 
 /// A row-major array that has no bytes yet. Throws unless its rank and its size, stored and decoded, are within limits.
 StoredArray checked_array(Element element, std::endian order, const Sizes& shape,

@@ -17,10 +17,13 @@ void Bytes::grow() {
   resize(std::min<std::size_t>(size_ + size_ / 2 + 4096, max_bytes + 1));
 }
 
+void check_section(std::uint64_t size, std::uint64_t offset, std::uint64_t count, std::string_view what) {
+  if (offset > size || count > size - offset)
+    reject("cut off: expected {} bytes of {} at offset {}, got {} bytes in all", count, what, offset, size);
+}
+
 ByteView section(ByteView file, std::uint64_t offset, std::uint64_t count, std::string_view what) {
-  if (offset > file.size() || count > file.size() - offset) {
-    reject("cut off: expected {} bytes of {} at offset {}, got {} bytes in all", count, what, offset, file.size());
-  }
+  check_section(file.size(), offset, count, what);
   return file.subspan(offset, count);
 }
 

@@ -78,6 +78,8 @@ template <class... Values>
 [[noreturn]] void reject_format(std::string_view format, ByteView file);
 /// The `count` bytes at `offset`; throws, naming `what` they hold, if the file ends sooner.
 ByteView section(ByteView file, std::uint64_t offset, std::uint64_t count, std::string_view what);
+/// Only the check, for a file of that size.
+void check_section(std::uint64_t size, std::uint64_t offset, std::uint64_t count, std::string_view what);
 /// Text from a file, made short and printable for a message.
 std::string printable(std::string_view text);
 

@@ -30,25 +30,6 @@ auto uninterrupted(const Call& call) {
   }
 }
 
-class Descriptor {
- public:
-  Descriptor() = default;
-  Descriptor(const Descriptor&) = delete;
-  Descriptor& operator=(const Descriptor&) = delete;
-  ~Descriptor() {
-    if (number_ >= 0) ::close(number_);
-  }
-
-  bool open(const path& name, int flags, mode_t mode = 0) {
-    number_ = uninterrupted([&] { return ::open(name.c_str(), flags | O_CLOEXEC | O_NOCTTY, mode); });
-    return number_ >= 0;
-  }
-  int number() const { return number_; }
-
- private:
-  int number_ = -1;
-};
-
 /// A new file that is removed again unless it is renamed.
 class TemporaryFile {
  public:
@@ -117,22 +98,46 @@ path follow_links(path name) {
 
 }  // namespace
 
-Bytes read_file(const path& path) {
+Descriptor::~Descriptor() {
+  if (number_ >= 0) ::close(number_);
+}
+
+bool Descriptor::open(const path& name, int flags, unsigned mode) {
+  number_ = uninterrupted([&] { return ::open(name.c_str(), flags | O_CLOEXEC | O_NOCTTY, mode); });
+  return number_ >= 0;
+}
+
+InputFile::InputFile(const path& path) {
   check_name(path);
-  Descriptor file;
   struct stat status = {};
-  if (!file.open(path, O_RDONLY) || ::fstat(file.number(), &status) != 0) reject_errno("open it");
+  if (!file_.open(path, O_RDONLY) || ::fstat(file_.number(), &status) != 0) reject_errno("open it");
   if (!S_ISREG(status.st_mode) && !S_ISFIFO(status.st_mode)) reject("expected a file, got {}", kind_of(status));
   if (std::cmp_greater(status.st_size, max_bytes)) {
     reject("expected a file within the limit of {} bytes, got {}", max_bytes, status.st_size);
   }
+  size_ = static_cast<std::uint64_t>(status.st_size);
+}
+
+void InputFile::read(std::uint64_t offset, std::span<std::uint8_t> to) const {
+  while (!to.empty()) {
+    const ssize_t count = uninterrupted([&] {
+      return ::pread(file_.number(), to.data(), std::min(to.size(), max_transfer), static_cast<off_t>(offset));
+    });
+    if (count < 0) reject_errno("read");
+    if (count == 0) reject("cut off while it was read: expected {} bytes, got {}", size_, offset);
+    to = to.subspan(static_cast<std::size_t>(count));
+    offset += static_cast<std::uint64_t>(count);
+  }
+}
+
+Bytes InputFile::read_all() const {
   // The spare byte lets the read that finds the end do so without growing the block.
-  Bytes contents(static_cast<std::size_t>(status.st_size) + 1);
+  Bytes contents(size_ + 1);
   std::size_t used = 0;
   while (true) {
     if (used == contents.size()) contents.grow();
     const ssize_t count = uninterrupted(
-        [&] { return ::read(file.number(), contents.data() + used, std::min(contents.size() - used, max_transfer)); });
+        [&] { return ::read(file_.number(), contents.data() + used, std::min(contents.size() - used, max_transfer)); });
     if (count < 0) reject_errno("read");
     if (count == 0) break;
     used += static_cast<std::size_t>(count);

@@ -24,7 +24,14 @@ std::string npy_header(const HostArray& array);
 void parse_npz(ByteView file, const io::NpzOptions& options,
                const std::function<void(const std::string&, const StoredArray&)>& visit);
 
-StoredArrays parse_safetensors(ByteView file);
+/// It has no bytes yet: they are at `offset` in the file.
+struct PlacedArray {
+  StoredArray array;
+  std::uint64_t offset;
+};
+/// `head(count)` gives the first bytes of a file of `size`, or all of a shorter one.
+std::map<std::string, PlacedArray> parse_safetensors(const std::function<ByteView(std::uint64_t count)>& head,
+                                                     std::uint64_t size);
 struct SafetensorsLayout {
   std::string header;
   /// The arrays' elements, in the order in which they follow the header.

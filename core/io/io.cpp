@@ -7,6 +7,7 @@
 #include "core/io/file.hpp"
 #include "core/io/formats.hpp"
 #include "core/io/image.hpp"
+#include "core/io/safetensors_reader.hpp"
 
 namespace weft::io {
 namespace {
@@ -27,7 +28,7 @@ auto on_file(std::string_view op, const Path& path, const Action& action) {
 }
 
 Bytes contents_of(const Path& path) {
-  Bytes file = read_file(path);
+  Bytes file = InputFile(path).read_all();
   if (format_of(file.view()) == Format::gzip) return gunzip(file.view());
   return file;
 }
@@ -98,13 +99,12 @@ NamedTensors load_npz(const Path& path, const NpzOptions& options) {
   });
 }
 
-NamedTensors load_safetensors(const Path& path) {
-  return on_file("load_safetensors", path, [&] {
-    const Bytes file = contents_of(path);
-    NamedTensors tensors;
-    for (const auto& [name, array] : parse_safetensors(file.view())) tensors.emplace(name, to_tensor(array));
-    return tensors;
-  });
+NamedTensors load_safetensors(const Path& path, const SafetensorsOptions& options) {
+  return on_file("load_safetensors", path, [&] { return SafetensorsReader(path).load(options.names); });
+}
+
+std::vector<std::string> safetensors_names(const Path& path) {
+  return on_file("safetensors_names", path, [&] { return SafetensorsReader(path).names(); });
 }
 
 void save_safetensors(const Path& path, const NamedTensors& tensors) {

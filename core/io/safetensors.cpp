@@ -116,20 +116,22 @@ std::string json_string(const std::string& name) try { return Json(name).dump();
 
 }  // namespace
 
-StoredArrays parse_safetensors(ByteView file) {
+std::map<std::string, PlacedArray> parse_safetensors(const std::function<ByteView(std::uint64_t)>& head,
+                                                     std::uint64_t size) {
+  constexpr std::uint64_t telling_bytes = 64 << 10;  // Enough to say what another file is.
+  const ByteView file = head(telling_bytes);
   if (file.size() < 9 || file[8] != '{') reject_format("a safetensors file", file);
   const auto length = read_number<std::uint64_t>(file.data(), std::endian::little);
   if (length > max_header_bytes) {
     reject("expected a header within the limit of {} bytes, got {}", max_header_bytes, length);
   }
-  const std::string_view header = as_text(section(file, 8, length, "header"));
+  const std::string_view header = as_text(section(head(8 + length), 8, length, "header"));
   // The JSON parser would take a zero byte for the end.
   if (header.find('\0') != std::string_view::npos) reject("expected a JSON header, got a zero byte in it");
   std::vector<Entry> entries = HeaderReader().read(header);
   std::ranges::sort(entries, {}, [](const Entry& entry) { return std::pair(entry.begin, entry.end); });
 
-  StoredArrays arrays;
-  std::uint64_t total = 0;
+  std::map<std::string, PlacedArray> arrays;
   std::uint64_t covered = 0;
   const std::uint64_t start = 8 + length;
   for (Entry& entry : entries) {
@@ -137,13 +139,12 @@ StoredArrays parse_safetensors(ByteView file) {
       reject("expected tensors without gaps or overlaps, got {} at offset {} instead of {}", printable(entry.name),
              entry.begin, covered);
     }
-    const auto size = static_cast<std::uint64_t>(entry.array.stored_bytes());
-    entry.array.first = section(file, start + covered, size, "tensor " + printable(entry.name)).data();
-    covered += size;
-    count_bytes(total, entry.array);
-    arrays.emplace(std::move(entry.name), std::move(entry.array));
+    const auto bytes = static_cast<std::uint64_t>(entry.array.stored_bytes());
+    check_section(size, start + covered, bytes, "tensor " + printable(entry.name));
+    arrays.emplace(std::move(entry.name), PlacedArray{std::move(entry.array), start + covered});
+    covered += bytes;
   }
-  if (start + covered != file.size()) reject("expected {} bytes of tensors, got {}", covered, file.size() - start);
+  if (start + covered != size) reject("expected {} bytes of tensors, got {}", covered, size - start);
   return arrays;
 }
 

@@ -71,14 +71,15 @@ void trim_to(std::size_t bytes) {
   }
 }
 
-void* allocate(std::size_t bytes) {
+void* allocate(std::size_t bytes, [[maybe_unused]] std::size_t wanted) {
   // The kernel may grant more than the machine has, and kill the process once it is written.
   static const auto installed = static_cast<std::size_t>(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE));
   const bool is_huge = bytes >= 2 * huge_page;
   void* block = nullptr;
   if (bytes > installed || posix_memalign(&block, is_huge ? huge_page : 64, bytes) != 0) return nullptr;
 #ifdef MADV_HUGEPAGE
-  if (is_huge) madvise(block, bytes, MADV_HUGEPAGE);
+  // A huge page is resident whole, however little of it is wanted.
+  if (is_huge) madvise(block, wanted / huge_page * huge_page, MADV_HUGEPAGE);
 #endif
   return block;
 }
@@ -97,9 +98,9 @@ void* take_block(std::int64_t bytes) {
     const std::lock_guard lock(mutex_of(Lock::pool));
     if (free_lists[size.index] != nullptr) return pop(free_lists[size.index]);
   }
-  if (void* block = allocate(size.bytes)) return block;
+  if (void* block = allocate(size.bytes, bytes)) return block;
   free_cached_blocks();
-  if (void* block = allocate(size.bytes)) return block;
+  if (void* block = allocate(size.bytes, bytes)) return block;
   throw_out_of_memory("allocate", static_cast<std::size_t>(bytes));
 }
 

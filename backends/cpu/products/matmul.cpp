@@ -83,9 +83,13 @@ bool multiply_in_blocks(const plan::MatmulRequest& request, Blocking blocking, c
   if (factors.wants_panels()) factors.find_panels(*bindings.inputs[1]);
   const GemmWay way =
       factors.wants_panels() ? GemmWay::panels : choose_way(factors.part(0, {0, m}, {0, n}, {0, k / blocking.depths}));
+  // A weight streams from memory fastest in whole panels.
+  constexpr std::int64_t fewest_shared_panels = 3;
+  const bool shares_panels = factors.wants_panels() && factors.layout().panels() >= fewest_shared_panels;
+  if (shares_panels) blocking = {blocking.rows, blocking.columns * blocking.depths, 1};
   if (blocking.count() > 1) blocking = coarsened(blocking, request);
-  const std::int64_t column_unit =
-      factors.wants_panels() && n >= 4 * blocking.columns * loops.panel ? factors.layout().width : loops.lanes;
+  const bool has_panels_enough = shares_panels && factors.layout().panels() >= 2 * blocking.columns;
+  const std::int64_t column_unit = has_panels_enough ? factors.layout().width : loops.lanes;
   const bool finishes = finish && blocking.depths == 1 && m * n >= fewest_finished_elements;
   const PartialResults sums(bindings.outputs[0]->host(), request.dtype, matrices * m * n, blocking.depths);
   const auto multiply_part = [&](std::int64_t matrix, std::int64_t depth, Interval rows, Interval columns) {

@@ -12,7 +12,7 @@
 
 #include <weft/tensor.hpp>
 
-/// Files: link the CMake target weft::io. Loading reads the whole file at once and tells the format by content;
+/// Files: link the CMake target weft::io. Loading is done when it returns, and tells the format by content;
 /// gzip is seen through. Saving replaces the file atomically. f16 and bf16 widen to f32; i8, i16 and u16 to i32.
 namespace weft::io {
 
@@ -31,8 +31,14 @@ struct NpzOptions {
 };
 /// Reads NumPy's .npz, stored or deflated.
 NamedTensors load_npz(const Path& path, const NpzOptions& options = {});
-/// Reads every tensor of a safetensors file.
-NamedTensors load_safetensors(const Path& path);
+/// Which tensors of a safetensors file to load.
+struct SafetensorsOptions {
+  std::vector<std::string> names = {};  ///< Only these, which must all be there. Empty for every tensor.
+};
+/// Reads a safetensors file. The tensors have their own memory, so a later change to the file does not reach them.
+NamedTensors load_safetensors(const Path& path, const SafetensorsOptions& options = {});
+/// The names in a safetensors file, in alphabetical order. It reads only the header.
+std::vector<std::string> safetensors_names(const Path& path);
 /// Writes a safetensors file, gzipped if the name ends in .gz.
 void save_safetensors(const Path& path, const NamedTensors& tensors);
 /// Reads the IDX format of MNIST.

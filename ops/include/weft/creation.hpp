@@ -93,5 +93,8 @@ Tensor randn_like(const Tensor& x);
 Tensor randint(std::int64_t low, std::int64_t high, const Shape& shape, DType dtype = DType::i64);
 /// 0, ..., count - 1 in random order, as i64.
 Tensor randperm(std::int64_t count);
+/// Draws `count` classes for each row of `weights` [..., classes], as i64 [..., count]. A class's chance is its share
+/// of the row's sum. Evaluating the result throws if a weight is negative or not finite, or if too few are above 0.
+Tensor multinomial(const Tensor& weights, std::int64_t count = 1, FlagArgument replacement = false);
 
 }  // namespace weft
