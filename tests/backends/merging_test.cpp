@@ -1,48 +1,10 @@
 // Row chains, epilogues, recurrences and values that are made twice, against the reference backend.
 #include <cmath>
 
-#include "backends/cpu/tasks/threads.hpp"
-#include "support/tensors.hpp"
+#include "against_reference.hpp"
 
 namespace weft::test {
 namespace {
-
-using Build = std::function<Tensors()>;
-
-Tensors evaluated_for(int threads, const Build& build) {
-  cpu::TaskProbe probe = {threads};
-  cpu::task_probe = &probe;
-  Tensors outputs = build();
-  eval(outputs);
-  cpu::task_probe = nullptr;
-  return outputs;
-}
-
-/// Checks the values, and that their bits are the same on few threads and many.
-void check_against_reference(const Build& build, double tolerance = 2e-5) {
-  const Tensors few = evaluated_for(1, build), many = evaluated_for(64, build);
-  const BackendScope use(Backend::reference);
-  const Tensors expected = build();
-  for (std::size_t i = 0; i < expected.size(); ++i) {
-    CAPTURE(i);
-    check_close(few[i], expected[i], tolerance);
-    check_close(many[i], few[i]);
-  }
-}
-
-/// Each thread has scratch memory of its own.
-Stats cost_on_one_thread(const Tensors& outputs) {
-  set_num_threads(1);
-  const Stats cost = cost_of(outputs);
-  set_num_threads(64);
-  return cost;
-}
-
-Tensors with_gradients(const Tensor& result, const Tensors& inputs) {
-  Tensors all = grad(sum(square(result)), inputs);
-  all.push_back(result);
-  return all;
-}
 
 Tensor rms_norm(const Tensor& x) { return x / sqrt(mean(square(x), -1, true) + 1e-6); }
 

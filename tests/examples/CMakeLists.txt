@@ -11,7 +11,11 @@ target_include_directories(weft_test_examples PRIVATE ${PROJECT_SOURCE_DIR}/exam
 add_executable(weft_compare_logits published/compare_logits.cpp)
 weft_target(weft_compare_logits)
 target_link_libraries(weft_compare_logits PRIVATE weft::weft weft::io)
-set(published "examples:the published ResNet-18 gives PyTorch's logits")
-add_test(NAME ${published} COMMAND bash ${CMAKE_CURRENT_SOURCE_DIR}/published/resnet18.sh $<TARGET_FILE:classify_photo>
-                                   $<TARGET_FILE:weft_compare_logits> ${PROJECT_SOURCE_DIR})
-set_tests_properties(${published} PROPERTIES SKIP_RETURN_CODE 77 ENVIRONMENT WEFT_VERIFY=on)
+function(weft_published_test model script program)
+  set(name "examples:the published ${model} gives PyTorch's logits")
+  add_test(NAME ${name} COMMAND bash ${CMAKE_CURRENT_SOURCE_DIR}/published/${script} $<TARGET_FILE:${program}>
+                                $<TARGET_FILE:weft_compare_logits> ${PROJECT_SOURCE_DIR})
+  set_tests_properties(${name} PROPERTIES SKIP_RETURN_CODE 77 ENVIRONMENT WEFT_VERIFY=on)
+endfunction()
+weft_published_test(ResNet-18 resnet18.sh classify_photo)
+weft_published_test(SmolLM2 smollm.sh continue_tokens)

@@ -19,6 +19,39 @@ NamedTensors expected_in(const std::string& file) {
   return expected;
 }
 
+TEST_CASE("safetensors are picked by name, read in pieces, and apart from their file afterwards") {
+  const Scratch scratch;
+  const NamedTensors saved = {{"b", randn({300, 701})}, {"a", rand(200'001) > 0.5}, {"c", arange(3)}};
+  for (const std::string name : {"plain.safetensors", "packed.safetensors.gz"}) {
+    io::save_safetensors(scratch / name, saved);
+    CHECK(io::safetensors_names(scratch / name) == std::vector<std::string>{"a", "b", "c"});
+    check_same(io::load_safetensors(scratch / name, {.names = {"c", "b", "c"}}), {{"b", saved.at("b")}, {"c", saved.at("c")}});
+    check_error([&] { io::load_safetensors(scratch / name, {.names = {"d"}}); }, {name, "named 'd'"});
+    const NamedTensors loaded = io::load_safetensors(scratch / name);
+    std::ofstream(scratch / name, std::ios::in) << std::string(1 << 20, 'x');
+    check_same(loaded, saved);
+  }
+}
+
+TEST_CASE("every f16 and bf16 widens to its own value") {
+  const Scratch scratch;
+  std::string patterns;
+  for (int i = 0; i < 2 * 65536; ++i) patterns += bytes_of(static_cast<std::uint16_t>(i));
+  const NamedTensors loaded = io::load_safetensors(scratch.write(
+      "halves", safetensors_file(R"({"f":{"dtype":"F16","shape":[131072],"data_offsets":[0,262144]},)"
+                                 R"("b":{"dtype":"BF16","shape":[131072],"data_offsets":[262144,524288]}})", patterns + patterns)));
+  for (const auto& [name, digits] : {std::pair("f", 10), std::pair("b", 7)}) {
+    const int top = 0x7fff >> digits;
+    std::vector<double> expected;
+    for (int i = 0; i < 2 * 65536; ++i) {
+      const int exponent = (i & 0x7fff) >> digits, fraction = i & ((1 << digits) - 1);
+      const double finite = std::ldexp(fraction + (exponent > 0 ? 1 << digits : 0), std::max(exponent, 1) - top / 2 - digits);
+      expected.push_back(((i & 0x8000) != 0 ? -1 : 1) * (exponent < top ? finite : fraction == 0 ? HUGE_VAL : NAN));
+    }
+    check_values(loaded.at(name), expected);
+  }
+}
+
 TEST_CASE("every fixture loads as NumPy, safetensors, Pillow or nibabel reads it") {
   const std::vector<std::string> names = fixture_names();
   REQUIRE(names.size() > 50);

@@ -39,8 +39,8 @@ TEST_CASE("attention hides keys that no query sees, and queries that see no key"
   const Tensor every = arange(3) < 3, is_key = arange(5) < tensor({2, 4}, {2, 1}), later = arange(5) > 0;
   check({.mask = unsqueeze(is_key, 1)}, every, is_key);
   check({.mask = where(unsqueeze(is_key, 1), 0.5, -INFINITY)}, every, is_key);
-  check({.causal = true}, every, arange(5) < 3);
-  check({.causal = true, .mask = later}, arange(3) > 0, later & (arange(5) < 3));
+  check({.causal = Causal::first_key}, every, arange(5) < 3);
+  check({.causal = Causal::first_key, .mask = later}, arange(3) > 0, later & (arange(5) < 3));
 }
 
 TEST_CASE("MultiheadAttention hides NaN in padding from real tokens and from its weights") {

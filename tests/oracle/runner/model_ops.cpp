@@ -87,7 +87,7 @@ Calls network_calls() {
       {"adaptive_avg_pool", [](In x, Row row) { return adaptive_avg_pool(x[0], row.list("size")); }},
       {"attention",
        [](In x, Row row) {
-         AttentionOptions options = {.causal = row.flag("causal")};
+         AttentionOptions options = {.causal = row.flag("causal") ? Causal::first_key : Causal::none};
          if (x.size() > 3) options.mask = row.flag("boolean") ? x[3] > 0 : x[3];
          if (row.flag("scale")) options.scale = row.number("scale");
          return attention(x[0], x[1], x[2], options);
