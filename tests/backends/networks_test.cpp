@@ -63,7 +63,7 @@ Tensor random_network(Layers& layers, Tensor x, unsigned seed, bool is_trained) 
       case 0: y = relu(y); break;
       case 1: y = max_pool(clamp(y, -0.5, 0.7), 3, {.stride = 2, .padding = 1}); break;
       case 2: y = concat({tanh(y), slice(y, 1, 0, 12 + 4 * static_cast<int>(is_trained))}, 1); break;
-      case 3: y = avg_pool(y - mean(y, -1, true), 3, {.stride = 1, .padding = 1}); break;
+      case 3: y = avg_pool(y - mean(y, -1, true) / 2, 3, {.stride = 1, .padding = 1}); break;
       default: break;
     }
     x = y;

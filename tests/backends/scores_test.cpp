@@ -107,7 +107,7 @@ TEST_CASE("attention's memory grows with the tokens, also if the loss is read fi
     if (reads_loss) eval({loss});
     return cost_on_one_thread(grad(loss, in)).peak_bytes;
   };
-  for (const bool reads_loss : {false, true}) CHECK(peak_at(4096, reads_loss) < 5 * peak_at(1024, reads_loss));
+  for (const bool reads_loss : {false, true}) CHECK(peak_at(8192, reads_loss) < 5 * peak_at(2048, reads_loss));
 }
 
 TEST_CASE("a product reads heads and windows where they lie") {
