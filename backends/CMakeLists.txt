@@ -28,7 +28,9 @@ endfunction()
 weft_isa(baseline)
 if(weft_is_x86_64)
   weft_isa(avx2 -mavx2 -mfma)
-  weft_isa(avx512 -mavx2 -mfma -mavx512f -mavx512dq -mavx512bw -mavx512vl -mavx512cd -mprefer-vector-width=512)
+  # A compiler uses bf16 only where the code asks for it, and that code runs only on CPUs that have it.
+  weft_isa(avx512 -mavx2 -mfma -mavx512f -mavx512dq -mavx512bw -mavx512vl -mavx512cd -mavx512bf16
+           -mprefer-vector-width=512)
   # g++ 12 warns about the deliberately undefined vectors inside its own AVX-512 intrinsics.
   target_compile_options(weft_avx512 PRIVATE "$<$<CXX_COMPILER_ID:GNU>:-Wno-uninitialized;-Wno-maybe-uninitialized>")
 

@@ -21,8 +21,11 @@ struct Settings {
 };
 
 const std::map<std::string, Form>& forms() {
-  static const std::map<std::string, Form> all{
-      {"fused", Form::fused}, {"composed", Form::composed}, {"lesson", Form::lesson}, {"layers", Form::layers}};
+  static const std::map<std::string, Form> all{{"fused", Form::fused},
+                                               {"composed", Form::composed},
+                                               {"lesson", Form::lesson},
+                                               {"layers", Form::layers},
+                                               {"bf16", Form::bf16}};
   return all;
 }
 

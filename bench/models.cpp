@@ -184,6 +184,7 @@ Pass model_pass(const cases::Case& workload, Form form) {
   const bool is_trained = !workload.options.contains("inference");
   const auto parts = std::make_shared<Parts>(form != Form::fused, is_trained);
   const auto run = [=, model = models.at(workload.options.at("network"))] {
+    const PrecisionScope precision(form == Form::bf16 ? Precision::bf16 : Precision::f32);
     std::optional<NoGradScope> untracked;
     if (!is_trained) untracked.emplace();
     return model(parts->from_start(), in);

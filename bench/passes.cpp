@@ -50,6 +50,7 @@ Function form_of(const cases::Case& workload, Form form) {
 }  // namespace
 
 std::vector<Pass> passes_of(const cases::Case& workload, Form form) {
+  if (form == Form::bf16 && !is_available(Precision::bf16)) return {};
   if (workload.op == "step" && form != Form::lesson) return {training_step(workload)};
   if (workload.op == "model" && form != Form::lesson) return {model_pass(workload, form)};
   if (workload.op == "loop" && form != Form::lesson) return {loop_pass(workload)};

@@ -24,6 +24,7 @@ enum class Form {
   composed,
   lesson,  ///< A user's composite of public ops: examples/lessons/3_composite_sampler.hpp.
   layers,  ///< A model from weft's own layers.
+  bf16,    ///< The same under a PrecisionScope.
 };
 
 /// None if the workload has no such form.

@@ -134,16 +134,17 @@ def formula_cells(rows: list[Row]) -> list[list[str]]:
 
 def model_cells(rows: list[Row]) -> list[list[str]]:
     forms = ("fused", "layers")
+    timed = (*forms, "bf16", *MODEL_PEERS)
 
     def cells(row: Row) -> list[str]:
-        times = [rounded(row.sides.get(side, {}).get("ms")) for side in (*forms, *MODEL_PEERS)]
+        times = [rounded(row.sides.get(side, {}).get("ms")) for side in timed]
         peaks = [rounded(row.megabytes(side)) for side in ("fused", "eager")]
         return [row.workload, *times, *(ratio_cell(row.against_fastest(form)) for form in forms), *peaks]
 
     lines = [cells(row) for row in rows]
     if len(lines) > 1:
         means = [ratio_cell(geometric_mean(row.against_fastest(form) for row in rows)) for form in forms]
-        lines.append(["geometric mean", *[""] * len((*forms, *MODEL_PEERS)), *means, "", ""])
+        lines.append(["geometric mean", *[""] * len(timed), *means, "", ""])
     return lines
 
 
@@ -195,7 +196,7 @@ def markdown(run: Run) -> str:
     columns = ["floor", "fused", "composed", "lesson", "eager", "torch.compile", "OpenCV", "vs eager", "vs fastest"]
     growth = ["ms", "MB", "ms at ten times the pixels", "MB", "time", "memory"]
     peers = ["eager", "torch.compile", "vs fastest"]
-    layouts = ["by hand", "layers", "eager", "channels_last", "torch.compile", "ONNX Runtime", "JAX"]
+    layouts = ["by hand", "layers", "in bf16", "eager", "channels_last", "torch.compile", "ONNX Runtime", "JAX"]
     layouts += ["by hand vs fastest", "layers vs fastest"]
     ops = [row for row in run.rows if row.has_peer and row.op not in ("formula", "model", "loop", "plain")]
     loops = [

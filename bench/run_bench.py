@@ -21,7 +21,7 @@ HERE = Path(__file__).parent
 # How far each workload is enlarged to put it past the cache, before it is enlarged ten times more.
 SCALING = {"photo": 6, "frame": 1, "volume_flow": 3, "thumbnail": 2, "patches": 2.5}
 LOOP_CALLS = 3
-MODEL_SIDES = ("channels_last", "layers", "onnx", "jax")
+MODEL_SIDES = ("channels_last", "layers", "bf16", "onnx", "jax")
 
 
 def commands(args: argparse.Namespace) -> dict[str, list[str]]:
@@ -38,6 +38,7 @@ def commands(args: argparse.Namespace) -> dict[str, list[str]]:
         "lesson": [*weft, threads, "--impl=lesson"],
         "opencv": [*opencv, threads],
         "layers": [*weft, threads, "--impl=layers"],
+        "bf16": [*weft, threads, "--impl=bf16"],
         "onnx": [f"{args.peers}/onnx/bin/python", f"{HERE}/time_onnx.py", args.inputs, threads],
         "jax": [f"{args.peers}/jax/bin/python", f"{HERE}/time_jax.py", args.inputs, threads],
         "eager_1": [*torch, "--threads=1"],
@@ -83,7 +84,7 @@ def time_all(args: argparse.Namespace, workloads: list[Workload]) -> list[report
         for name, command in commands(args).items():
             if name not in args.without:
                 command += [f"--calls={args.calls}", f"--seconds={args.seconds}"]
-                command += [] if name.endswith("_1") else [f"--results={results / name}"]
+                command += [] if name.endswith("_1") or name == "bf16" else [f"--results={results / name}"]
                 sides[name] = stack.enter_context(closing(Side(command, is_peer=command[0] != args.weft)))
         for side in sides.values():
             side.wait()

@@ -66,14 +66,11 @@ struct Block {
 
  private:
   [[gnu::always_inline]] static batch<T> with_product(batch<T> sum, batch<T> a, batch<T> b) {
-    if constexpr (HasPairs) {
-      // In assembly, so that the file need not be compiled once more for the CPUs that have it.
-      typename batch<T>::register_type total = sum, left = a, right = b;
-      asm("vdpbf16ps %2, %1, %0" : "+v"(total) : "v"(left), "v"(right));
-      return total;
-    } else {
-      return multiply_add(a, b, sum);
-    }
+#if defined(__AVX512F__)
+    if constexpr (HasPairs)
+      return _mm512_dpbf16_ps(sum, reinterpret_cast<__m512bh>(a.data), reinterpret_cast<__m512bh>(b.data));
+#endif
+    return multiply_add(a, b, sum);
   }
 };
 

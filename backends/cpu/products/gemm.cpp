@@ -19,7 +19,7 @@ using std::int64_t;
 constexpr int64_t panel_steps = 256;
 constexpr int64_t widest_panel_bytes = 256;
 /// Of the part of a that all panels read in turn: within L2.
-constexpr int64_t block_bytes = 384 << 10;
+constexpr int64_t block_bytes = 384 << 10, band_bytes = 96 << 10;
 /// Rows of b that are read side by side when it is streamed: as many as the CPU's prefetcher follows.
 constexpr int64_t streamed_steps = 16;
 /// Of a dot product's terms at a time: a block's rows stay in L1.
@@ -113,10 +113,13 @@ void multiply_blocks(const Gemm<T>& gemm, bool is_streamed) {
                 steps = even_length(k, is_streamed ? streamed_steps : terms * panel_steps, terms);
   const int64_t rows = even_length(m, block_bytes / size / panel_steps, block_rows),
                 pitch = odd_pitch(divide_up(steps, terms));
-  std::optional<detail::Scratch> packed;
   const bool is_worth_packing =
       n >= columns_worth_packing || (n > loops.lanes && k > most_unpacked_steps && a.column * size >= far_apart_bytes);
-  if (rounds || (a.column != 1 && is_worth_packing && !is_streamed)) packed.emplace(odd_pitch(rows) * pitch * size);
+  const bool packs = rounds || (a.column != 1 && is_worth_packing && !is_streamed);
+  // A chain's task has the thread's scratch already, and would wait for the pool at every band.
+  alignas(64) T nearby[band_bytes / sizeof(T)];
+  std::optional<detail::Scratch> packed;
+  if (packs && odd_pitch(rows) * pitch * size > band_bytes) packed.emplace(odd_pitch(rows) * pitch * size);
   const bool reads_in_place = !rounds && b.column == 1 && (is_streamed || b.row <= loops.panel);
   // Few rows of a stay in the cache, so each panel can be read from its start to its end, as it lies in memory.
   const bool streams_panels = panels.data != nullptr && m * k * size <= block_bytes;
@@ -135,7 +138,7 @@ void multiply_blocks(const Gemm<T>& gemm, bool is_streamed) {
                          adds || step > 0,
                          rounds,
                          {panels.data, panels.layout, panels.row + step, panels.column + column}};
-        if (packed) block.a = packed_block(block, packed->as<T>(), pitch);
+        if (packs) block.a = packed_block(block, packed ? packed->as<T>() : nearby, pitch);
         multiply_panels(block, reads_in_place);
       }
     }

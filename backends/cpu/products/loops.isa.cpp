@@ -227,9 +227,7 @@ using Floats = batch<float>;
 
 /// As 32 values of bf16, in order.
 [[gnu::always_inline]] inline Floats rounded(Floats first, Floats second) {
-  __m512 both;
-  asm("vcvtne2ps2bf16 %1, %2, %0" : "=v"(both) : "v"(static_cast<__m512>(first)), "v"(static_cast<__m512>(second)));
-  return both;
+  return reinterpret_cast<__m512>(_mm512_cvtne2ps_pbh(second, first));
 }
 
 [[gnu::always_inline]] inline Floats load_pairs(const float* from, int64_t count) {
@@ -258,6 +256,8 @@ void pair_rows(int64_t rows, int64_t columns, const float* from, int64_t from_ro
         const FirstLanes<float> part(columns - column);
         const float* const upper = from + row * from_row + column;
         const Floats both = rounded(part.load(upper), row + 1 < rows ? part.load(upper + from_row) : Floats(0.0F));
+        prefetch_at(upper, 8 * from_row * int64_t{sizeof(float)});
+        prefetch_at(upper, 9 * from_row * int64_t{sizeof(float)});
         _mm512_storeu_si512(to + column, _mm512_permutexvar_epi16(in_turn, _mm512_castps_si512(both)));
       }
     }
