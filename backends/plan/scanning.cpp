@@ -99,7 +99,7 @@ class Scanner {
     return fresh;
   }
 
-  /// What depends only on the shared inputs, such as a weight's panels, is computed once.
+  /// What depends only on the shared inputs is computed once.
   void sort_dispatches() {
     std::vector<bool> varies(plan_.slot_bytes.size());
     std::fill_n(varies.begin(), scan_.carries + scan_.rows, true);

@@ -28,6 +28,8 @@ void parse_npz(ByteView file, const io::NpzOptions& options,
 struct PlacedArray {
   StoredArray array;
   std::uint64_t offset;
+  /// A dtype that cannot be loaded. The array is then its bytes.
+  std::string foreign_dtype;
 };
 /// `head(count)` gives the first bytes of a file of `size`, or all of a shorter one.
 std::map<std::string, PlacedArray> parse_safetensors(const std::function<ByteView(std::uint64_t count)>& head,

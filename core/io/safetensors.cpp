@@ -24,6 +24,7 @@ struct Entry {
   std::int64_t end = 0;
   std::string name;
   StoredArray array;
+  std::string foreign_dtype;
 };
 
 const Json& field(const Json& object, const char* key) {
@@ -47,13 +48,16 @@ Entry parse_entry(const std::string& name, const Json& object) try {
   const Json& dtype = field(object, "dtype");
   const std::string code = dtype.is_string() ? dtype.get<std::string>() : dtype.dump();
   const std::optional<Element> element = find_element(safetensors_codes, code);
-  if (!element) reject("expected BOOL, an integer dtype, F16, BF16, F32 or F64, got {}", printable(code));
-  StoredArray array = checked_array(*element, std::endian::little, counts(object, "shape"));
   const Sizes offsets = counts(object, "data_offsets");
+  // The file's other tensors can still be loaded.
+  if (!element && offsets.size() == 2 && offsets[0] <= offsets[1])
+    return {offsets[0], offsets[1], name, checked_array(Element::u8, std::endian::little, {offsets[1] - offsets[0]}),
+            printable(code)};
+  StoredArray array = checked_array(element.value_or(Element::u8), std::endian::little, counts(object, "shape"));
   if (offsets.size() != 2 || offsets[1] - offsets[0] != array.stored_bytes()) {
     reject("expected two data_offsets {} bytes apart, got {}", array.stored_bytes(), offsets);
   }
-  return {offsets[0], offsets[1], name, std::move(array)};
+  return {offsets[0], offsets[1], name, std::move(array), {}};
 } catch (const Error& error) {
   reject("tensor {}: {}", printable(name), error.what());
 }
@@ -141,7 +145,8 @@ std::map<std::string, PlacedArray> parse_safetensors(const std::function<ByteVie
     }
     const auto bytes = static_cast<std::uint64_t>(entry.array.stored_bytes());
     check_section(size, start + covered, bytes, "tensor " + printable(entry.name));
-    arrays.emplace(std::move(entry.name), PlacedArray{std::move(entry.array), start + covered});
+    arrays.emplace(std::move(entry.name),
+                   PlacedArray{std::move(entry.array), start + covered, std::move(entry.foreign_dtype)});
     covered += bytes;
   }
   if (start + covered != size) reject("expected {} bytes of tensors, got {}", covered, size - start);

@@ -46,7 +46,10 @@ NamedTensors SafetensorsReader::load(const std::vector<std::string>& wanted) con
   for (const std::string& name : wanted.empty() ? names() : wanted) {
     const auto found = arrays_.find(name);
     if (found == arrays_.end())
-      reject("expected a tensor named {}, got none among its {}", printable(name), arrays_.size());
+      reject("expected a tensor named {}, got none among its {}; safetensors_names lists them", printable(name),
+             arrays_.size());
+    if (const std::string& dtype = found->second.foreign_dtype; !dtype.empty())
+      reject("tensor {}: expected BOOL, an integer dtype, F16, BF16, F32 or F64, got {}", printable(name), dtype);
     if (chosen.emplace(name, &found->second).second) count_bytes(total, found->second.array);
   }
   NamedTensors tensors;

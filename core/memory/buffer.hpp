@@ -56,7 +56,7 @@ class Buffer {
   /// See Layouts::find. Always null for memory that others may write to.
   std::shared_ptr<const void> laid_out(const LayoutKey& key, std::int64_t bytes,
                                        const std::function<void(void*)>& make) {
-    return is_borrowed_ || is_lent ? nullptr : layouts_.find(key, bytes, make);
+    return is_borrowed_ || is_lent ? nullptr : layouts_.find(key, bytes, 3 * bytes_, make);
   }
   void prepare_for_writing() { layouts_.forget(); }
 

@@ -31,23 +31,29 @@ std::shared_ptr<void> room_for_layout(std::int64_t bytes) {
 
 }  // namespace
 
-std::shared_ptr<const void> detail::Layouts::find(const LayoutKey& key, std::int64_t bytes,
+std::shared_ptr<const void> detail::Layouts::find(const LayoutKey& key, std::int64_t bytes, std::int64_t most_bytes,
                                                   const std::function<void(void*)>& make) {
   // A weight may be read in a few parts, and a dataset in ever new ones.
   constexpr std::size_t most_entries = 16;
   std::unique_lock lock(mutex_of(Lock::layouts));
-  const auto entry = [&] { return std::ranges::find(entries_, key, &Entry::key); };
-  if (entry() == entries_.end()) {
-    if (entries_.size() < most_entries) entries_.push_back({key, nullptr});
+  const auto entry = std::ranges::find(entries_, key, &Entry::key);
+  if (entry == entries_.end()) {
+    if (entries_.size() >= most_entries) entries_.erase(std::ranges::min_element(entries_, {}, &Entry::bytes));
+    entries_.push_back({key, nullptr, 0});
     return nullptr;
   }
-  if (entry()->elements) return entry()->elements;
+  if (entry->elements) return entry->elements;
   lock.unlock();
-  const std::shared_ptr<void> elements = room_for_layout(bytes);
+  std::shared_ptr<void> elements = room_for_layout(bytes);
   if (!elements) return nullptr;
   make(elements.get());
   lock.lock();
-  return entry()->elements = elements;
+  std::erase_if(entries_, [&](const Entry& other) { return other.key == key; });
+  std::int64_t total = bytes;
+  for (const Entry& other : entries_) total += other.bytes;
+  for (; total > most_bytes && !entries_.empty(); entries_.erase(entries_.begin())) total -= entries_.front().bytes;
+  entries_.push_back({key, elements, bytes});
+  return elements;
 }
 
 std::int64_t detail::layout_bytes() { return laid_out_bytes; }

@@ -18,7 +18,7 @@ enum class Fault : std::uint8_t { none, bad_weight, too_few };
 constexpr IndexCheck multinomial_check = {
     "multinomial", [](std::int64_t fault, std::int64_t) -> std::string {
       return fault == static_cast<int>(Fault::bad_weight)
-                 ? "expected finite weights of 0 or more, got one that is not"
+                 ? "expected finite weights of 0 or more, got one that is not; for logits, take their softmax first"
                  : "expected a weight above 0 in each row, and one for each draw without replacement; got too few";
     }};
 

@@ -53,8 +53,9 @@ Tensor grouped(const Tensor& q, const Tensor& k, const Tensor& v, AttentionOptio
     return reshape(x, joined(part(shape, 0, x.rank() - 3), {own, shape[-3] / own, shape[-2], shape[-1]}));
   };
   if (holds_value(options.mask)) {
-    if (const std::int64_t heads = heads_of(options.mask.shape()); heads != 1 && heads != q.size(-3))
-      fail("attention", "expected a mask for one head or for all {}, got shape {}", q.size(-3), options.mask.shape());
+    const Shape mask = options.mask.shape();
+    const Shape last = part(mask, std::max(rank_of(mask) - 3, 0)), scores = {q.size(-3), q.size(-2), k.size(-2)};
+    check_broadcasts_to("attention", "the last axes of a mask", last, scores);
     options.mask = with_groups(options.mask);
   }
   const Tensor result = attention(with_groups(q), with_groups(k), with_groups(v), options);
@@ -117,7 +118,13 @@ Tensor attention(const Tensor& q, const Tensor& k, const Tensor& v, const Attent
   // A hidden score is replaced below, so a query or a key could only spoil the other's gradient.
   const Tensor asking = k.is_tracked() ? only_rows(visible.seeing_queries, as_dtype(q, dtype)) : as_dtype(q, dtype);
   const Tensor asked = q.is_tracked() ? only_rows(visible.seen_keys, as_dtype(k, dtype)) : as_dtype(k, dtype);
-  Tensor scores = broadcast_to(matmul(asking, transpose(asked)) * scale, shape);
+  // Scores that were stretched afterwards would have to be stored.
+  const bool is_stretched = broadcast_shapes(op, leading(queries), leading(keys)) != batch;
+  Tensor scores = broadcast_to(
+      matmul(is_stretched ? broadcast_to(asking, with_size(shape, rank_of(shape) - 1, queries[-1])) : asking,
+             transpose(asked)) *
+          scale,
+      shape);
   if (is_masked && is_floating(options.mask.dtype())) scores += as_dtype(options.mask, dtype);
   if (holds_value(visible.pairs)) scores = where(visible.pairs, scores, -HUGE_VAL);
   const Tensor weights = holds_value(visible.seeing_queries) ? masked_softmax(scores) : softmax(scores);

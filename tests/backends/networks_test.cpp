@@ -53,7 +53,8 @@ Tensor random_network(Layers& layers, Tensor x, unsigned seed, bool is_trained) 
     const bool is_depthwise = !is_trained && between(random, 0, 3) == 0;
     Tensor y = layers.convolved(x, is_depthwise ? x.size(1) : filters, window,
                                 {.stride = between(random, 0, 3) == 0 ? 2 : 1,
-                                 .dilation = dilation, .padding = window / 2 * dilation + between(random, 0, 4) / 4,
+                                 .dilation = dilation,
+                                 .padding = window / 2 * dilation + between(random, 0, 4) / 4,
                                  .groups = is_depthwise ? x.size(1) : 1});
     if (between(random, 0, 1) == 0) y += layers.per_channel(y);
     if (between(random, 0, 1) == 0) y = layers.frozen_norm(y);
@@ -132,6 +133,39 @@ TEST_CASE("with the channels last, faint windows stay exact and what is not fini
     const Tensor y = conv(conv(x, spoilt, {.stride = 2}), first);
     return vjp(y, {x}, ones_like(y));
   });
+}
+
+TEST_CASE("a strided layer trains on a map that is one pixel wide") {
+  std::mt19937 random(5);
+  for (const Shape& shape : {Shape{8, 32, 1, 1}, Shape{2, 32, 50, 1}, Shape{3, 32, 1, 9}}) {
+    const Tensor x = track(uniform(random, shape)), first = track(uniform(random, {32, 32, 1, 1}));
+    for (const std::int64_t window : {1, 3}) {
+      const Tensor second = track(uniform(random, {32, 32, window, window}));
+      for (const std::int64_t down : {1, 2}) {
+        check_against_reference([&] {
+          return with_gradients(conv(conv(x, first), second, {.stride = {down, 2}, .padding = window / 2}),
+                                {x, first, second});
+        });
+      }
+    }
+  }
+}
+
+TEST_CASE("a convolution's time goes to its own label, and not to its ending's") {
+  Tensor y = ones({1, 32, 8, 8});
+  for (int layer = 0; layer < 2; ++layer) {
+    {
+      const LabelScope label("layer");
+      y = conv(y, ones({32, 32, 3, 3}));
+    }
+    y = relu(y);
+  }
+  const ProfileScope profile;
+  eval({y});
+  int convolutions = 0;
+  for (const Profile::Kernel& kernel : profile.report().kernels)
+    convolutions += kernel.kind == "native" && kernel.label == "layer" ? static_cast<int>(kernel.calls) : 0;
+  CHECK(convolutions == 2);
 }
 
 TEST_CASE("max_pool between convolutions has its gradient") {

@@ -107,7 +107,8 @@ TEST_CASE("attention's memory grows with the tokens, also if the loss is read fi
     if (reads_loss) eval({loss});
     return cost_on_one_thread(grad(loss, in)).peak_bytes;
   };
-  for (const bool reads_loss : {false, true}) CHECK(peak_at(8192, reads_loss) < 5 * peak_at(2048, reads_loss));
+  // Both sizes are cut into the most parts, each of which has its own sums.
+  for (const bool reads_loss : {false, true}) CHECK(2 * peak_at(16384, reads_loss) < 5 * peak_at(8192, reads_loss));
 }
 
 TEST_CASE("a product reads heads and windows where they lie") {

@@ -39,6 +39,18 @@ TEST_CASE("the cache of weights has a limit, and takes nothing in training") {
   check_error([] { set_weight_cache_limit(-1); }, {"set_weight_cache_limit", "-1"});
 }
 
+TEST_CASE("old windows of a weight make way in the cache") {
+  std::mt19937 random(4);
+  const Tensor x = uniform(random, {8, 128}), weight = uniform(random, {1024, 128});
+  const std::int64_t before = stats().weight_cache_bytes;
+  const auto read = [&](std::int64_t rows) { eval({matmul(x, transpose(slice(weight, 0, 0, rows)))}); };
+  for (std::int64_t rows = 900; rows < 930; ++rows) read(rows);
+  CHECK(stats().weight_cache_bytes == before);
+  for (std::int64_t step = 2000; step < 2040; ++step) read(step / 2);
+  CHECK(stats().weight_cache_bytes > before);
+  CHECK(stats().weight_cache_bytes <= before + 3 * weight.numel() * 4);
+}
+
 TEST_CASE("a weight that is written in place is not read from the cache") {
   std::mt19937 random(3);
   const Tensor x = uniform(random, {8, 100});
@@ -131,10 +143,12 @@ TEST_CASE("attention in bf16 is near that in f32, and only the scope's own ops r
     CHECK((relative_error(near[i], exact[i]) > 1e-4) == is_available(Precision::bf16));
     check_close(outside[i], exact[i]);
   }
-  gradcheck([&](const Tensors& in) {
-    check_close(build()[0], exact[0]);
-    return in[0];
-  }, {ones(1)});
+  gradcheck(
+      [&](const Tensors& in) {
+        check_close(build()[0], exact[0]);
+        return in[0];
+      },
+      {ones(1)});
 }
 
 }  // namespace

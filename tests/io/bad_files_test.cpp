@@ -121,7 +121,7 @@ TEST_CASE("inconsistent safetensors files are errors") {
   }
   check(entry("a", std::string(100'000, '['), "[0,4]"), "far more");
   check(R"("a":{"dtype":"F8_E4M3","shape":[4],"data_offsets":[0,4]})", "F8_E4M3");
-  check(R"("a":{"dtype":"U8"})", "the field shape");
+  check(R"("a":{"dtype":"U8","data_offsets":[0,4]})", "the field shape");
   check(R"("a":[])", "an object for 'a'");
   check(R"("__metadata__":{"epoch":3})", "only strings");
   check("'a'", "JSON");

@@ -25,12 +25,24 @@ TEST_CASE("safetensors are picked by name, read in pieces, and apart from their 
   for (const std::string name : {"plain.safetensors", "packed.safetensors.gz"}) {
     io::save_safetensors(scratch / name, saved);
     CHECK(io::safetensors_names(scratch / name) == std::vector<std::string>{"a", "b", "c"});
-    check_same(io::load_safetensors(scratch / name, {.names = {"c", "b", "c"}}), {{"b", saved.at("b")}, {"c", saved.at("c")}});
+    check_same(io::load_safetensors(scratch / name, {.names = {"c", "b", "c"}}),
+               {{"b", saved.at("b")}, {"c", saved.at("c")}});
     check_error([&] { io::load_safetensors(scratch / name, {.names = {"d"}}); }, {name, "named 'd'"});
     const NamedTensors loaded = io::load_safetensors(scratch / name);
     std::ofstream(scratch / name, std::ios::in) << std::string(1 << 20, 'x');
     check_same(loaded, saved);
   }
+}
+
+TEST_CASE("a tensor of another dtype does not keep the rest from loading") {
+  const Scratch scratch;
+  const auto path =
+      scratch.write("mixed", safetensors_file(R"({"a":{"dtype":"F8_E4M3","shape":[2],"data_offsets":[0,2]},)"
+                                              R"("b":{"dtype":"U8","shape":[1],"data_offsets":[2,3]}})",
+                                              "xyA"));
+  CHECK(io::safetensors_names(path).size() == 2);
+  CHECK(io::load_safetensors(path, {.names = {"b"}}).at("b").item() == 65);
+  check_error([&] { io::load_safetensors(path); }, {"'a'", "F8_E4M3"});
 }
 
 TEST_CASE("every f16 and bf16 widens to its own value") {
@@ -39,13 +51,15 @@ TEST_CASE("every f16 and bf16 widens to its own value") {
   for (int i = 0; i < 2 * 65536; ++i) patterns += bytes_of(static_cast<std::uint16_t>(i));
   const NamedTensors loaded = io::load_safetensors(scratch.write(
       "halves", safetensors_file(R"({"f":{"dtype":"F16","shape":[131072],"data_offsets":[0,262144]},)"
-                                 R"("b":{"dtype":"BF16","shape":[131072],"data_offsets":[262144,524288]}})", patterns + patterns)));
+                                 R"("b":{"dtype":"BF16","shape":[131072],"data_offsets":[262144,524288]}})",
+                                 patterns + patterns)));
   for (const auto& [name, digits] : {std::pair("f", 10), std::pair("b", 7)}) {
     const int top = 0x7fff >> digits;
     std::vector<double> expected;
     for (int i = 0; i < 2 * 65536; ++i) {
       const int exponent = (i & 0x7fff) >> digits, fraction = i & ((1 << digits) - 1);
-      const double finite = std::ldexp(fraction + (exponent > 0 ? 1 << digits : 0), std::max(exponent, 1) - top / 2 - digits);
+      const double finite =
+          std::ldexp(fraction + (exponent > 0 ? 1 << digits : 0), std::max(exponent, 1) - top / 2 - digits);
       expected.push_back(((i & 0x8000) != 0 ? -1 : 1) * (exponent < top ? finite : fraction == 0 ? HUGE_VAL : NAN));
     }
     check_values(loaded.at(name), expected);

@@ -19,7 +19,7 @@ TEST_CASE("consecutive query heads share a head of the keys") {
     check_close(grad(sum(square(shared)), {k})[0], grad(sum(square(repeated)), {k})[0], 1e-5);
   }
   check_error([&] { attention(q, ones({2, 7, 4}), ones({2, 7, 4})); }, {"attention", "heads", "divides"});
-  check_error([&] { attention(q, k, v, {.mask = ones({3, 5, 7})}); }, {"attention", "mask", "all 9"});
+  check_error([&] { attention(q, k, v, {.mask = ones({3, 5, 7})}); }, {"attention", "mask", "[9, 5, 7]"});
 }
 
 TEST_CASE("a causal mask at the last key continues the square one") {

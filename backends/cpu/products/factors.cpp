@@ -51,9 +51,10 @@ void Factors<T>::pack_in_parallel(void* room) const {
 
 template <class T>
 void Factors<T>::find_panels(plan::Buffer& b) {
-  owner_ =
-      b.laid_out({starts_[1], request_.b_strides[-2], request_.b_strides[-1], layout().k, layout().n, layout().rounds},
-                 layout().size() * int64_t{sizeof(T)}, [&](void* room) { pack_in_parallel(room); });
+  owner_ = b.laid_out(
+      {detail::LayoutKey::Reader::product,
+       {starts_[1], request_.b_strides[-2], request_.b_strides[-1], layout().k, layout().n, layout().rounds}},
+      layout().size() * int64_t{sizeof(T)}, [&](void* room) { pack_in_parallel(room); });
   panels_.data = static_cast<const T*>(owner_.get());
 }
 

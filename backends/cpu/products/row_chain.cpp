@@ -159,14 +159,14 @@ class Chain {
       return {(output < 0 ? bindings_.inputs[buffer] : bindings_.outputs[output])->as<std::byte>()};
     }
 
-    /// In whole vectors, and at least one, so that a row which sees nothing still gets its result.
+    /// In whole vectors. A row that sees nothing gets all: its maximum is a hidden score.
     Interval visible_columns(Interval rows) const {
       if (!chain_.scores || !chain_.scores->has_spans) return prepared_.all_columns();
       const auto bounds = [&](int i) {
         return std::span(bindings_.inputs.last(2)[i]->as<std::int32_t>() + rows.first, length(rows));
       };
-      const int64_t last = std::max(std::ranges::max(bounds(1)), 0),
-                    first = std::min<int64_t>(std::ranges::min(bounds(0)), last);
+      if (!std::ranges::equal(bounds(0), bounds(1), std::less_equal())) return prepared_.all_columns();
+      const int64_t first = std::ranges::min(bounds(0)), last = std::ranges::max(bounds(1));
       return {first / block_lanes * block_lanes,
               std::min((last / block_lanes + 1) * block_lanes, chain_.scores->columns)};
     }

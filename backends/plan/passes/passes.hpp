@@ -37,9 +37,17 @@ Graph eliminate_empty_values(Graph graph);
 /// Algebraic rewrites: views of views and of numbers, x * 1, transposes of a product, and the tape's sums of sums.
 Graph simplify(Graph graph);
 
+/// For a pass that leaves views of views and repeated work behind.
+inline Graph tidied_graph(Graph graph) {
+  return eliminate_dead_code(eliminate_common_subexpressions(simplify(eliminate_dead_code(std::move(graph)))));
+}
+
 /// a1 b1 + a2 b2 + ... -> [a1 a2 ...] [b1; b2; ...], for the sums that the tape made. A weight that every step of a
 /// recurrence reads then gets its gradient from one long product, not from a short one and an addition for each step.
 Graph join_products(Graph graph);
+
+/// Gives a native kernel the bytes that its first input is a cast of, where it can read those as fast.
+Graph skip_casts(Graph graph, const Capabilities& capabilities);
 
 /// Makes chains of attention's products and what lies between them, however it was written, so that no score is stored.
 /// The gradient's chain computes them again. Both skip the columns that a mask hides from a whole band.

@@ -145,6 +145,7 @@ Correlation flattened(Correlation work) {
   const int64_t pixels = work.batch * work.target_plane();
   work.windows.axes = {WindowAxis{}, WindowAxis{}, WindowAxis{.size = pixels, .count = pixels}};
   work.target_size = {1, 1, pixels};
+  work.places = {};
   work.batch = 1;
   return work;
 }
@@ -220,9 +221,11 @@ void convolve_last(const ConvProblem& problem, const ConvBuffers<float>& buffers
   const PanelLayout layout = panels_for(work, problem.rounds);
   const int64_t taps = work.channel_stride, bytes = layout.size() * float_bytes;
   const auto pack = [&](void* room) { pack_filters(layout, taps, buffers.weight, static_cast<float*>(room)); };
-  const auto kept = problem.keeps_weight ? buffers.weight_buffer->laid_out(
-                                               {0, 1, layout.k, layout.k, layout.n, layout.rounds, taps}, bytes, pack)
-                                         : nullptr;
+  const auto kept =
+      problem.keeps_weight
+          ? buffers.weight_buffer->laid_out(
+                {detail::LayoutKey::Reader::convolution, {layout.k, layout.n, layout.rounds, taps}}, bytes, pack)
+          : nullptr;
   plan::Buffer own(kept ? 0 : bytes);
   if (!kept) pack(own.host());
   correlate_last(work, buffers.image, layout, kept ? static_cast<const float*>(kept.get()) : own.as<float>(),

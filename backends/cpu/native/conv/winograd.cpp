@@ -97,16 +97,17 @@ class Winograd : Correlation {
   /// Takes the weight from the cache, where vectors of filters lie side by side and need no transposing.
   void find_vectors(plan::Buffer& weight) {
     const PanelLayout layout = {depth(), filters, product_loops().f32.lanes, false};
-    vectors_ = weight.laid_out(
-        {0, 1, layout.k, layout.k, layout.n, 0, 0, layout.width}, bytes_of_floats(layout.size()), [&](void* room) {
-          parallel_for(layout.panels(), [&](int64_t panel) {
-            layout.pack<float>({weight.as<float>(), 1, layout.k}, panel, static_cast<float*>(room));
-          });
-        });
+    vectors_ =
+        weight.laid_out({detail::LayoutKey::Reader::winograd, {layout.k, layout.n, layout.width}},
+                        bytes_of_floats(layout.size()), [&](void* room) {
+                          parallel_for(layout.panels(), [&](int64_t panel) {
+                            layout.pack<float>({weight.as<float>(), 1, layout.k}, panel, static_cast<float*>(room));
+                          });
+                        });
   }
 
   // The smaller of the two transformed operands is stored. Tasks make their parts of the other as they go, so large
-  // weights are read once, at their own size, and need no cache.
+  // weights are read once, at their own size.
   bool correlate(const float* source, const float* weight, float* target, const Finish& finish) {
     if (tiles_ <= std::min(few_tiles, filters)) {
       share_tiles(source, weight, target, finish);

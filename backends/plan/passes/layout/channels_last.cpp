@@ -112,16 +112,14 @@ int append_moved(Graph& graph, Value value) {
   return append_permuted(graph, graph.append(std::move(value)), channels_to_front);
 }
 
-Graph tidied_graph(Graph graph) {
-  return eliminate_dead_code(eliminate_common_subexpressions(simplify(eliminate_dead_code(std::move(graph)))));
-}
-
 }  // namespace
 
 Graph keep_channels_last(Graph graph) {
   const auto is_conv = [](const Value& value) { return definition_of<Convolution>(value) != nullptr; };
   if (std::ranges::count_if(graph.values, is_conv) < 2) return graph;
   graph = tidied_graph(std::move(graph));
+  graph.has_gradients |= std::ranges::any_of(
+      graph.values, [&](const Value& value) { return is_conv(value) && !value.as<prim::Call>()->wrt.empty(); });
   const std::vector<bool> moves = choose_convolutions(graph);
   if (moves.empty()) return graph;
 
@@ -134,18 +132,24 @@ Graph keep_channels_last(Graph graph) {
   }
   const List<Ending> endings = find_endings(graph, is_forward);
   List<int> new_ids(graph.values.size());
-  return tidied_graph(rewrite(std::move(graph), [&](Graph& into, Value&& value, int id) {
+  List<std::pair<int, int>> merged;  // Each convolution that has its ending, and its own source.
+  Graph moved = rewrite(std::move(graph), [&](Graph& into, Value&& value, int id) {
     if (const Ending& ending = endings[id]; ending.conv >= 0) {
       if (ending.conv == id) return new_ids[id] = append_moved(into, std::move(value));
       Value conv = into[new_ids[ending.conv]];
+      const int source = conv.source;
       conv.inputs.push_back(append_terms(into, ending, new_ids));
       if (ending.residual >= 0) conv.inputs.push_back(new_ids[ending.residual]);
-      return new_ids[id] = append_moved(into, std::move(conv));
+      new_ids[id] = append_moved(into, std::move(conv));
+      merged.push_back({into[new_ids[id]].inputs[0], source});
+      return new_ids[id];
     }
     // A slice's offsets are bound to its axes, and as a view it need not move.
     const bool is_moved = (moves[id] || is_last[id]) && !is_forward[id] && !value.is<prim::Slice>();
     return new_ids[id] = is_moved ? append_moved(into, std::move(value)) : into.append(std::move(value));
-  }));
+  });
+  for (const auto& [id, source] : merged) moved.values[id].source = source;
+  return tidied_graph(std::move(moved));
 }
 
 }  // namespace weft::plan

@@ -118,7 +118,7 @@ Graph chain_scores(Graph graph, const Capabilities& capabilities) {
     for (int added = first_new; added < into.size(); ++added) into.values[added].source = graph[id].source;
   }
   for (int& output : into.outputs) output = new_ids[output];
-  return eliminate_dead_code(eliminate_common_subexpressions(simplify(eliminate_dead_code(std::move(into)))));
+  return tidied_graph(std::move(into));
 }
 
 }  // namespace weft::plan
