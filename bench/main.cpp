@@ -60,7 +60,7 @@ void measure(const cases::Case& workload, const Pass& pass, const Settings& sett
   if (first_visit && !settings.results.empty()) save_results(pass, settings.results);
   Effort effort = settings.effort;
   if (!first_visit || is_loop) effort.warm_up = 1;
-  if (workload.op == "plain") effort.seconds *= plain_op_share;
+  if (workload.op == "plain" || workload.op == "camera") effort.seconds *= plain_op_share;
   std::cout << " ms=" << median_ms(call, effort);
 
   reset_peak_bytes();

@@ -55,6 +55,7 @@ std::vector<Pass> passes_of(const cases::Case& workload, Form form) {
   if (workload.op == "model" && form != Form::lesson) return {model_pass(workload, form)};
   if (workload.op == "loop" && form != Form::lesson) return {loop_pass(workload)};
   if (workload.op == "plain" && form != Form::lesson) return {plain_pass(workload)};
+  if (workload.op == "camera" && form != Form::lesson) return {camera_pass(workload)};
   const Function op = form_of(workload, form);
   if (!op) return {};
   const Tensors inputs = workload.numbered("in");
@@ -84,7 +85,7 @@ std::vector<Pass> passes_of(const cases::Case& workload, Form form) {
 
 cases::Case enlarged(cases::Case workload, double factor) {
   if (workload.op == "step" || workload.op == "formula" || workload.op == "model" || workload.op == "plain" ||
-      workload.op == "loop")
+      workload.op == "loop" || workload.op == "camera")
     throw Error(workload.name + ": expected an op workload to enlarge, got a " + workload.op);
   Tensor& image = workload.arrays.at("in0");
   image =

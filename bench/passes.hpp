@@ -40,6 +40,8 @@ Pass training_step(const cases::Case& workload);
 Pass model_pass(const cases::Case& workload, Form form);
 /// A training step through a recurrence, or an epoch of them.
 Pass loop_pass(const cases::Case& workload);
+/// A warp or a resize of frames with their channels last.
+Pass camera_pass(const cases::Case& workload);
 /// One op of the sweep.
 Pass plain_pass(const cases::Case& workload);
 

@@ -41,6 +41,11 @@ class Row:
     def has_peer(self) -> bool:
         return "versus" not in self.source.options
 
+    @property
+    def judge(self) -> str:
+        """The side whose results the others must match."""
+        return "opencv" if self.op == "camera" else "eager"
+
     def ratio(self, peer: str, side: str = "fused") -> float:
         return self.sides[peer]["ms"] / self.sides[side]["ms"] if {peer, side} <= self.sides.keys() else math.nan
 
@@ -55,7 +60,8 @@ class Row:
         # Behind batch norm, the few ReLUs that rounding flips move even PyTorch's own gradients by up to 1.4%.
         has_batch_norm = self.workload in ("unet", "small_resnet")
         gradient = 0.1 if self.op == "affine_sample" else 0.03 if has_batch_norm else 1e-3
-        return {"result_error": 1e-3, "gradient_error": gradient}
+        # OpenCV blends bytes in fixed point.
+        return {"result_error": 1e-2 if self.op == "camera" else 1e-3, "gradient_error": gradient}
 
     def growth(self) -> tuple[float, float]:
         """Of a scaling row: the factors in time and in memory."""
@@ -71,7 +77,7 @@ class Run:
 
 def disagreements(rows: list[Row]) -> list[str]:
     return [
-        f"{row.label}: {side} differs from eager: {key} is {figures[key]:.2g}, above {tolerance:g}"
+        f"{row.label}: {side} differs from {row.judge}: {key} is {figures[key]:.2g}, above {tolerance:g}"
         for row in rows
         for side, figures in row.sides.items()
         for key, tolerance in row.tolerances().items()
@@ -166,6 +172,18 @@ def sweep_cells(rows: list[Row]) -> list[list[str]]:
     return [*lines, cells("all", rows)] if len(lines) > 1 else lines
 
 
+def camera_cells(rows: list[Row]) -> list[list[str]]:
+    """A line for each task and mode, with a cell for each kind of frame."""
+    lines: dict[str, list[str]] = {}
+    for row in rows:
+        cell = f"{rounded(row.sides['fused']['ms'])} ({ratio_cell(row.ratio('opencv'))})"
+        cells = lines.setdefault(f"{row.source.origin}, {row.source.options['mode']}", [""] * 4)
+        cells[2 * (row.source.options["dtype"] == "f32") + (row.source.options["frames"][3] > 1)] = cell
+    if len(single := [row.ratio("opencv") for row in rows if row.workload != "blob"]) > 1:
+        lines["geometric mean, without blob"] = ["", "", "", ratio_cell(geometric_mean(single))]
+    return [[name, *cells] for name, cells in lines.items()]
+
+
 def own_cells(rows: list[Row]) -> list[list[str]]:
     times = {(row.workload, row.pass_name): row.sides["fused"]["ms"] for row in rows}
 
@@ -198,7 +216,8 @@ def markdown(run: Run) -> str:
     peers = ["eager", "torch.compile", "vs fastest"]
     layouts = ["by hand", "layers", "in bf16", "eager", "channels_last", "torch.compile", "ONNX Runtime", "JAX"]
     layouts += ["by hand vs fastest", "layers vs fastest"]
-    ops = [row for row in run.rows if row.has_peer and row.op not in ("formula", "model", "loop", "plain")]
+    ops = [row for row in run.rows if row.has_peer and row.op not in ("formula", "model", "loop", "plain", "camera")]
+    frames = ["Camera frames, and vs OpenCV", "grey u8", "colour u8", "grey f32", "colour f32"]
     loops = [
         "Recurrence",
         "first call",
@@ -215,6 +234,7 @@ def markdown(run: Run) -> str:
         *(f"**Results disagree.** {fault}." for fault in disagreements(run.rows)),
         table(["Sampling time, by geometric mean", "Workloads", "Forward", "With backward"], summary_cells(run.rows)),
         table(["Workload", *columns, "peak MB", "eager's"], [time_cells(row) for row in ops]),
+        table(frames, camera_cells(with_op(run.rows, "camera"))),
         table(["Samplers that PyTorch lacks", "fused", "composed", "times as long", "as"], own_cells(run.rows)),
         table(["A user's formula", "forward", *peers, "with backward", *peers], formula_cells(run.rows)),
         table(["Model", *layouts, "peak MB", "eager's"], model_cells(with_op(run.rows, "model"))),
@@ -253,6 +273,9 @@ def update_docs(run: Run, docs: Path) -> None:
     before, _, rest = page.read_text().partition(BEGIN)
     if END not in rest:
         raise SystemExit(f"bench: expected the lines {BEGIN} and {END} in {page}")
-    draw_chart([row for row in run.rows if row.has_peer and row.op not in ("loop", "plain")], docs / "performance.png")
+    draw_chart(
+        [row for row in run.rows if row.has_peer and row.op not in ("loop", "plain", "camera")],
+        docs / "performance.png",
+    )
     chart = "![The speed of weft relative to its peers, by workload](performance.png)"
     page.write_text(f"{before}{BEGIN}\n\n{chart}\n\n{markdown(run)}\n\n{END}{rest.partition(END)[2]}")

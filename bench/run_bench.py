@@ -25,7 +25,6 @@ MODEL_SIDES = ("channels_last", "layers", "bf16", "onnx", "jax")
 
 
 def commands(args: argparse.Namespace) -> dict[str, list[str]]:
-    """Eager comes first, since the others' results are compared with its."""
     torch = [f"{args.peers}/torch/bin/python", f"{HERE}/time_pytorch.py", args.inputs]
     opencv = [f"{args.peers}/opencv/bin/python", f"{HERE}/time_opencv.py", args.inputs]
     weft, threads = [args.weft, args.inputs], f"--threads={args.threads}"
@@ -49,6 +48,8 @@ def commands(args: argparse.Namespace) -> dict[str, list[str]]:
 def takes_part(side: str, workload: Workload) -> bool:
     if "versus" in workload.options:
         return side in ("fused", "composed")
+    if workload.op == "camera":
+        return side in ("opencv", "fused")
     if workload.op == "plain":
         return side in ("eager", "fused")
     if workload.op == "model":
@@ -70,8 +71,8 @@ def time_workload(workload: Workload, sides: dict[str, Side], rounds: int, resul
     for row in rows.values():
         for side, figures in row.sides.items():
             saved = results / f"{side}.{row.pass_name}.safetensors"
-            if side != "eager" and "eager" in row.sides and saved.exists():
-                figures |= differences(saved, results / f"eager.{row.pass_name}.safetensors")
+            if side != row.judge and row.judge in row.sides and saved.exists():
+                figures |= differences(saved, results / f"{row.judge}.{row.pass_name}.safetensors")
     for saved in results.iterdir():
         saved.unlink()
     return list(rows.values())
@@ -151,21 +152,32 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--out", type=Path, default=Path("out"), help="where every figure goes, as bench.json")
     parser.add_argument("--rounds", type=int, default=3)
     add_effort_options(parser)
-    optional = ["compile", "channels_last", "onnx", "jax", "composed", "lesson", "opencv", "eager_1", "fused_1", "scaling"]
+    optional = [
+        "compile",
+        "channels_last",
+        "onnx",
+        "jax",
+        "composed",
+        "lesson",
+        "opencv",
+        "eager_1",
+        "fused_1",
+        "scaling",
+    ]
     parser.add_argument("--without", action="append", default=[], choices=optional, help="leaves docs/ alone too")
     return parser.parse_intermixed_args()
 
 
 def names_of(workload: Workload) -> list[str]:
     """What selects it on the command line."""
-    return [workload.name, workload.op, workload.options.get("function", workload.op)]
+    return [workload.name, workload.op, workload.options.get("function", workload.options.get("task", workload.op))]
 
 
 def main() -> int:
     args = parse_arguments()
     known = read_workloads(args.inputs) | read_workloads(f"{args.inputs}.loops")
     if unknown := set(args.names) - {key for w in known.values() for key in names_of(w)}:
-        choices = dict.fromkeys(key for w in known.values() for key in names_of(w)[w.op == "plain" :])
+        choices = dict.fromkeys(key for w in known.values() for key in names_of(w)[w.op in ("plain", "camera") :])
         raise SystemExit(f"bench: expected workloads among {', '.join(choices)}; got {', '.join(sorted(unknown))}")
     workloads = [w for w in known.values() if not args.names or set(args.names) & set(names_of(w))]
     scaled = [] if "scaling" in args.without else [w for w in workloads if w.name in SCALING]

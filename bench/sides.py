@@ -60,7 +60,7 @@ def differences(actual: Path, expected: Path) -> Figures:
     got, wanted = load_file(actual), load_file(expected)
     errors = []
     for i in range(len(wanted)):
-        a, b = got[str(i)].ravel(), wanted[str(i)].ravel()
+        a, b = got[str(i)].ravel().astype(float), wanted[str(i)].ravel()
         difference = float(np.abs(a - b).sum()) if a.size == b.size else np.inf
         error = difference and float(difference / np.abs(b).sum())
         errors.append(np.inf if np.isnan(error) else error)

@@ -4,9 +4,11 @@ from collections.abc import Callable
 
 import cv2
 import numpy as np
-from timing import Pass, Workload, run_side, side_parser
+from camera import frames_of, wavy_map
+from timing import Pass, Workload, median_ms, run_side, side_parser
 
 SUPPORTED = ("photo", "photo_cubic", "views", "frame", "upsample")
+MODES = {"nearest": cv2.INTER_NEAREST, "linear": cv2.INTER_LINEAR, "cubic": cv2.INTER_CUBIC, "area": cv2.INTER_AREA}
 
 
 def operation(workload: Workload, inputs: list[np.ndarray]) -> Callable[[], list[np.ndarray]]:
@@ -26,7 +28,41 @@ def operation(workload: Workload, inputs: list[np.ndarray]) -> Callable[[], list
     return lambda: [cv2.resize(x, size, interpolation=mode) for x in images]
 
 
+def blob_operation(frames: np.ndarray, size: list[int]) -> Callable[[], np.ndarray]:
+    """The faster of blobFromImages and its steps."""
+    side, left = frames.shape[1], (frames.shape[2] - frames.shape[1]) // 2
+    crops, mean, scale = [x[:, left : left + side] for x in frames], (123.7, 116.3, 103.5), 0.0175
+
+    def in_steps() -> np.ndarray:
+        blob = np.empty((len(crops), 3, *size[::-1]), np.float32)
+        for planes, crop in zip(blob, crops, strict=True):
+            for plane, channel, middle in zip(planes, cv2.split(cv2.resize(crop, size)), mean, strict=True):
+                cv2.addWeighted(channel, scale, channel, 0, -middle * scale, plane, cv2.CV_32F)
+        return blob
+
+    ways = (in_steps, lambda: cv2.dnn.blobFromImages(crops, scale, size, mean))
+    return min(ways, key=lambda way: median_ms(way, 3, 9, 0))
+
+
+def camera_operation(workload: Workload, matrix: np.ndarray) -> Callable[[], np.ndarray]:
+    options = workload.options
+    frames, task = frames_of(options["frames"], options["dtype"]), options["task"]
+    frame, size, mode = frames[0], options["size"][::-1], MODES[options["mode"]]
+    if task == "blob":
+        return blob_operation(frames, size)
+    if task == "remap":
+        pixels = wavy_map(options["size"])
+        return lambda: cv2.remap(frame, pixels, None, mode)
+    if task in ("resize", "halve"):
+        return lambda: cv2.resize(frame, size, interpolation=mode)
+    warp = cv2.warpPerspective if task == "homography" else cv2.warpAffine
+    return lambda: warp(frame, matrix, size, flags=mode | cv2.WARP_INVERSE_MAP)
+
+
 def passes_of(workload: Workload, inputs: list[np.ndarray]) -> list[Pass]:
+    if workload.op == "camera":
+        call = camera_operation(workload, inputs[0])
+        return [Pass("forward", call, lambda: [call()])]
     if workload.name not in SUPPORTED:
         return []
     forward = operation(workload, inputs)

@@ -101,7 +101,7 @@ def run_side(args: argparse.Namespace, passes_of: Callable[[Workload, list[np.nd
             if first_visit and args.results:
                 results = {str(i): np.array(x, order="C") for i, x in enumerate(timed.results())}
                 save_file(results, f"{args.results}.{timed.name}.safetensors")
-            seconds = args.seconds * (PLAIN_OP_SHARE if workloads[name].op == "plain" else 1)
+            seconds = args.seconds * (PLAIN_OP_SHARE if workloads[name].op in ("plain", "camera") else 1)
             warm_up = 3 if first_visit and not is_loop else 1
             line += f" ms={median_ms(timed.run, warm_up, args.calls, seconds):.5g}"
             if first_visit and timed.peak_bytes:

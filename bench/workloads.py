@@ -9,6 +9,7 @@ from pathlib import Path
 
 import torch
 import torch.nn.functional as F
+from camera import camera_workloads
 from sweep import plain_ops
 from torch import Tensor, rand
 
@@ -176,6 +177,9 @@ def make_workloads(seed: int, repeat: int) -> CaseFile:
     model("encoder_one", "MiniLM", torch.randint(512, (1, *near(16))), inference=True, network="encoder")
     for heads, tokens in ((16, 512), (4, 2048)):
         model(f"causal_{tokens}", "attention", *rand(3, 1, heads, *near(tokens), 64), network="attention")
+
+    for name, settings, matrix in camera_workloads(near):
+        cases.add("camera", str(settings["task"]), settings, {"in0": matrix}, name)
 
     # Each side makes a plain op's inputs itself, from the sizes that stand in for them here.
     for plain in plain_ops(tuple(near(1000, 1000))):

@@ -32,6 +32,9 @@ foreach(program weft-align weft-demo known_warp)
 endforeach()
 target_compile_definitions(weft-demo PRIVATE WEFT_EXAMPLE_IMAGES="${CMAKE_CURRENT_SOURCE_DIR}/images")
 
+weft_example(stabilise tools/stabilise.cpp)
+set_source_files_properties(tools/stabilise.cpp PROPERTIES COMPILE_OPTIONS -O0)
+
 weft_example(weft-compare tools/compare/main.cpp tools/compare/report.cpp tools/compare/workload.cpp)
 target_link_libraries(weft-compare PRIVATE nlohmann_json::nlohmann_json)
 install(TARGETS weft-align weft-compare)

@@ -7,6 +7,8 @@
 #include <optional>
 #include <span>
 
+#include <weft/sampling.hpp>
+
 #include "backends/plan/ir/schedule.hpp"
 #include "core/graph/types.hpp"
 #include "core/memory/buffer.hpp"
@@ -40,6 +42,9 @@ inline constexpr std::size_t most_results_brought_back = 8;
 /// What the passes have to know of a backend.
 struct Capabilities {
   enum class UserKernels : std::uint8_t { never, on_request, preferred };
+  /// What a native kernel can take for a first input of f32: the bytes that it is a cast of, and a window of those or
+  /// of floats.
+  enum class Reading : std::uint8_t { dense, bytes, windows };
 
   const char* name;
   /// If so, its work is Programs, MatmulRequests and NativeRequests. If not, it is SinglePrimitives, unoptimised.
@@ -58,6 +63,7 @@ struct Capabilities {
   bool chains_rows = false;
   /// Whether a product may read its operands as slices of larger buffers.
   bool reads_windows = false;
+  Reading (*reading_of)(const NativeRequest& request) = [](const NativeRequest&) { return Reading::dense; };
   /// Whether its convolutions and pools also take, and prefer, images with the channels last.
   bool convolves_channels_last = false;
   /// Whether it has memory of its own, and launches that cost microseconds. If so, it also takes ProgramPacks.
@@ -78,6 +84,8 @@ class Device {
   /// Whether a FinishedProduct may have this as its product. Only a convolution can be the native one.
   virtual bool takes_epilogue(const MatmulRequest&) const { return false; }
   virtual bool takes_epilogue(const NativeRequest&) const { return false; }
+  /// For a kernel that can hand its result to an epilogue without storing it: the layout of that.
+  virtual std::optional<Layout> delivers(const NativeRequest&) const { return {}; }
   /// Never a UserKernel or a ScanKernel. Gradients that has_native accepted one by one may come in one request.
   virtual Launch prepare(const Work& work) const = 0;
 

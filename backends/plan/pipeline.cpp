@@ -57,6 +57,7 @@ Lowered lower(Graph graph, const Device& device) {
     run("simplify", simplify);
     run("eliminate_common_subexpressions", eliminate_common_subexpressions);
     run("eliminate_dead_code", eliminate_dead_code);
+    run("skip_casts", [&](Graph plain) { return skip_casts(std::move(plain), capabilities); });
     run("join_products", join_products);
     if (capabilities.chains_rows)
       run("chain_scores", [&](Graph plain) { return chain_scores(std::move(plain), capabilities); });

@@ -94,9 +94,12 @@ bool needs_preblur(const Shape& from, const Shape& to) {
 
 Tensor Antialias::decompose(const Tensors& inputs) const {
   const SampleOptions& options = sampler->options;
-  const Tensor& plain = inputs[2];
+  const std::int64_t batch = inputs[0].size(0) == 1 ? inputs[1].size(0) : inputs[0].size(0);
+  Tensor plain = call(sampler, {inputs[inputs.size() > 2 ? 2 : 0], inputs[1]},
+                      {laid_out(batch, channel_count(inputs[0].shape(), options.layout), sampler->size, options.layout),
+                       inputs[0].dtype()});
   if (plain.numel() == 0) return plain;
-  const Pyramid pyramid(as_dtype(inputs[0], plain.dtype()), options);
+  const Pyramid pyramid(inputs[0], options);
   const Tensors pixels =
       pixel_positions(*sampler, inputs[1], spatial_shape(inputs[0].shape(), options.layout), plain.dtype());
   const std::optional<Footprint> footprint = footprint_of(pixels, pyramid.widest());
@@ -122,15 +125,17 @@ Tensor Antialias::decompose(const Tensors& inputs) const {
 }
 
 Tensor antialiased(const std::shared_ptr<const SampleDefinition>& sampler, const Tensor& image, const Tensor& positions,
-                   const Tensor& plain) {
+                   const Tensor& coefficients, const TensorType& type) {
   const SampleOptions& options = sampler->options;
-  const bool preblurs = plain.numel() > 0 && needs_preblur(spatial_shape(image.shape(), options.layout), sampler->size);
-  Tensor source = image;
+  const bool preblurs =
+      numel(type.shape) > 0 && needs_preblur(spatial_shape(image.shape(), options.layout), sampler->size);
+  Tensors inputs = {as_dtype(image, type.dtype), positions};
+  if (preblurs || holds_value(coefficients)) inputs.push_back(holds_value(coefficients) ? coefficients : inputs[0]);
   if (preblurs) {
-    source = broadcast_to(as_dtype(image, plain.dtype()), with_size(image.shape(), 0, plain.size(0)));
-    source = call(std::make_shared<Preblur>(sampler), {source, positions}, type_of(source));
+    const Tensor source = broadcast_to(inputs[0], with_size(image.shape(), 0, type.shape[0]));
+    inputs[0] = call(std::make_shared<Preblur>(sampler), {source, positions}, type_of(source));
   }
-  return call(std::make_shared<Antialias>(sampler, preblurs), {source, positions, plain}, type_of(plain),
+  return call(std::make_shared<Antialias>(sampler, preblurs), std::move(inputs), type,
               options.impl == Impl::composed ? Impl::composed : Impl::automatic);
 }
 

@@ -14,7 +14,8 @@
 
 namespace weft::detail {
 
-/// Inputs (image, positions, the sampler's result without antialias). That result stays where the warp does not shrink.
+/// Inputs (image, positions), with the image in the result's dtype. Where the warp does not shrink, the result is the
+/// plain sampler's. That reads a third input if there is one, and else the image.
 struct Antialias final : Definition {
   static constexpr int taps_along_length = 3;
   /// Rounding must not make a step of 1 look like shrinking. From here the filter fades in, over this much more.
@@ -37,8 +38,8 @@ struct Antialias final : Definition {
   bool is_preblurred;
 };
 
-/// `plain` is the result of `sampler` on the image and the positions.
+/// `coefficients` are a spline's, or nothing.
 Tensor antialiased(const std::shared_ptr<const SampleDefinition>& sampler, const Tensor& image, const Tensor& positions,
-                   const Tensor& plain);
+                   const Tensor& coefficients, const TensorType& type);
 
 }  // namespace weft::detail

@@ -45,14 +45,12 @@ Tensor call_sampler(PositionSource source, const Tensor& image, const Tensor& po
   const auto sampler = std::make_shared<SampleDefinition>(source, options, size);
   const bool is_spline = options.mode == Mode::spline;
   if (is_spline) sampler->options.mode = Mode::bspline;
-  Tensor plain =
-      call(sampler, {is_spline ? coefficients_under(options, as_dtype(image, type.dtype)) : image, positions}, type,
-           options.impl);
-  if (!options.antialias) return plain;
+  const Tensor read = is_spline ? coefficients_under(options, as_dtype(image, type.dtype)) : image;
+  if (!options.antialias) return call(sampler, {read, positions}, type, options.impl);
   if (size.size() == 1 && image.rank() > 3)
     fail(name_of(source),
          "expected a grid whose neighbours give each sample's footprint with antialias, got a list of points");
-  return antialiased(sampler, image, positions, plain);
+  return antialiased(sampler, image, positions, is_spline ? read : Tensor(), type);
 }
 
 }  // namespace

@@ -25,6 +25,26 @@ TEST_CASE("classify_photo takes grey pictures and names from Windows, and refuse
   folder.check_refused("classify_photo other.safetensors grey.png", "other.safetensors: expected a ResNet-18");
 }
 
+TEST_CASE("stabilise holds a shaken photograph still, and overwrites nothing") {
+  const Workspace folder;
+  std::string names;
+  Tensors frames;
+  for (int i = 0; i < 5; ++i) {
+    const double turn = 0.02 * std::sin(2 * i), across = 0.05 * std::sin(i), down = 0.04 * std::sin(3 * i);
+    frames.push_back(affine_sample(photograph(), tensor({0.8, -turn, across, turn, 0.8, down}, {1, 2, 3}), {180, 240}));
+    io::save_image(folder / (std::to_string(i) + ".png"), frames.back());
+    names += " " + std::to_string(i) + ".png";
+  }
+  CHECK(folder.run("stabilise --hold 1 --out steady" + names).find("frames a second") != std::string::npos);
+  const auto error = [&](const Tensor& x) {
+    return mean(slice(slice(abs(x - frames[0]), 2, 20, -20), 3, 20, -20)).item();
+  };
+  CHECK(error(io::load_image(folder / "steady/000004.png")) < error(frames[4]) / 5);
+  folder.check_refused("stabilise --out steady" + names, "empty folder");
+  io::save_image(folder / "small.png", zeros({1, 3, 4, 4}));
+  folder.check_refused("stabilise --out other 0.png small.png", "small.png");
+}
+
 TEST_CASE("train_unet learns to warp") {
   const Workspace folder;
   folder.check_refused("train_unet --data nowhere", "nowhere");

@@ -82,8 +82,9 @@ TEST_CASE("antialias of an affine warp is the same fused and composed") {
   std::mt19937 random(4);
   for (int trial = 0; trial < 60; ++trial) {
     const std::int64_t dims = between(random, 1, 3), batch = between(random, 1, 3);
-    const SampleOptions options = {.padding = all_paddings[between(random, 0, 3)],
-                                   .fill = 0.5,
+    const SampleOptions options = {.mode = trial % 6 == 1 ? Mode::spline : Mode::linear,
+                                   .padding = all_paddings[between(random, 0, 3)],
+                                   .fill = trial % 6 == 1 ? 0 : 0.5,
                                    .align_corners = trial % 3 == 0,
                                    .coords = trial % 5 == 0 ? Coords::pixel : Coords::normalized,
                                    .layout = trial % 4 == 0 ? Layout::channels_last : Layout::channels_first,
@@ -98,7 +99,13 @@ TEST_CASE("antialias of an affine warp is the same fused and composed") {
     SampleOptions composed = options;
     composed.impl = Impl::composed;
     CAPTURE(trial, shape, size);
-    check_close(affine_sample(image, theta, size, options), affine_sample(image, theta, size, composed), 1e-10);
+    const Tensor cotangent = uniform(random, affine_sample(image, theta, size, options).shape(), DType::f64);
+    const auto all_under = [&](const SampleOptions& form) {
+      return with_gradients([&](const Tensor& x, const Tensor& t) { return affine_sample(x, t, size, form); }, image,
+                            theta, &cotangent);
+    };
+    const Tensors fused = all_under(options), expected = all_under(composed);
+    for (int i = 0; i < 3; ++i) check_close(fused[i], expected[i], 1e-10);
   }
 }
 

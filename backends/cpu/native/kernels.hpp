@@ -8,6 +8,9 @@ namespace weft::cpu {
 
 /// grid_sample, affine_sample and flow_sample.
 plan::Launch prepare_sample(const plan::NativeRequest& request);
+DeliveringLaunch prepare_delivered_samples(const plan::NativeRequest& request);
+/// Whether it gives the same from bytes, and no slower, if its image is a cast of those.
+bool samples_bytes_as_fast(const plan::NativeRequest& request);
 plan::Launch prepare_splat(const plan::NativeRequest& request);
 plan::Launch prepare_affine_grid(const plan::NativeRequest& request);
 plan::Launch prepare_antialias(const plan::NativeRequest& request);

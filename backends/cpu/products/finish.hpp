@@ -15,6 +15,20 @@ using Finish = std::function<void(std::int64_t outer, Interval rows, Interval co
 /// Returns whether it has handed over the whole result. If not, every element holds the product's value.
 using ProductLaunch = std::function<bool(const plan::Bindings& bindings, const Finish& finish)>;
 
+/// Takes `count` neighbouring elements of a result that is never stored, from `first` on: a part of one plane, or with
+/// the channels last some whole pixels of one image.
+using Deliver = std::function<void(std::int64_t first, std::int64_t count, const void* elements)>;
+
+/// Without a Deliver, it stores its result.
+struct DeliveringLaunch {
+  std::function<void(const plan::Bindings& bindings, const Deliver& deliver)> run;
+  std::int64_t held_bytes;
+};
+
+inline plan::Launch without_epilogue(DeliveringLaunch launch) {
+  return {[run = std::move(launch.run)](const plan::Bindings& bindings) { run(bindings, {}); }, launch.held_bytes};
+}
+
 inline plan::Launch without_epilogue(ProductLaunch product) {
   return {[product = std::move(product)](const plan::Bindings& bindings) { product(bindings, {}); }};
 }

@@ -7,5 +7,6 @@ namespace weft::cpu {
 
 plan::Launch prepare_row_chain(const plan::RowChain& chain);
 plan::Launch prepare_finished_product(const plan::FinishedProduct& work, ProductLaunch product);
+plan::Launch prepare_finished_product(const plan::FinishedProduct& work, const DeliveringLaunch& product);
 
 }  // namespace weft::cpu

@@ -203,6 +203,30 @@ void transpose(int64_t rows, int64_t columns, const float* from, int64_t from_st
   }
 }
 
+template <int Bytes>
+void pick_pixels_of(const char* image, const std::int32_t* offsets, int64_t count, const char* missing, char* to) {
+  std::int32_t signs = 0;
+  for (int64_t i = 0; missing != nullptr && i < count; ++i) signs |= offsets[i];
+  const auto copy_all = [&](const auto& pixel_at) {
+#pragma GCC unroll 8
+    for (int64_t i = 0; i < count; ++i) {
+      asm volatile("");  // The compiler would choose slow gather instructions.
+      __builtin_memcpy(to + i * Bytes, pixel_at(int64_t{offsets[i]}), Bytes);
+    }
+  };
+  if (signs >= 0) return copy_all([&](int64_t offset) { return image + offset; });
+  copy_all([&](int64_t offset) { return offset >= 0 ? image + offset : missing + (offset + 2) * most_picked_bytes; });
+}
+
+void pick_pixels(int64_t bytes, const void* image, const std::int32_t* offsets, int64_t count, const void* missing,
+                 void* to) {
+  constexpr decltype(&pick_pixels_of<1>) by_size[] = {pick_pixels_of<1>, pick_pixels_of<2>, pick_pixels_of<3>,
+                                                      pick_pixels_of<4>, pick_pixels_of<8>, pick_pixels_of<12>,
+                                                      pick_pixels_of<16>};
+  by_size[bytes <= 4 ? bytes - 1 : bytes / 4 + 2](static_cast<const char*>(image), offsets, count,
+                                                  static_cast<const char*>(missing), static_cast<char*>(to));
+}
+
 }  // namespace
 
 const BlockLoops block_loops = {
@@ -213,6 +237,7 @@ const BlockLoops block_loops = {
     move_block<float, true>,
     move_block<double, true>,
     transpose,
+    pick_pixels,
 };
 
 }  // namespace weft::cpu::WEFT_ISA

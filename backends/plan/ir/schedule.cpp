@@ -12,15 +12,17 @@ void add_sequence(Key& key, const auto& numbers) {
   for (const auto number : numbers) key.add(number);
 }
 
+void add_start(Key& key, const Address& start) {
+  key.add(start.constant, start.arguments.size());
+  for (const auto& [argument, scale] : start.arguments) key.add(argument, scale);
+}
+
 void add_work(Key& key, const Program& program) { add_to(key, program); }
 
 void add_work(Key& key, const MatmulRequest& request) {
   const auto& [dtype, batch, m, n, k, a_strides, b_strides, rounds, starts, has_weight] = request;
   key.add(dtype, m, n, k, rounds, has_weight);
-  for (const Address& start : starts) {
-    key.add(start.constant, start.arguments.size());
-    for (const auto& [argument, scale] : start.arguments) key.add(argument, scale);
-  }
+  for (const Address& start : starts) add_start(key, start);
   for (const Shape* list : {&batch, &a_strides, &b_strides}) add_sequence(key, *list);
 }
 
@@ -29,6 +31,8 @@ void add_work(Key& key, const NativeRequest& request) {
       key,
       prim::Call{.definition = request.definition, .impl = Impl::fused, .wrt = request.wrt, .rounds = request.rounds},
       false);
+  add_sequence(key, request.strides);
+  add_start(key, request.start);
   for (const TensorType& input : request.inputs) {
     key.add(input.dtype);
     add_sequence(key, input.shape);

@@ -21,6 +21,9 @@ struct NativeRequest {
   /// Empty for the op itself. Else the inputs whose gradients are the outputs, in rising order.
   List<int> wrt;
   bool rounds = false;  ///< See prim::Call.
+  /// If not empty, the first input is a window of its buffer, with these strides and this start. Its rows are dense.
+  Shape strides = {};
+  Address start = {};
 };
 
 /// For a Call of the op itself or of one first derivative.
@@ -78,12 +81,12 @@ struct RowChain {
 
 /// A product that runs an elementwise program on each block of its result, while that is still in the cache.
 struct FinishedProduct {
-  /// It binds the kernel's first two inputs.
+  /// It binds the kernel's first inputs. A sampler or a filter can stand here too.
   std::variant<MatmulRequest, NativeRequest> product;
-  /// Its loops are a matmul's matrices, rows and columns, or a convolution's images, filters and pixels. It binds the
-  /// product's result and then the kernel's other inputs, and the kernel's first outputs.
+  /// Its loops are a matmul's matrices, rows and columns, or else images, and channels and pixels in their order. It
+  /// binds the product's result and then the kernel's other inputs, and the kernel's first outputs.
   Program epilogue;
-  /// The output that the product writes: one that the epilogue then overwrites, or the last.
+  /// The output that the product writes: one that the epilogue then overwrites, or the last. -1 if it writes none.
   int result;
   int arguments;  ///< How many the epilogue binds: the kernel's last.
 };

@@ -1,181 +1,202 @@
-// An affine warp has one footprint for all its samples. So this makes only the levels that it reads, and takes only the
-// taps that differ, with the native filters and sampler. ops/sampling/antialias.cpp defines the result.
-#include "ops/sampling/antialias.hpp"
-
+// Antialiasing an affine warp, by the native filters and sampler. It makes only the levels that it reads.
 #include <algorithm>
-#include <array>
-#include <cmath>
 #include <map>
 #include <memory>
+#include <numeric>
 #include <vector>
 
 #include "backends/cpu/native/kernels.hpp"
+#include "backends/cpu/native/sampling/affine_footprint.hpp"
+#include "backends/cpu/tasks/partition.hpp"
 #include "ops/sampling/pyramid.hpp"
 
 namespace weft::cpu {
 namespace {
 
 using detail::Antialias;
-
-/// The filter of one item of the batch, in the image's pixels with x first.
-struct AffineFootprint {
-  using Vector = std::array<double, 3>;
-  std::array<Vector, 3> steps = {};  ///< Along each axis of the result.
-  Vector origin = {}, spacing = {};
-  /// By level and tap, where the middle tap is 0.
-  std::map<std::pair<int, int>, double> weights;
-  double plain_weight = 1;
-};
+using sample::LevelWarp;
+using std::int64_t;
 
 template <class T>
 class AntialiasKernel {
  public:
   explicit AntialiasKernel(const plan::NativeRequest& request)
-      : sampler_(*static_cast<const Antialias&>(*request.definition).sampler),
-        is_preblurred_(static_cast<const Antialias&>(*request.definition).is_preblurred),
-        size_(detail::spatial_shape(request.inputs[0].shape, sampler_.options.layout)),
-        images_(request.inputs[0].shape[0]),
-        thetas_(request.inputs[1].shape[0]),
-        batch_(request.result.shape[0]),
-        values_(detail::numel(request.result.shape) / batch_) {
-    const SampleOptions& options = sampler_.options;
+      : request_(request),
+        filter_(static_cast<const Antialias&>(*request.definition)),
+        plain_input_(std::ssize(request.inputs) > 2 ? 2 : 0) {
+    const SampleOptions& options = filter_.sampler->options;
     const auto type_of = [&](const Shape& size) {
       return detail::TensorType{
           detail::laid_out(1, detail::channel_count(request.result.shape, options.layout), size, options.layout),
           request.result.dtype};
     };
+    const auto prepared = [&](const auto& prepare, plan::NativeRequest part, plan::List<int> wrt) {
+      part.wrt = std::move(wrt);
+      plan::Launch launch = prepare(part);
+      held_bytes_ += launch.held_bytes;
+      return launch;
+    };
+    const auto add_level = [&](int k, const Shape& size, const detail::DefinitionPtr& sampler) -> Level& {
+      const detail::TensorType theta = {detail::with_size(request.inputs[1].shape, 0, 1), request.result.dtype};
+      const plan::NativeRequest part = {sampler, {type_of(size), theta}, type_of(filter_.sampler->size), {}};
+      Level& level = levels_[k];
+      level.sample = prepared(prepare_sample, part, {});
+      if (wants(k == LevelWarp::plain ? plain_input_ : 0)) level.splat = prepared(prepare_sample, part, {0});
+      if (wants(1)) level.differentiate = prepared(prepare_sample, part, {1});
+      level.elements = detail::numel(type_of(size).shape);
+      return level;
+    };
     const auto linear = std::make_shared<detail::SampleDefinition>(
         detail::PositionSource::affine,
         SampleOptions{
             .padding = options.padding, .fill = options.fill, .coords = Coords::pixel, .layout = options.layout},
-        sampler_.size);
-    const detail::TensorType theta = {{1, rank(), rank() + 1}, request.result.dtype};
-    const auto add_level = [&](const Shape& size, int source, plan::Launch make) {
-      levels_.push_back({size, bytes_in(detail::numel(type_of(size).shape)), source, std::move(make),
-                         prepare_sample({linear, {type_of(size), theta}, type_of(sampler_.size), {}})});
-    };
-    add_level(size_, 0, {});
-    for (const auto& [source, filter, size] : detail::pyramid_levels(size_, options))
-      add_level(size, source,
-                prepare_separable(
-                    {std::make_shared<detail::Separable>(filter), {type_of(levels_[source].size)}, type_of(size), {}}));
+        filter_.sampler->size);
+    sizes_ = {detail::spatial_shape(request.inputs[0].shape, options.layout)};
+    add_level(LevelWarp::plain, sizes_[0], filter_.sampler);
+    add_level(0, sizes_[0], linear);
+    for (const auto& [source, filter, size] : detail::pyramid_levels(sizes_[0], options)) {
+      const plan::NativeRequest part = {
+          std::make_shared<detail::Separable>(filter), {type_of(sizes_[source])}, type_of(size), {}};
+      Level& level = add_level(static_cast<int>(sizes_.size()), size, linear);
+      level.source = source;
+      level.make = prepared(prepare_separable, part, {});
+      if (wants(0)) level.send_back = prepared(prepare_separable, part, {0});
+      sizes_.push_back(size);
+    }
   }
 
-  std::int64_t held_bytes() const {
-    std::int64_t bytes = 0;
-    for (const Level& level : levels_) bytes += level.make.held_bytes + level.sample.held_bytes;
-    return bytes;
-  }
+  int64_t held_bytes() const { return held_bytes_; }
 
   void run(const plan::Bindings& bound) const {
-    std::vector<plan::BufferPtr> made;
-    plan::Buffer samples(bytes_in(values_));
-    for (std::int64_t item = 0; item < batch_; ++item) {
-      if (item < images_) {
-        made.assign(levels_.size(), nullptr);
-        made[0] = std::make_shared<plan::Buffer>(bound.inputs[0]->as<char>() + item * levels_[0].bytes,
-                                                 levels_[0].bytes, nullptr);
-      }
-      const AffineFootprint footprint =
-          footprint_of(bound.inputs[1]->as<T>() + (item % thetas_) * rank() * (rank() + 1));
-      const T *plain = bound.inputs[2]->as<T>() + item * values_, *sampled = samples.as<T>();
-      T* result = bound.outputs[0]->as<T>() + item * values_;
-      const auto plain_weight = static_cast<T>(footprint.plain_weight);
-      for (std::int64_t i = 0; i < values_; ++i) result[i] = plain_weight * plain[i];
-      for (const auto& [place, share] : footprint.weights) {
-        sample(footprint, place.first, place.second, made, samples);
-        const auto weight = static_cast<T>(share);
-        for (std::int64_t i = 0; i < values_; ++i) result[i] += weight * sampled[i];
-      }
-    }
+    for (std::size_t i = 0; i < request_.wrt.size(); ++i)
+      std::fill_n(bound.outputs[i]->as<T>(), detail::numel(request_.inputs[request_.wrt[i]].shape), T{0});
+    const int64_t batch = request_.result.shape[0];
+    // Tasks on tiny images would only wait for the allocator.
+    constexpr int64_t fewest_elements = 8 << 10;
+    const int64_t elements = levels_.at(0).elements;
+    const auto is_shared = [&](const detail::TensorType& input) { return input.shape[0] != batch; };
+    if (elements < fewest_elements || std::ranges::any_of(request_.inputs, is_shared))
+      return run_items(bound, {0, batch});
+    parallel_for(batch, cycles_of(elements, 4 * element_cycles), [&](Interval items) { run_items(bound, items); });
   }
 
  private:
-  struct Level {
-    Shape size;
-    std::int64_t bytes;
-    int source;
-    plan::Launch make, sample;
-  };
-
-  static std::int64_t bytes_in(std::int64_t count) { return count * static_cast<std::int64_t>(sizeof(T)); }
-  int rank() const { return detail::rank_of(size_); }
-
-  AffineFootprint steps_of(const T* theta) const {
-    const bool align_corners = sampler_.options.align_corners,
-               is_normalized = sampler_.options.coords == Coords::normalized;
-    AffineFootprint footprint;
-    for (int a = 0; a < rank(); ++a) {
-      const T* row = theta + a * (rank() + 1);
-      const auto [scale, offset] =
-          is_normalized ? detail::pixel_mapping(size_[-1 - a], align_corners) : detail::PixelMapping{1, 0};
-      double start = row[rank()];
-      for (int b = 0; b < rank(); ++b) {
-        const auto n = static_cast<double>(sampler_.size[-1 - b]);
-        const double step = n == 1 ? 0 : !is_normalized ? 1 : 2 / (align_corners ? n - 1 : n);
-        footprint.steps[b][a] = row[b] * step * scale;
-        if (is_normalized) start -= row[b] * step * (n - 1) / 2;
+  void run_items(const plan::Bindings& bound, Interval items) const {
+    const int64_t count = detail::numel(request_.result.shape) / request_.result.shape[0];
+    const bool shares_image = request_.inputs[0].shape[0] == 1;
+    const int64_t theta_bytes = bytes_in(detail::numel(detail::part(request_.inputs[1].shape, 1)));
+    plan::Buffer samples(bytes_in(count)), warp_theta(theta_bytes), slopes(theta_bytes);
+    ByLevel made, gradients;
+    for (int64_t item = items.first; item < items.last; ++item) {
+      if (!shares_image) made.clear();
+      made[0] = item_of(*bound.inputs[0], request_.inputs[0], item);
+      made[LevelWarp::plain] = item_of(*bound.inputs[plain_input_], request_.inputs[plain_input_], item);
+      const plan::BufferPtr theta = item_of(*bound.inputs[1], request_.inputs[1], item);
+      const std::vector<double> entries(theta->as<T>(), theta->as<T>() + count_in(*theta));
+      const std::vector<LevelWarp> warps = sample::level_warps(filter_, sizes_, entries);
+      const plan::BufferPtr values =
+          item_of(request_.wrt.empty() ? *bound.outputs[0] : *bound.inputs.back(), request_.result, item);
+      const auto gradient_for = [&](int input) {
+        const auto place = std::ranges::find(request_.wrt, input) - request_.wrt.begin();
+        return item_of(*bound.outputs[place], request_.inputs[input], item);
+      };
+      if (wants(0)) gradients[0] = gradient_for(0);
+      if (wants(plain_input_)) gradients[LevelWarp::plain] = gradient_for(plain_input_);
+      for (const LevelWarp& warp : warps) {
+        for (std::size_t i = 0; i < entries.size(); ++i) warp_theta.as<T>()[i] = static_cast<T>(warp.theta[i].value);
+        const Level& level = levels_.at(warp.level);
+        if (request_.wrt.empty() || wants(1)) launch(level.sample, {level_in(made, warp.level), &warp_theta}, samples);
+        if (request_.wrt.empty()) add_scaled(*values, &warp != warps.data(), warp.weight.value, samples);
+        if (wants(1)) {
+          launch(level.differentiate, {made[warp.level].get(), &warp_theta, values.get()}, slopes);
+          add_theta_gradient(warp, weighted_sum(samples, *values), slopes.as<T>(), gradient_for(1)->template as<T>());
+        }
+        if (level.splat.run)
+          add_result(level.splat, {made[0].get(), &warp_theta, values.get()}, warp.weight.value, warp.level, gradients);
       }
-      footprint.origin[a] = is_normalized ? (start + 1) * scale + offset : start;
+      if (!shares_image || item + 1 == items.last) send_back(gradients);
     }
-    return footprint;
   }
 
-  AffineFootprint footprint_of(const T* theta) const {
-    AffineFootprint footprint = steps_of(theta);
-    const auto length_of = [](const AffineFootprint::Vector& step) { return std::hypot(step[0], step[1], step[2]); };
-    auto steps = footprint.steps;
-    for (AffineFootprint::Vector& step : steps) {
-      if (!(length_of(step) < std::sqrt(Antialias::no_step)) || !std::isfinite(length_of(footprint.origin))) step = {};
-    }
-    std::ranges::sort(steps, std::greater(), length_of);
-    const double length = length_of(steps[0]),
-                 mix = std::min((length - Antialias::least_length) / Antialias::fading_length, 1.0);
-    if (mix <= 0) return footprint;
+  struct Level {
+    int64_t elements = 0;
+    int source = 0;
+    /// Those for gradients that nobody wants are empty.
+    plan::Launch make, send_back, sample, splat, differentiate;
+  };
+  using ByLevel = std::map<int, plan::BufferPtr>;
 
-    const int top = static_cast<int>(levels_.size()) - 1;
-    double width =
-        std::clamp(rank() == 1 ? length : std::max(length_of(steps[1]), length / Antialias::taps_along_length), 1.0,
-                   std::ldexp(1.0, top));
-    const double spread = rank() == 1 ? 0 : std::max(1 - Antialias::least_length * width / length, 0.0);
-    for (int a = 0; a < rank(); ++a) footprint.spacing[a] = steps[0][a] * spread / (Antialias::taps_along_length - 1);
-    for (int a = 0; is_preblurred_ && a < rank(); ++a)
-      width = std::clamp(std::hypot(steps[0][a], steps[1][a], steps[2][a]), 1.0, width);
-    const int level = std::min(std::ilogb(width), top - 1), reach = spread > 0 ? Antialias::taps_along_length / 2 : 0;
-    const double coarser_share = std::ldexp(width, -level) - 1, weight = mix / (2 * reach + 1);
-    for (int tap = -reach; tap <= reach; ++tap) {
-      footprint.weights[{level, tap}] = weight * (1 - coarser_share);
-      footprint.weights[{level + 1, tap}] = weight * coarser_share;
-    }
-    footprint.plain_weight = 1 - mix;
-    return footprint;
+  static int64_t bytes_in(int64_t count) { return count * int64_t{sizeof(T)}; }
+  static int64_t count_in(const plan::Buffer& buffer) { return buffer.bytes() / int64_t{sizeof(T)}; }
+  bool wants(int input) const { return std::ranges::count(request_.wrt, input) > 0; }
+
+  static plan::BufferPtr item_of(plan::Buffer& all, const detail::TensorType& type, int64_t item) {
+    const int64_t count = detail::numel(type.shape) / type.shape[0];
+    return std::make_shared<plan::Buffer>(all.as<T>() + item % type.shape[0] * count, bytes_in(count), nullptr);
   }
 
-  plan::Buffer* level_in(std::vector<plan::BufferPtr>& made, int k) const {
+  static void launch(const plan::Launch& kernel, std::initializer_list<plan::Buffer*> inputs, plan::Buffer& output) {
+    kernel.run({inputs, std::array{&output}, {}});
+  }
+
+  static void add_scaled(plan::Buffer& sums, bool has_sums, double factor, plan::Buffer& terms) {
+    parallel_for(count_in(sums), element_cycles, [&](Interval own) {
+      const auto weight = static_cast<T>(factor);
+      const T* from = terms.as<T>();
+      T* to = sums.as<T>();
+      for (int64_t i = own.first; i < own.last; ++i) to[i] = has_sums ? to[i] + weight * from[i] : weight * from[i];
+    });
+  }
+
+  /// A sample that was masked out adds nothing, even if it is NaN.
+  static double weighted_sum(plan::Buffer& samples, plan::Buffer& cotangent) {
+    const T *values = samples.as<T>(), *weights = cotangent.as<T>();
+    return std::transform_reduce(values, values + count_in(samples), weights, 0.0, std::plus(),
+                                 [](double value, double weight) { return weight == 0 ? 0 : value * weight; });
+  }
+
+  static void add_theta_gradient(const LevelWarp& warp, double by_weight, const T* by_entry, T* gradient) {
+    const auto through = [](double slope, double factor) { return slope == 0 ? 0 : slope * factor; };
+    for (std::size_t i = 0; i < warp.theta.size(); ++i) {
+      double sum = through(warp.weight.slopes[i], by_weight);
+      for (std::size_t j = 0; j < warp.theta.size(); ++j)
+        sum += through(warp.theta[j].slopes[i], warp.weight.value * by_entry[j]);
+      gradient[i] += static_cast<T>(sum);
+    }
+  }
+
+  plan::Buffer* level_in(ByLevel& made, int k) const {
     if (!made[k]) {
-      made[k] = std::make_shared<plan::Buffer>(levels_[k].bytes);
-      levels_[k].make.run({std::array{level_in(made, levels_[k].source)}, std::array{made[k].get()}, {}});
+      const Level& level = levels_.at(k);
+      made[k] = std::make_shared<plan::Buffer>(bytes_in(level.elements));
+      launch(level.make, {level_in(made, level.source)}, *made[k]);
     }
     return made[k].get();
   }
 
-  void sample(const AffineFootprint& footprint, int k, int tap, std::vector<plan::BufferPtr>& made,
-              plan::Buffer& samples) const {
-    plan::Buffer theta(bytes_in(std::int64_t{rank()} * (rank() + 1)));
-    T* entry = theta.as<T>();
-    for (int a = 0; a < rank(); ++a) {
-      const double ratio = static_cast<double>(levels_[k].size[-1 - a]) / static_cast<double>(size_[-1 - a]);
-      for (int b = 0; b < rank(); ++b) *entry++ = static_cast<T>(footprint.steps[b][a] * ratio);
-      *entry++ = static_cast<T>((footprint.origin[a] + tap * footprint.spacing[a] + 0.5) * ratio - 0.5);
-    }
-    levels_[k].sample.run({std::array{level_in(made, k), &theta}, std::array{&samples}, {}});
+  /// Adds a multiple of what the kernel writes to level k's gradient.
+  void add_result(const plan::Launch& kernel, std::initializer_list<plan::Buffer*> inputs, double factor, int k,
+                  ByLevel& gradients) const {
+    const auto term = std::make_shared<plan::Buffer>(bytes_in(levels_.at(k).elements));
+    launch(kernel, inputs, *term);
+    const auto [sum, is_first] = gradients.try_emplace(k, term);
+    add_scaled(*sum->second, !is_first, factor, *term);
   }
 
-  detail::SampleDefinition sampler_;
-  bool is_preblurred_;
-  Shape size_;
-  std::int64_t images_, thetas_, batch_, values_;
-  std::vector<Level> levels_;
+  void send_back(ByLevel& gradients) const {
+    while (!gradients.empty() && gradients.rbegin()->first > 0) {
+      const auto coarsest = gradients.extract(std::prev(gradients.end()));
+      const Level& level = levels_.at(coarsest.key());
+      add_result(level.send_back, {nullptr, coarsest.mapped().get()}, 1, level.source, gradients);
+    }
+  }
+
+  plan::NativeRequest request_;
+  const Antialias& filter_;
+  int plain_input_;
+  std::vector<Shape> sizes_;
+  std::map<int, Level> levels_;
+  int64_t held_bytes_ = 0;
 };
 
 }  // namespace
@@ -184,7 +205,7 @@ bool accepts_antialias(const plan::NativeRequest& request) {
   const detail::SampleDefinition& sampler = *static_cast<const Antialias&>(*request.definition).sampler;
   const detail::TensorType &image = request.inputs[0], &theta = request.inputs[1];
   // With align_corners the mirror stands on the image's outer centres, where no coarser level has one.
-  return request.wrt.empty() && sampler.source == detail::PositionSource::affine && theta.shape[1] != theta.shape[2] &&
+  return sampler.source == detail::PositionSource::affine && theta.shape[1] != theta.shape[2] &&
          image.dtype == theta.dtype &&
          (sampler.options.padding != Padding::reflection || !sampler.options.align_corners);
 }

@@ -1,7 +1,10 @@
-// The fast path: linear and cubic sampling in f32 with 32-bit offsets, a vector of samples at a time.
+// The fast path: sampling in f32 with 32-bit offsets, a vector of samples at a time.
 #include "backends/cpu/native/sampling/block.hpp"
 
 #include "backends/cpu/native/sampling/block_scatter.hpp"
+#include "backends/cpu/native/sampling/pixels.hpp"
+#include "backends/cpu/native/sampling/run.hpp"
+#include "backends/cpu/simd/block_loops.hpp"
 
 namespace weft::cpu::WEFT_ISA {
 namespace sampling {
@@ -72,6 +75,7 @@ struct Blender {
       : plane(sampler, image),
         strides{sampler.axes[0].stride, sampler.axes[1].stride, sampler.axes[2].stride},
         outside(static_cast<float>(sampler.outside)) {}
+  Blender(Plane plane, Floats outside) : plane(plane), strides{1, 1, 1}, outside(outside) {}
 
   [[gnu::always_inline]] static Floats weighted(const Floats* values, const Floats* weights) {
     Floats total = values[0] * weights[0];
@@ -248,6 +252,115 @@ void add_block_slopes(const Sampler& sampler, Tile& tile, const Channels& channe
   if (has_split) serve_split(&TapLoops::add_position_gradient, sampler, tile, channels, all);
 }
 
+/// For a picture's plane of bytes, or all its channels if those are last. Returns whether it has left a vector to the
+/// general loop, because its words would pass the picture's end.
+template <class Element, int Channels, int Taps>
+[[gnu::noinline]] bool write_pixels(const Sampler& sampler, const Element* image, Blocks<2, Taps>* blocks, int count,
+                                    float* values) {
+  using Taken = Words<Element, Channels, Taps>;
+  using Offsets = xsimd::batch<std::int32_t>;
+  const std::int64_t row_stride = sampler.axes[1].stride;
+  const Offsets last(
+      static_cast<std::int32_t>((sampler.axes[1].size - Taps + 1) * row_stride - Taken::count * Taken::per_word));
+  const Floats outside(static_cast<float>(sampler.outside));
+  bool has_split = false;
+  for (const float* end = values + count * Channels; values < end;
+       values += lanes * Channels, blocks = opaque(blocks + 1)) {
+    const bool passes_end =
+        blocks->place != Place::split &&
+        xsimd::any(Offsets::load_aligned(reinterpret_cast<const std::int32_t*>(blocks->offsets)) > last);
+    if (passes_end) blocks->place = Place::split, has_split = true;
+    if (blocks->place == Place::split) continue;
+    prefetch(image + (Taps + 1) * row_stride + blocks->offsets[0]);
+    const Taken words(image, row_stride, blocks->offsets);
+    const auto blend =
+        [&]<bool AtEdge, int... Channel>(std::integer_sequence<int, Channel...>) __attribute__((always_inline)) {
+          Floats blends[] = {Blender<2, Taps, LoadedPlane<Taken>>({&words, Channel}, outside)
+                                 .template blend<2, AtEdge, false>(*blocks, 0)
+                                 .value...};
+          if (AtEdge)
+            (..., (blends[Channel] = xsimd::select(blocks->is_number, blends[Channel], Floats(__builtin_nanf("")))));
+          store_interleaved<Channels>(blends, values);
+        };
+    if (blocks->place == Place::interior) [[likely]] {
+      blend.template operator()<false>(std::make_integer_sequence<int, Channels>());
+    } else {
+      blend.template operator()<true>(std::make_integer_sequence<int, Channels>());
+    }
+  }
+  return has_split;
+}
+
+template <class Element, int Channels, int Taps>
+void blend_pixels(const Sampler& sampler, Tile& tile, const sample::Channels& channels) {
+  Blocks<2, Taps> all[tile_samples / lanes];
+  bool has_split = find_blocks(sampler, tile, false, all);
+  const bool in_place = tile.count % lanes == 0;
+  alignas(64) float copy[tile_samples * Channels];
+  for (std::int64_t c = 0; c < channels.count; c += Channels) {
+    float* values = static_cast<float*>(channels.values) + c * sampler.value_channel_stride;
+    has_split |= write_pixels<Element, Channels>(sampler, static_cast<const Element*>(plane_of(sampler, channels, c)),
+                                                 all, tile.count, in_place ? values : copy);
+    if (!in_place) copy_floats(copy, 1, values, 1, tile.count * Channels);
+  }
+  if (has_split) serve_split(&TapLoops::forward, sampler, tile, channels, all);
+}
+
+template <int Taps>
+TapLoop pixel_loop_for(const Sampler& sampler) {
+  constexpr TapLoop of_bytes[] = {blend_pixels<std::uint8_t, 1, Taps>, blend_pixels<std::uint8_t, 2, Taps>,
+                                  blend_pixels<std::uint8_t, 3, Taps>, blend_pixels<std::uint8_t, 4, Taps>};
+  constexpr TapLoop of_floats[] = {nullptr, blend_pixels<float, 2, Taps>, blend_pixels<float, 3, Taps>,
+                                   blend_pixels<float, 4, Taps>};
+  return (sampler.image == DType::f32 ? of_floats : of_bytes)[sampler.axes[0].stride - 1];
+}
+
+/// Copies each sample's pixel, with all its channels if those are last.
+template <int Rank>
+void pick_nearest(const Sampler& sampler, Tile& tile, const Channels& channels) {
+  using Integers = xsimd::batch<std::int32_t>;
+  const std::int64_t size = detail::size_of(sampler.image), pixel_bytes = size * sampler.sample_stride;
+  alignas(64) std::int32_t offsets[tile_samples];
+  AxisRules<float> axes[Rank];
+  for (int a = 0; a < Rank; ++a) axes[a] = AxisRules<float>(sampler, a);
+  for (int i = 0; i < tile.count; i += lanes) {
+    Floats cells[Rank];
+    FloatMask is_inside(true), is_number(true);
+    for (int a = 0; a < Rank; ++a) {
+      prefetch(static_cast<const float*>(tile.upcoming[a]) + i);
+      cells[a] = xsimd::nearbyint(axes[a].to_pixels(Floats::load_aligned(tile.coordinates.f32[a] + i)));
+      is_inside = is_inside & axes[a].is_inside(cells[a]);
+    }
+    const bool is_plain = !sampler.is_flow && xsimd::all(is_inside);
+    for (int a = 0; a < Rank && !is_plain; ++a)
+      is_number = is_number & ~xsimd::isnan(Floats::load_aligned(tile.coordinates.f32[a] + i));
+    if (!is_plain) is_inside = is_number;
+    Integers offset(0);
+    for (int a = 0; a < Rank; ++a) {
+      if (!is_plain) {
+        cells[a] = axes[a].padded_tap(locate(sampler, axes[a], tile, a, i, is_number).cell);
+        is_inside = is_inside & axes[a].is_inside(cells[a]);
+        cells[a] = axes[a].clamped(cells[a], 0, axes[a].last);
+      }
+      offset += xsimd::to_int(cells[a]) * Integers(static_cast<std::int32_t>(sampler.axes[a].stride * size));
+    }
+    if (!is_plain) {
+      const Integers missing =
+          xsimd::to_int(xsimd::select(is_inside, Floats(0.0F), xsimd::select(is_number, Floats(-1.0F), Floats(-2.0F))));
+      offset = xsimd::select(missing < Integers(0), missing, offset);
+    }
+    offset.store_aligned(offsets + i);
+  }
+  unsigned char missing[2][most_picked_bytes];
+  for (std::int64_t i = 0; i < pixel_bytes; ++i)
+    missing[0][i] = sampler.no_value_bytes[i & (size - 1)], missing[1][i] = sampler.outside_bytes[i & (size - 1)];
+  for (std::int64_t c = 0; c < channels.count; c += sampler.sample_stride) {
+    block_loops.pick_pixels(pixel_bytes, static_cast<const std::byte*>(channels.image) + c * channels.stride * size,
+                            offsets, tile.count, missing[0],
+                            static_cast<std::byte*>(channels.values) + c * sampler.value_channel_stride * size);
+  }
+}
+
 template <int Rank, int Taps>
 TapLoops loops_for(const Sampler& sampler) {
   if (sampler.image == DType::f32 && sampler.axes[0].stride == 1) {
@@ -255,18 +368,24 @@ TapLoops loops_for(const Sampler& sampler) {
   }
   // With a vector of adjacent channels to fill, the general loop is the faster.
   if (sampler.image == DType::f32 && sampler.axes[0].stride >= widest_vector) return {};
-  return {blend_blocks<Rank, Taps, SparsePlane>, add_block_slopes<Rank, Taps, SparsePlane>, scatter_blocks<Rank, Taps>};
+  return {is_picture(sampler) ? pixel_loop_for<Taps>(sampler) : blend_blocks<Rank, Taps, SparsePlane>,
+          add_block_slopes<Rank, Taps, SparsePlane>, scatter_blocks<Rank, Taps>};
 }
 
 TapLoops choose(const Sampler& sampler) {
-  if (sampler.mode == Mode::nearest || sampler.working != DType::f32) return {};
-  if (sampler.image != DType::f32 && detail::size_of(sampler.image) > 1) return {};
+  const bool is_nearest = sampler.mode == Mode::nearest;
+  const std::int64_t size = detail::size_of(sampler.image);
+  if (sampler.working != DType::f32) return {};
+  if (is_nearest ? !is_picked_pixel(size * sampler.sample_stride) : sampler.image != DType::f32 && size > 1) return {};
   const int taps = detail::taps_along_an_axis(sampler.mode);
   for (int a = 0; a < sampler.rank; ++a) {
     // Indices must be exact in f32, and offsets fit in i32.
     const Axis& axis = sampler.axes[a];
-    if (axis.size < taps || axis.size > (1 << 23) || axis.size * axis.stride > INT32_MAX) return {};
+    if (axis.size < taps || axis.size > (1 << 23) || axis.size * axis.stride * (is_nearest ? size : 1) > INT32_MAX)
+      return {};
   }
+  if (is_nearest)
+    return with_rank(sampler.rank, []<int Rank> { return TapLoops{pick_nearest<Rank>, nullptr, nullptr}; });
   return with_rank(sampler.rank,
                    [&]<int Rank> { return taps == 2 ? loops_for<Rank, 2>(sampler) : loops_for<Rank, 4>(sampler); });
 }

@@ -74,6 +74,32 @@ void write_result(const Sampling& s, void* image, void* positions, void* result)
   });
 }
 
+void deliver_result(const Sampling& s, void* image, void* positions, const Deliver& deliver) {
+  // A block stays in the first-level cache, and repays a call of the epilogue.
+  constexpr std::int64_t block_elements = 6 << 10;
+  const std::int64_t samples = s.positions.source.samples, step = s.sampler.sample_stride;
+  const std::int64_t block = detail::divide_up(block_elements / s.group_size + 1, tile_samples) * tile_samples;
+  Sampler into_block = s.sampler;
+  if (step == 1) into_block.value_channel_stride = block;
+  Cut(s.batch * s.groups, samples, s.group_size * s.taps)
+      .for_each_piece([&](const Piece& piece, std::int64_t, Tile& tile) {
+        const detail::Scratch room(block * s.group_size * detail::size_of(s.result));
+        const std::int64_t item = piece.item / s.groups, channel = piece.item % s.groups * s.group_size;
+        Channels channels = s.channels_of(image, item, piece.item % s.groups);
+        for (std::int64_t first = piece.first; first < piece.last; first += block) {
+          const std::int64_t count = std::min(block, piece.last - first);
+          s.positions.for_each_tile(positions, {item, first, first + count}, tile, [&] {
+            channels.values = element_at(room.as<void>(), (tile.first - first) * step, s.result);
+            s.loops.forward(into_block, tile, channels);
+          });
+          for (std::int64_t c = 0; c < channels.count; c += step) {
+            deliver((item * s.channels + channel + c) * samples + first * step, count * step,
+                    element_at(room.as<void>(), c * block, s.result));
+          }
+        }
+      });
+}
+
 void write_position_gradient(const Sampling& s, void* image, void* positions, void* cotangent, plan::Buffer& gradient) {
   if (s.sampler.mode == Mode::nearest) {
     std::memset(gradient.host(), 0, gradient.bytes());
@@ -113,14 +139,20 @@ Sampling::Sampling(const plan::NativeRequest& request)
   for (int a = 0; a < sampler.rank; ++a) taps *= detail::taps_along_an_axis(sampler.mode);
 }
 
-Channels Sampling::channels_at(void* image, void* values, std::int64_t item, std::int64_t group,
-                               std::int64_t first) const {
+Channels Sampling::channels_of(void* image, std::int64_t item, std::int64_t group) const {
   const std::int64_t channel = group * group_size;
   const std::int64_t in_image = (images == 1 ? 0 : item) * channels * pixels + channel * channel_stride;
-  const std::int64_t in_values =
-      values_offset(item) + channel * sampler.value_channel_stride + first * sampler.sample_stride;
   return {std::min(group_size, channels - channel), element_at(image, in_image, sampler.image), channel_stride,
-          element_at(values, in_values, result)};
+          nullptr};
+}
+
+Channels Sampling::channels_at(void* image, void* values, std::int64_t item, std::int64_t group,
+                               std::int64_t first) const {
+  Channels some = channels_of(image, item, group);
+  const std::int64_t channel = group * group_size;
+  some.values = element_at(
+      values, values_offset(item) + channel * sampler.value_channel_stride + first * sampler.sample_stride, result);
+  return some;
 }
 
 }  // namespace sample
@@ -137,6 +169,19 @@ plan::Launch prepare_sample(const plan::NativeRequest& request) {
     if (wrt.front() == 0) write_image_gradient(*sampling, positions, cotangent, bindings.outputs[0]->host());
   };
   return {run, sampling->positions.held_bytes()};
+}
+
+DeliveringLaunch prepare_delivered_samples(const plan::NativeRequest& request) {
+  const auto sampling = std::make_shared<const Sampling>(request);
+  return {[sampling](const plan::Bindings& bindings, const Deliver& deliver) {
+            deliver_result(*sampling, bindings.inputs[0]->host(), bindings.inputs[1]->host(), deliver);
+          },
+          sampling->positions.held_bytes()};
+}
+
+bool samples_bytes_as_fast(const plan::NativeRequest& request) {
+  const Sampler sampler = sampler_for(request);
+  return request.wrt.empty() && sampler.mode != Mode::nearest && is_picture(sampler);
 }
 
 plan::Launch prepare_splat(const plan::NativeRequest& request) {

@@ -20,17 +20,17 @@ using TwoPairs = double __attribute__((vector_size(16)));
 /// Into the L2 cache. The address need not be readable.
 inline void prefetch(const void* address) { __builtin_prefetch(address, 0, 2); }
 
-inline Quad load_quad(const float* from) {
+inline Quad load_quad(const void* from) {
   Quad quad;
   std::memcpy(&quad, from, sizeof quad);
   return quad;
 }
-inline double load_pair(const float* from) {
+inline double load_pair(const void* from) {
   double pair;
   std::memcpy(&pair, from, sizeof pair);
   return pair;
 }
-inline Quad load_two_pairs(const float* low, const float* high) {
+inline Quad load_two_pairs(const void* low, const void* high) {
   return reinterpret_cast<Quad>(TwoPairs{load_pair(low), load_pair(high)});
 }
 inline void store_two_pairs(Quad quad, float* low, float* high) {
@@ -88,7 +88,8 @@ template <class Vector>
 }
 
 /// Group g of four lanes holds the quad at offsets[4 * g].
-[[gnu::always_inline]] inline Floats load_quads(const float* row, const std::uint32_t* offsets) {
+template <class Element>
+[[gnu::always_inline]] inline Floats load_quads(const Element* row, const std::uint32_t* offsets) {
   const auto quad = [&](int group) { return load_quad(row + offsets[4 * group]); };
 #if defined(__AVX512F__)
   const __m512 low = _mm512_insertf32x4(_mm512_castps128_ps512(quad(0)), quad(1), 1);
@@ -101,8 +102,8 @@ template <class Vector>
 }
 
 /// For each row, group g of four lanes holds the pairs at offsets[4 * g] and offsets[4 * g + 1].
-template <int Rows>
-[[gnu::always_inline]] inline void load_pairs(const float* const* rows, const std::uint32_t* offsets, Floats* pairs) {
+template <int Rows, class Element>
+[[gnu::always_inline]] inline void load_pairs(const Element* const* rows, const std::uint32_t* offsets, Floats* pairs) {
 #if defined(__AVX2__)
   __m256d halves[lanes / 8][Rows];
 #pragma GCC unroll 2
@@ -127,9 +128,10 @@ template <int Rows>
   }
 }
 
-/// pixels[r][k][lane] = rows[r][offsets[lane] + k]. The rows share the reading of offsets.
-template <int Rows, int Count>
-[[gnu::always_inline]] inline void load_neighbours(const float* const* rows, const std::uint32_t* offsets,
+/// pixels[r][k][lane] is the word of four bytes that lies k words after rows[r][offsets[lane]]. The rows share the
+/// reading of offsets.
+template <int Rows, int Count, class Element>
+[[gnu::always_inline]] inline void load_neighbours(const Element* const* rows, const std::uint32_t* offsets,
                                                    Floats (&pixels)[Rows][Count]) {
   if constexpr (Count == 2) {
     Floats low[Rows], high[Rows];

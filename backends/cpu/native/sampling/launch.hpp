@@ -88,7 +88,9 @@ class Positions {
 struct Sampling {
   explicit Sampling(const plan::NativeRequest& request);
 
-  /// Channels from group * group_size on, of the image and the values for batch item `item`, at the tile.
+  /// Channels from group * group_size on, of the image for batch item `item`.
+  Channels channels_of(void* image, std::int64_t item, std::int64_t group) const;
+  /// The same with the values at the tile.
   Channels channels_at(void* image, void* values, std::int64_t item, std::int64_t group, std::int64_t first) const;
 
   /// Where batch item `item` begins among the values.

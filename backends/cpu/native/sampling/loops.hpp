@@ -92,6 +92,11 @@ struct Sampler {
   std::int64_t sample_stride, value_channel_stride;  ///< Of the result and its cotangent.
 };
 
+/// Whether the fast path takes all of a pixel's channels at once.
+[[gnu::always_inline]] inline bool is_picture(const Sampler& sampler) {
+  return sampler.rank == 2 && sampler.sample_stride <= 4;
+}
+
 /// Some channels of one image, and of a tile's results or cotangents.
 struct Channels {
   std::int64_t count;

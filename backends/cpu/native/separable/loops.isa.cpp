@@ -92,8 +92,107 @@ void sum_taps(const TapRun<T>& run) {
   sum_vectors<T, 4>(run);
 }
 
+#if defined(__AVX2__)
+using Floats = xsimd::batch<float>;
+constexpr int lanes = Floats::size;
+
+[[gnu::always_inline]] inline Floats load_as_floats(const float* from) { return Floats::load_unaligned(from); }
+[[gnu::always_inline]] inline Floats load_as_floats(const std::uint8_t* from) {
+#if defined(__AVX512F__)
+  return _mm512_cvtepi32_ps(_mm512_cvtepu8_epi32(_mm_loadu_si128(reinterpret_cast<const __m128i*>(from))));
+#else
+  return _mm256_cvtepi32_ps(_mm256_cvtepu8_epi32(_mm_loadl_epi64(reinterpret_cast<const __m128i*>(from))));
+#endif
+}
+
+/// Up to four taps at a time, which are few enough streams for the CPU to follow. The row is at least a vector wide.
+template <class Element, int Taps>
+void add_rows(const RowSum& sum, int64_t first) {
+  const Element* rows[Taps];
+  Floats weights[Taps];
+  for (int t = 0; t < Taps; ++t) {
+    rows[t] = static_cast<const Element*>(sum.from) + sum.rows[first + t] * sum.row_stride;
+    weights[t] = Floats(sum.weights[first + t]);
+  }
+  float* const to = sum.to;
+  const auto total_at = [&](int64_t column) __attribute__((always_inline)) {
+    Floats total = first > 0 ? Floats::load_unaligned(to + column) : Floats(-0.0F);
+    for (int t = 0; t < Taps; ++t) total = multiply_add(weights[t], load_as_floats(rows[t] + column), total);
+    return total;
+  };
+  const int64_t last = sum.width - lanes;
+  const Floats end = total_at(last);
+#pragma GCC unroll 2
+  for (int64_t column = 0; column < last; column += lanes) total_at(column).store_unaligned(to + column);
+  end.store_unaligned(to + last);
+}
+
+template <class Element>
+void sum_whole_rows(const RowSum& sum) {
+  constexpr void (*by_taps[])(const RowSum&, int64_t) = {add_rows<Element, 1>, add_rows<Element, 2>,
+                                                         add_rows<Element, 3>, add_rows<Element, 4>};
+  for (int64_t first = 0; first < sum.taps; first += 4)
+    by_taps[sum.taps - first < 4 ? sum.taps - first - 1 : 3](sum, first);
+}
+
+[[gnu::always_inline]] inline Floats with_term(Floats sum, const float* window, const std::int32_t* picks,
+                                               Floats weights) {
+#if defined(__AVX512F__)
+  const __m512i indices = _mm512_loadu_si512(picks);
+  const __m512 picked = _mm512_permutex2var_ps(_mm512_loadu_ps(window), indices, _mm512_loadu_ps(window + lanes));
+  return _mm512_mask3_fmadd_ps(picked, weights, sum, _mm512_cmpge_epi32_mask(indices, _mm512_setzero_si512()));
+#else
+  const __m256i indices = _mm256_loadu_si256(reinterpret_cast<const __m256i*>(picks));
+  const __m256 picked = _mm256_blendv_ps(_mm256_permutevar8x32_ps(_mm256_loadu_ps(window), indices),
+                                         _mm256_permutevar8x32_ps(_mm256_loadu_ps(window + lanes), indices),
+                                         _mm256_castsi256_ps(_mm256_slli_epi32(indices, 28)));
+  return _mm256_blendv_ps(_mm256_fmadd_ps(picked, weights, sum), sum, _mm256_castsi256_ps(indices));
+#endif
+}
+
+void sum_lanes(const LaneSums& given) {
+  const LaneSums sums = given;
+  const float* rows[lane_sum_rows];
+  for (int r = 0; r < lane_sum_rows; ++r) rows[r] = sums.from + (r < sums.rows ? r : 0) * sums.from_pitch;
+  const std::int32_t* end = sums.ends;
+  for (int64_t first = 0, term = 0; first < sums.outputs; first += lanes, ++end) {
+    Floats totals[lane_sum_rows] = {-0.0F, -0.0F, -0.0F, -0.0F};
+    for (; term < *end; ++term) {
+      const Floats weights = Floats::load_unaligned(sums.weights + term * lanes);
+#pragma GCC unroll 4
+      for (int r = 0; r < lane_sum_rows; ++r)
+        totals[r] = with_term(totals[r], rows[r] + sums.windows[term], sums.picks + term * lanes, weights);
+    }
+    const FirstLanes<float> part(sums.outputs - first);
+#pragma GCC unroll 4
+    for (int r = 0; r < lane_sum_rows; ++r) {
+      if (r < sums.rows) part.store(sums.to + r * sums.outputs + first, totals[r]);
+    }
+  }
+}
+
+template <class Element>
+void halve(const void* from, int64_t row_stride, int64_t outputs, float* __restrict to) {
+  const Element *upper = static_cast<const Element*>(from), *lower = upper + row_stride;
+  for (int64_t i = 0; i < outputs; ++i) {
+    if constexpr (sizeof(Element) == 1) {
+      to[i] = 0.25F * static_cast<float>(upper[2 * i] + lower[2 * i] + upper[2 * i + 1] + lower[2 * i + 1]);
+    } else {
+      to[i] = 0.25F * upper[2 * i] + 0.25F * lower[2 * i] + (0.25F * upper[2 * i + 1] + 0.25F * lower[2 * i + 1]);
+    }
+  }
+}
+#endif
+
 }  // namespace
 
-const RowSumLoops row_sum_loops = {sizeof(xsimd::batch<float>), sum_taps<float>, sum_taps<double>};
+#if defined(__AVX2__)
+const RowSumLoops row_sum_loops = {
+    vector_bytes,          sum_taps<float>, sum_taps<double>,    sum_whole_rows<std::uint8_t>,
+    sum_whole_rows<float>, sum_lanes,       halve<std::uint8_t>, halve<float>};
+#else
+const RowSumLoops row_sum_loops = {vector_bytes, sum_taps<float>, sum_taps<double>, nullptr,
+                                   nullptr,      nullptr,         nullptr,          nullptr};
+#endif
 
 }  // namespace weft::cpu::WEFT_ISA

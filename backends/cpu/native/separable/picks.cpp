@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "backends/cpu/native/separable/special_cases.hpp"
+#include "backends/cpu/simd/block_loops.hpp"
 #include "backends/cpu/tasks/partition.hpp"
 #include "ops/windows/separable.hpp"
 
@@ -28,6 +29,12 @@ plan::Launch prepare_picks_of(const Separable& filter, const ImageShape& image) 
   }
   const int64_t planes = image.batch * image.channels / channels;
   const int64_t held_bytes = plan::bytes_held_by(offsets[0], offsets[1], offsets[2]);
+  // In bytes, if the loop for small pixels can take them.
+  std::vector<std::int32_t> columns;
+  const int64_t pixel_bytes = channels * int64_t{sizeof(T)};
+  if (is_picked_pixel(pixel_bytes) && std::in_range<std::int32_t>(filter.axes.back().inputs * pixel_bytes)) {
+    for (const int64_t offset : offsets[2]) columns.push_back(static_cast<std::int32_t>(offset * sizeof(T)));
+  }
   auto run = [=, offsets = std::move(offsets)](const plan::Bindings& bindings) {
     const T* from = bindings.inputs[0]->as<T>();
     T* to = bindings.outputs[0]->as<T>();
@@ -43,8 +50,8 @@ plan::Launch prepare_picks_of(const Separable& filter, const ImageShape& image) 
         T* target = to + row * row_size;
         if (std::exchange(previous, source) == source) {
           std::copy_n(target - row_size, row_size, target);
-        } else if (channels == 1) {
-          for (const int64_t offset : offsets[2]) *target++ = source[offset];
+        } else if (!columns.empty()) {
+          block_loops().pick_pixels(pixel_bytes, source, columns.data(), std::ssize(columns), nullptr, target);
         } else {
           for (const int64_t offset : offsets[2]) target = std::copy_n(source + offset, channels, target);
         }
@@ -55,6 +62,13 @@ plan::Launch prepare_picks_of(const Separable& filter, const ImageShape& image) 
 }
 
 }  // namespace
+
+bool picks_whole_pixels(const plan::NativeRequest& request) {
+  const auto& filter = static_cast<const Separable&>(*request.definition);
+  return is_frame_filter(request) && filter.only_picks() && request.strides.empty() &&
+         request.inputs[0].dtype == request.result.dtype && filter.layout == Layout::channels_last &&
+         request.result.shape[-1] > 2;
+}
 
 plan::Launch prepare_picks(const plan::NativeRequest& request) {
   const auto& filter = static_cast<const Separable&>(*request.definition);

@@ -273,6 +273,8 @@ plan::Launch prepare_separable(const plan::NativeRequest& request) {
   if (is_global_mean(request)) return prepare_global_mean(request);
   if (is_signal_smoothing(request)) return prepare_signal_smoothing(request);
   if (!detail::is_floating(request.result.dtype)) return prepare_picks(request);
+  if (picks_whole_pixels(request)) return prepare_picks(request);
+  if (is_frame_filter(request)) return without_epilogue(prepare_frame_filter(request));
   const ImageShape image = detail::image_shape(request.inputs[0].shape, filter.layout);
   return detail::visit_floating(request.result.dtype,
                                 [&]<class T>(T) { return prepare_sums<T>(filter, image, !request.wrt.empty()); });

@@ -8,6 +8,8 @@ using detail::rank_of;
 
 namespace {
 
+constexpr int most_views = 6;
+
 struct Matrices {
   int value;
   Shape strides;
@@ -75,11 +77,29 @@ bool suit_matmul(const Shape& shape, Shape& strides) {
 }
 
 Matrices operand(const Graph& graph, int id, const Capabilities& capabilities) {
-  constexpr int most_views = 6;
   for (int views = most_views;; --views) {
     Matrices matrices = behind_views(graph, id, views, capabilities.reads_windows);
     if (suit_matmul(graph[id].type.shape, matrices.strides)) return matrices;
   }
+}
+
+void bind_arguments(Address& start, Kernel& kernel) {
+  for (Term& term : start.arguments)
+    kernel.arguments.push_back(std::exchange(term.source, static_cast<int>(kernel.arguments.size())));
+}
+
+/// If the image is a crop, the kernel reads that where it lies.
+void read_in_window(const Graph& graph, int image, NativeRequest& request, Kernel& kernel) {
+  Matrices window = behind_views(graph, image, most_views, true);
+  const Shape &shape = graph[image].type.shape, dense = broadcast_strides(shape);
+  // A last axis that keeps its size may be the channels, and so a part of the row.
+  const int first_dense = request.result.shape[-1] == shape[-1] ? rank_of(shape) - 2 : rank_of(shape) - 1;
+  if (window.value == kernel.inputs[0] || detail::part(window.strides, first_dense) != detail::part(dense, first_dense))
+    return;
+  bind_arguments(window.start, kernel);
+  kernel.inputs[0] = window.value;
+  request.strides = window.strides;
+  request.start = window.start;
 }
 
 }  // namespace
@@ -95,10 +115,7 @@ Kernel emit_opaque(const Graph& graph, const Group& group, const Capabilities& c
   if (const auto* product = value.as<prim::Matmul>()) {
     const auto& [shape, dtype] = value.type;
     Matrices a = operand(graph, value.inputs[0], capabilities), b = operand(graph, value.inputs[1], capabilities);
-    for (Matrices* factor : {&a, &b}) {
-      for (Term& term : factor->start.arguments)
-        kernel.arguments.push_back(std::exchange(term.source, static_cast<int>(kernel.arguments.size())));
-    }
+    for (Matrices* factor : {&a, &b}) bind_arguments(factor->start, kernel);
     kernel.work = MatmulRequest{dtype,     detail::part(shape, 0, rank_of(shape) - 2), shape[-2],
                                 shape[-1], graph[value.inputs[0]].type.shape[-1],      a.strides,
                                 b.strides, product->rounds && dtype == DType::f32,     {a.start, b.start}};
@@ -124,6 +141,8 @@ Kernel emit_opaque(const Graph& graph, const Group& group, const Capabilities& c
     for (const int output : kernel.outputs) request.wrt.push_back(wrt(output));
     if (request.definition->is_linear()) kernel.inputs[0] = -1;
   }
+  if (capabilities.reading_of(request) == Capabilities::Reading::windows)
+    read_in_window(graph, value.inputs[0], request, kernel);
   kernel.work = std::move(request);
   return kernel;
 }

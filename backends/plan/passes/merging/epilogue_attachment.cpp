@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <numeric>
 
 #include "backends/plan/passes/merging/merging.hpp"
 #include "backends/plan/passes/passes.hpp"
@@ -13,9 +14,35 @@ std::optional<ResultLoops> loops_of_product(const Work& work, const Device& devi
   if (const auto* matmul = std::get_if<MatmulRequest>(&work); matmul != nullptr && device.takes_epilogue(*matmul))
     return ResultLoops{detail::numel(matmul->batch), matmul->m, matmul->n};
   const auto* native = std::get_if<NativeRequest>(&work);
-  if (native == nullptr || !device.takes_epilogue(*native)) return {};
+  if (native == nullptr || !(device.takes_epilogue(*native) || device.delivers(*native))) return {};
   const Shape& shape = native->result.shape;
+  if (device.delivers(*native) == Layout::channels_last) {
+    const int64_t pixels = detail::numel(shape) / (shape[0] * shape[-1]);
+    return shape[-1] > 1 ? ResultLoops{shape[0], pixels, shape[-1]} : ResultLoops{shape[0], 1, pixels};
+  }
   return ResultLoops{shape[0], shape[1], detail::numel(shape) / (shape[0] * shape[1])};
+}
+
+/// The same program with its loops in the order in which it reads an input, so that it can store that transposed.
+Program in_order_of(Program program, int input) {
+  const auto load = std::ranges::find_if(program.code, [&](const Instruction& instruction) {
+    return instruction.action == Action::load && instruction.buffer == input;
+  });
+  if (load == program.code.end()) return program;
+  List<int> order(program.extents.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::stable_sort(order, {}, [&](int axis) { return -load->address.strides[axis]; });
+  const auto reorder = [&](auto& by_axis) {
+    const auto old = by_axis;
+    std::ranges::transform(order, by_axis.begin(), [&](int axis) { return old[axis]; });
+  };
+  reorder(program.extents);
+  for (Instruction& instruction : program.code) {
+    reorder(instruction.address.strides);
+    const AxisSet old = std::exchange(instruction.varies, 0);
+    for (std::size_t axis = 0; axis < order.size(); ++axis) instruction.varies |= (old >> order[axis] & 1) << axis;
+  }
+  return program;
 }
 
 // Blocks may depend on the number of threads. Their shape would set the order of a sum, and whether a box has one
@@ -32,12 +59,14 @@ std::optional<Kernel> as_finished(const Members& members, const Device& device) 
   const auto suits = [&](const Instruction& instruction) { return suits_epilogue(*program, instruction); };
   if (program == nullptr || !std::ranges::all_of(program->code, suits)) return {};
   const ResultLoops loops = loops_of_product(product.work, device).value();
-  std::optional<Program> epilogue = with_loops(*program, loops);
-  if (!epilogue) return {};
-
-  // The result becomes input 0.
   const int value = product.outputs[0];
   const auto place = static_cast<int>(std::ranges::find(reader.inputs, value) - reader.inputs.begin());
+  const auto* native = std::get_if<NativeRequest>(&product.work);
+  const bool is_delivered = native != nullptr && device.delivers(*native);
+  std::optional<Program> epilogue = with_loops(is_delivered ? in_order_of(*program, place) : *program, loops);
+  if (!epilogue || (is_delivered && members.is_read_by_others(value))) return {};
+
+  // The result becomes input 0.
   List<int> inputs = reader.inputs;
   std::swap(inputs[0], inputs[place]);
   std::swap(epilogue->input_sizes[0], epilogue->input_sizes[place]);
@@ -52,7 +81,9 @@ std::optional<Kernel> as_finished(const Members& members, const Device& device) 
   merged.inputs.insert(merged.inputs.end(), inputs.begin() + 1, inputs.end());
   FinishedProduct work = {
       {}, *std::move(epilogue), static_cast<int>(reader.outputs.size()), static_cast<int>(reader.arguments.size())};
-  if (members.is_read_by_others(value)) {
+  if (is_delivered) {
+    work.result = -1;
+  } else if (members.is_read_by_others(value)) {
     merged.outputs.push_back(value);
   } else {
     const auto store = std::ranges::find_if(work.epilogue.code, [&](const Instruction& instruction) {
