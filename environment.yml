@@ -12,6 +12,7 @@ dependencies:
   - xtensor >=0.27
   - xsimd >=13
   - xbyak
+  - eigen >=3.4
   - tbb-devel
   - spdlog
   - libpng

@@ -1,7 +1,7 @@
 # shellcheck shell=bash
 # What ./run installs, under the names that Debian 12 and Ubuntu 24.04 share.
 
-library_packages=(libxtensor-dev libxsimd-dev libtbb-dev libspdlog-dev nlohmann-json3-dev
+library_packages=(libxtensor-dev libxsimd-dev libeigen3-dev libtbb-dev libspdlog-dev nlohmann-json3-dev
   libpng-dev libjpeg-dev zlib1g-dev libzip-dev libexif-dev libcli11-dev)
 build_packages=(g++ cmake ninja-build pkg-config opencl-c-headers "${library_packages[@]}")
 [[ $(uname -m) != x86_64 ]] || build_packages+=(libxbyak-dev)

@@ -7,12 +7,23 @@ weft_objects(weft_reference SEES core ops backends SOURCES ${sources} LINKS xten
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS cpu/*.cpp)
 file(GLOB_RECURSE native_sources CONFIGURE_DEPENDS cpu/native/*.cpp)
 file(GLOB_RECURSE isa_sources CONFIGURE_DEPENDS cpu/*.isa.cpp)
-list(REMOVE_ITEM sources ${native_sources} ${isa_sources})
+file(GLOB dense_sources CONFIGURE_DEPENDS cpu/dense/*.cpp)
+list(REMOVE_ITEM sources ${native_sources} ${isa_sources} ${dense_sources})
 list(REMOVE_ITEM native_sources ${isa_sources})
 list(FILTER sources EXCLUDE REGEX "\\.x86\\.cpp$")
 weft_objects(weft_cpu SEES core ops backends SOURCES ${sources} LINKS TBB::tbb)
 weft_objects(weft_native SEES core ops backends SOURCES ${native_sources})
 target_link_libraries(weft PRIVATE TBB::tbb)
+
+if(WEFT_LINALG)
+  file(GLOB sources CONFIGURE_DEPENDS ../ops/linalg/dense/*.cpp)
+  weft_objects(weft_linalg SEES core ops SOURCES ${sources})
+  weft_objects(weft_dense SEES core ops backends SOURCES ${dense_sources} LINKS Eigen3::Eigen PRECOMPILE <cstdint>)
+  # Each file takes a gigabyte to compile.
+  set_target_properties(weft_dense PROPERTIES UNITY_BUILD OFF)
+  target_compile_definitions(weft_dense PRIVATE Eigen=Eigen_weft EIGEN_DONT_PARALLELIZE EIGEN_NO_DEPRECATED_WARNING)
+  target_compile_options(weft_dense PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)
+endif()
 
 # Compiles the *.isa.cpp files once more. Renaming xsimd's namespace, and optimising in every build type, keep
 # their inline functions out of the linker's merging: see cpu/simd/isa.hpp.

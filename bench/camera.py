@@ -27,7 +27,13 @@ def camera_workloads(near: Callable[..., list[int]]) -> Iterator[tuple[str, dict
     ]
     for task, modes, source, size, matrix in tasks:
         for mode, dtype, channels in product(modes, ("u8", "f32"), (1, 3)):
-            options = {"task": task, "mode": mode, "dtype": dtype, "frames": [1, *source, channels], "size": size}
+            options: dict[str, object] = {
+                "task": task,
+                "mode": mode,
+                "dtype": dtype,
+                "frames": [1, *source, channels],
+                "size": size,
+            }
             yield f"{task}_{mode}_{dtype}x{channels}", options, matrix
     frames = [8, *near(720, 1280), 3]
     yield "blob", {"task": "blob", "mode": "linear", "dtype": "u8", "frames": frames, "size": [224, 224]}, affine

@@ -33,6 +33,15 @@ Tensor entropy_gradient(const Tensor& x, const Tensor& labels) {
   return grad(cross_entropy(tracked, labels), {tracked})[0];
 }
 
+Tensor power_gradient(const Tensor& x, const std::function<Tensor(const Tensor&)>& op) {
+  const Tensor tracked = track(x);
+  return grad(sum(square(op(tracked))), tracked);
+}
+/// At a matrix that is far from singular.
+Tensor matrix_gradient(const Tensor& x, const std::function<Tensor(const Tensor&)>& op) {
+  return power_gradient(x + 2 * x.size(-1) * eye(x.size(-1), x.size(-1), x.dtype()), op);
+}
+
 Tensor convolved(const Tensor& x, const Tensor& weight, int stride) {
   return conv(x, weight, {.stride = stride, .padding = weight.size(-1) / 2, .groups = x.size(1) / weight.size(1)});
 }
@@ -129,6 +138,15 @@ const std::map<std::string, Op>& ops() {
       WEFT_OP(matmul, matmul(x, y)),
       WEFT_OP(matmul_transposed, matmul(x, transpose(y))),
       WEFT_OP(transposed_matmul, matmul(transpose(x), y)),
+      WEFT_OP(solve, matrix_gradient(x, [&](const Tensor& a) { return solve(a, y); })),
+      WEFT_OP(inverse, matrix_gradient(x, [](const Tensor& a) { return inverse(a); })),
+      WEFT_OP(cholesky, matrix_gradient(x, [](const Tensor& a) { return cholesky(a + transpose(a)); })),
+      WEFT_OP(slogdet, matrix_gradient(x, [](const Tensor& a) { return slogdet(a).logabsdet; })),
+      WEFT_OP(qr, matrix_gradient(x, [](const Tensor& a) { return qr(a).r; })),
+      WEFT_OP(eigh, matrix_gradient(x, [](const Tensor& a) { return eigh(a + transpose(a)).values; })),
+      WEFT_OP(svd, matrix_gradient(x, [](const Tensor& a) { return svd(a).s; })),
+      WEFT_OP(fft, power_gradient(x, [](const Tensor& z) { return fft(z); })),
+      WEFT_OP(rfft, power_gradient(x, [](const Tensor& signal) { return rfft(signal); })),
       WEFT_OP(conv, convolved(x, y, 1)),
       WEFT_OP(strided_conv, convolved(x, y, 2)),
       WEFT_OP(avg_pool, avg_pool(x, 2)),

@@ -27,6 +27,14 @@ def gradient_of(op: Callable[[Tensor], Tensor], x: Tensor, cotangent: Tensor | N
     return torch.autograd.grad(op(x), x, cotangent)[0]
 
 
+def power_gradient(op: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
+    return gradient_of(lambda own: op(own).square().sum(), x)
+
+
+def matrix_gradient(op: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
+    return power_gradient(op, x + 2 * x.shape[-1] * torch.eye(x.shape[-1], dtype=x.dtype))
+
+
 def layer_norm(x: Tensor) -> Tensor:
     return F.layer_norm(x, x.shape[-1:])
 
@@ -95,6 +103,15 @@ OPS: dict[str, Callable[..., Tensor]] = {
     "scatter_add": lambda x, y: x.scatter_add(-1, y, x),
     "matmul_transposed": lambda x, y: x @ y.mT,
     "transposed_matmul": lambda x, y: x.mT @ y,
+    "solve": lambda x, y: matrix_gradient(lambda a: torch.linalg.solve(a, y), x),
+    "inverse": partial(matrix_gradient, torch.linalg.inv),
+    "cholesky": partial(matrix_gradient, lambda a: torch.linalg.cholesky(a + a.mT)),
+    "slogdet": partial(matrix_gradient, lambda a: torch.linalg.slogdet(a)[1]),
+    "qr": partial(matrix_gradient, lambda a: torch.linalg.qr(a)[1]),
+    "eigh": partial(matrix_gradient, lambda a: torch.linalg.eigh(a + a.mT)[0]),
+    "svd": partial(matrix_gradient, lambda a: torch.linalg.svd(a, full_matrices=False)[1]),
+    "fft": partial(power_gradient, lambda z: torch.view_as_real(torch.fft.fft(torch.view_as_complex(z)))),
+    "rfft": partial(power_gradient, lambda x: torch.view_as_real(torch.fft.rfft(x))),
     "conv": lambda x, y: convolved(x, y, 1),
     "strided_conv": lambda x, y: convolved(x, y, 2),
     "avg_pool": lambda x: F.avg_pool2d(x, 2),

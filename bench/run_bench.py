@@ -170,7 +170,11 @@ def parse_arguments() -> argparse.Namespace:
 
 def names_of(workload: Workload) -> list[str]:
     """What selects it on the command line."""
-    return [workload.name, workload.op, workload.options.get("function", workload.options.get("task", workload.op))]
+    return [
+        workload.name,
+        workload.op,
+        *(workload.options[key] for key in ("function", "task") if key in workload.options),
+    ]
 
 
 def main() -> int:

@@ -125,6 +125,18 @@ def windows() -> Iterator[Plain]:
     yield from each("max_pool's gradient", "max_pool_gradient overlapping_max_pool_gradient", "f32", *pairs)
 
 
+def science() -> Iterator[Plain]:
+    """Each is timed with its gradient."""
+    matrices: list[Shape] = [(30, 30), (200, 200), (1000, 1000), (2000, 3, 3), (500, 8, 8)]
+    yield from each("solve", "solve", "f32 f64", *([shape, (*shape[:-1], 4)] for shape in matrices))
+    for function in ("inverse", "cholesky", "slogdet", "qr", "eigh", "svd"):
+        yield from each(function, function, "f32 f64", *([shape] for shape in matrices))
+    signals: list[Shape] = [(256,), (4096,), (10007,), (48000,), (1 << 20,), (256, 1024)]
+    yield from each("Fourier transforms", "fft", "f32", *([(*shape, 2)] for shape in signals))
+    yield from each("Fourier transforms", "rfft", "f32", *([shape] for shape in signals))
+
+
 def plain_ops(large: Shape) -> list[Plain]:
     """`large` is the matrix that most ops get."""
-    return [*elementwise(large), *reductions(large), *gradients(), *arranging(large), *products(), *windows()]
+    usual = [*elementwise(large), *reductions(large), *gradients(), *arranging(large), *products(), *windows()]
+    return [*usual, *science()]

@@ -2,7 +2,7 @@
 # Sets weft_builds_io, weft_builds_examples and weft_builds_tests.
 
 find_package(Threads REQUIRED)
-foreach(package TBB spdlog nlohmann_json xsimd xtensor PkgConfig JPEG PNG ZLIB CLI11 Catch2)
+foreach(package TBB spdlog nlohmann_json xsimd xtensor Eigen3 PkgConfig JPEG PNG ZLIB CLI11 Catch2)
   find_package(${package} QUIET)
 endforeach()
 if(PkgConfig_FOUND)
@@ -55,6 +55,7 @@ endif()
 weft_part(library "the library"
           xtensor_FOUND libxtensor-dev xtensor
           xsimd_FOUND libxsimd-dev xsimd
+          Eigen3_FOUND libeigen3-dev eigen
           TBB_FOUND libtbb-dev tbb-devel
           spdlog_FOUND libspdlog-dev spdlog
           nlohmann_json_FOUND nlohmann-json3-dev nlohmann_json

@@ -167,7 +167,9 @@ ImageShape checked_flow(std::string_view op, const Tensor& flow) {
 }
 
 void check_spatial_size(std::string_view op, const Shape& size, int rank) {
-  if (rank_of(size) != rank) fail(op, "expected a size for each of {} spatial axes, got {}", rank, size);
+  if (rank_of(size) != rank)
+    fail(op, "expected a size for each of {} spatial axes, got {}; an image also has a batch axis and a channel axis",
+         rank, size);
   if (*std::ranges::min_element(size) < 1) fail(op, "expected a positive size, got {}", size);
   check_shape(op, size);
 }

@@ -168,8 +168,10 @@ struct Tape {
     const std::vector<int> inside = wanted_inside(entry, op);
     // A replay has copies of the intermediates, so the gradient goes through the first run instead.
     if (!inside.empty() && is_replay(op)) {
-      Tensor& running = entries[inputs_of(entry).back()].gradient;
-      running = add_gradients(running, entry.gradient);
+      for (std::size_t i = 0; i < cotangents.size(); ++i) {
+        Tensor& running = entries[inputs_of(entry).last(cotangents.size())[i]].gradient;
+        running = add_gradients(running, cotangents[i]);
+      }
       return;
     }
     passed_by.insert(passed_by.end(), inside.begin(), inside.end());

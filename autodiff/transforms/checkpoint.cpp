@@ -8,6 +8,7 @@
 #include <weft/transforms.hpp>
 
 #include "autodiff/tape/rules.hpp"
+#include "autodiff/transforms/lists.hpp"
 #include "core/graph/body.hpp"
 #include "core/graph/trace.hpp"
 #include "ops/primitives.hpp"
@@ -33,10 +34,15 @@ Tensor once_known(const Tensor& x, const Tensor& cotangent) {
 
 Tensors Replay::backward(const prim::Call&, const Tensors& inputs, const Tensors& cotangents,
                          const std::vector<bool>&) const {
-  const Tensor& cotangent = cotangents[0];
-  Tensors gradients(inputs.size()), variables;
-  if (cotangent.numel() == 0) return gradients;
-  const Tensors reads(inputs.begin(), inputs.end() - 1);
+  const Tensors reads(inputs.begin(), inputs.end() - result_count());
+  Tensors gradients(inputs.size()), variables, results, seeds;
+  for (int i = 0; i < result_count(); ++i) {
+    if (!holds_value(cotangents[i]) || cotangents[i].numel() == 0) continue;
+    results.push_back(inputs[reads.size() + i]);
+    seeds.push_back(cotangents[i]);
+  }
+  if (seeds.empty()) return gradients;
+  const Tensor& cotangent = seeds[0];
   Tensors stand_ins;
   std::vector<std::size_t> positions;
   for (std::size_t i = 0; i < reads.size(); ++i) {
@@ -49,32 +55,41 @@ Tensors Replay::backward(const prim::Call&, const Tensors& inputs, const Tensors
     positions.push_back(i);
   }
   // A stored draw stays, since one from a scan has let go of its positions.
-  const Closure replay = capture(reads, {inputs.back()}, [](const Node& node) {
+  const Closure replay = capture(reads, results, [](const Node& node) {
     return !node.inputs.empty() || (is_any_of<prim::Random>(node.op) && !node.is_evaluated);
   });
-  const Tensors found = vjp(replay(std::move(stand_ins))[0], variables, cotangent);
+  const Tensors found = pull_back_all(replay(std::move(stand_ins)), seeds, variables);
   for (std::size_t i = 0; i < found.size(); ++i) {
     if (!is_absent(found[i])) gradients[positions[i]] = found[i];
   }
   return gradients;
 }
 
-Function checkpoint(Function f) {
+Function checkpoint(Function f) { return first_of(checkpoint_list(as_list("checkpoint", std::move(f)))); }
+
+ListFunction detail::checkpoint_list(ListFunction f) {
   check_function("checkpoint", f);
   return [f = std::move(f)](const Tensors& arguments) {
     std::unordered_set<const Node*> given;
     for (const Tensor& argument : arguments) given.insert(&node_of("checkpoint", argument));
     const std::uint64_t start = next_sequence();
-    Tensor result = f(arguments);
-    if (!node_of("checkpoint", result).is_tracked) return result;
+    Tensors results = f(arguments), tracked = results;
+    std::erase_if(tracked, [](const Tensor& result) { return !node_of("checkpoint", result).is_tracked; });
+    if (tracked.empty()) return results;
     const OpScope scope("checkpoint");
     Tensors inputs = arguments;
     const auto is_intermediate = [&](const Node& node) { return node.sequence >= start && !is_stored_anyway(node); };
-    for (const TracedNode& traced : trace_from({result}, is_intermediate)) {
+    for (const TracedNode& traced : trace_from(tracked, is_intermediate)) {
       if (!traced.is_inside && !given.contains(&node_of(traced.tensor))) inputs.push_back(traced.tensor);
     }
-    inputs.push_back(result);
-    return call(std::make_shared<Replay>(arguments.size()), std::move(inputs), type_of(result));
+    inputs.insert(inputs.end(), tracked.begin(), tracked.end());
+    prim::Call replay = {std::make_shared<Replay>(arguments.size(), static_cast<int>(tracked.size())), Impl::automatic};
+    for (Tensor& result : results) {
+      if (!result.is_tracked()) continue;
+      result = make_node(replay, type_of(result), Tensors(inputs));
+      ++replay.result;
+    }
+    return results;
   };
 }
 

@@ -8,6 +8,7 @@
 #include <weft/transforms.hpp>
 
 #include "autodiff/transforms/batching.hpp"
+#include "autodiff/transforms/lists.hpp"
 #include "core/graph/trace.hpp"
 #include "ops/primitives.hpp"
 
@@ -147,7 +148,7 @@ Tensor moved_to_front(const Tensor& x, int axis) {
   return permute(x, order);
 }
 
-Tensor mapped(const Function& f, const Tensors& inputs, const std::vector<std::optional<int>>& axes) {
+Tensors mapped(const ListFunction& f, const Tensors& inputs, const std::vector<std::optional<int>>& axes) {
   constexpr auto op = "vmap";
   if (axes.size() != inputs.size())
     fail(op, "expected an input for each of {} axes, got {}", axes.size(), inputs.size());
@@ -164,12 +165,12 @@ Tensor mapped(const Function& f, const Tensors& inputs, const std::vector<std::o
     size = own;
   }
   if (!size) fail(op, "expected an input to map over, got none");
-  const Tensor result = map_over_batch(*size, batched, [&](const Tensors& example) {
+  Tensors results = map_over_batch(*size, batched, [&](const Tensors& example) {
     const Scoped tracing(traces_an_example, true);
-    return Tensors{f(example)};
-  })[0];
-  node_of(op, result);
-  return result;
+    return f(example);
+  });
+  for (const Tensor& result : results) node_of(op, result);
+  return results;
 }
 
 }  // namespace
@@ -190,16 +191,17 @@ Tensors detail::map_over_batch(std::int64_t size, const BatchedInputs& inputs,
   return results;
 }
 
-Function vmap(Function f) {
+ListFunction detail::vmap_list(ListFunction f, std::optional<std::vector<std::optional<int>>> axes) {
   check_function("vmap", f);
-  return [f = std::move(f)](const Tensors& inputs) {
-    return mapped(f, inputs, std::vector<std::optional<int>>(inputs.size(), 0));
+  return [f = std::move(f), axes = std::move(axes)](const Tensors& inputs) {
+    return mapped(f, inputs, axes.value_or(std::vector<std::optional<int>>(inputs.size(), 0)));
   };
 }
 
+Function vmap(Function f) { return first_of(vmap_list(as_list("vmap", std::move(f)), std::nullopt)); }
+
 Function vmap(Function f, std::vector<std::optional<int>> axes) {
-  check_function("vmap", f);
-  return [f = std::move(f), axes = std::move(axes)](const Tensors& inputs) { return mapped(f, inputs, axes); };
+  return first_of(vmap_list(as_list("vmap", std::move(f)), std::move(axes)));
 }
 
 }  // namespace weft

@@ -81,7 +81,7 @@ class Device {
 
   virtual Capabilities capabilities() const = 0;
   virtual bool has_native(const NativeRequest& request) const = 0;
-  /// Whether a FinishedProduct may have this as its product. Only a convolution can be the native one.
+  /// Whether a FinishedProduct may have this as its product. The native ones are convolutions.
   virtual bool takes_epilogue(const MatmulRequest&) const { return false; }
   virtual bool takes_epilogue(const NativeRequest&) const { return false; }
   /// For a kernel that can hand its result to an epilogue without storing it: the layout of that.

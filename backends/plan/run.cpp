@@ -65,7 +65,7 @@ void Run::launch_user_kernel(const UserKernel& kernel, const KernelSlots& bound)
   Tensors inputs;
   for (std::size_t i = 0; i < bound.inputs.size(); ++i)
     inputs.push_back(detail::make_input(kernel.inputs[i], slots[bound.inputs[i]]));
-  const detail::CustomDefinition& op = *supplies_.user_ops[kernel.binding];
+  const detail::CustomDefinition& op = *(kernel.own ? kernel.own->as_custom() : supplies_.user_ops[kernel.binding]);
   std::vector<std::span<std::byte>> outputs(op.result_count());
   for (std::size_t i = 0; i < bound.outputs.size(); ++i) {
     Buffer& output = *buffer_in(bound.outputs[i]);

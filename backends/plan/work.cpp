@@ -66,7 +66,8 @@ struct FlopCounter {
     for (int& call : calls) call = alone.append({lowered[call].op, lowered[call].type, {inputs.begin(), inputs.end()}});
     return flops_in(composition_of(std::move(alone), std::move(calls), device));
   }
-  std::int64_t operator()(const UserKernel&) const {
+  std::int64_t operator()(const UserKernel& user) const {
+    if (user.own) return 0;
     List<int> calls = kernel.values;
     for (int& call : calls) call = lowered[call].source;
     return flops_in(composition_of(snapshot, std::move(calls), device));

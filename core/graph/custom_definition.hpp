@@ -1,4 +1,5 @@
-// An op that brings its own kernel or gradient: a CustomOp, a derivative of one, a checkpoint or a scan.
+// An op that brings its own kernel or gradient: a CustomOp, a derivative of one, a checkpoint, a scan or a
+// factorisation.
 //
 // It may have several results. Each is a Call node with the same inputs, and the planner gives them one launch. If the
 // op is traced, its inputs end in a trace for each result, which is then the decomposition. A trace is part of the
@@ -38,6 +39,9 @@ class CustomDefinition : public Definition {
   virtual Tensors compose(const Tensors& inputs) const = 0;
 
   virtual bool has_kernel() const { return false; }
+  /// For an op of one result that captures nothing and has no composition: its plan holds it, and always runs its
+  /// kernel.
+  virtual bool is_host_only() const { return false; }
   /// On the host, with evaluated inputs and without the traces.
   virtual void run_kernel(const Tensors& /*inputs*/, KernelOutputs /*outputs*/) const {}
 
@@ -55,6 +59,11 @@ class CustomDefinition : public Definition {
 inline const CustomDefinition* custom_of(const Primitive& op) {
   const auto* call = std::get_if<prim::Call>(&op);
   return call != nullptr ? call->definition->as_custom() : nullptr;
+}
+
+inline bool runs_on_host_only(const Primitive& op) {
+  const CustomDefinition* custom = custom_of(op);
+  return custom != nullptr && custom->is_host_only();
 }
 
 }  // namespace weft::detail

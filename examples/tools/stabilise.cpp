@@ -1,5 +1,6 @@
 // Takes the shake out of a sequence of frames. They are bytes with their channels last, as a camera gives them.
 #include <chrono>
+#include <cmath>
 #include <filesystem>
 #include <iostream>
 #include <stdexcept>
@@ -20,6 +21,10 @@ Tensor load_frame(const fs::path& path) {
   Tensor frame = cast(round(permute(io::load_image(path), {0, 2, 3, 1}) * 255), DType::u8);
   eval({frame});
   return frame;
+}
+
+std::string size_of(const Tensor& frame) {
+  return std::to_string(frame.size(2)) + " x " + std::to_string(frame.size(1)) + " x " + std::to_string(frame.size(3));
 }
 
 /// Small grey copies [1, 1, side, side], the coarsest first.
@@ -66,14 +71,26 @@ Tensor motion_between(const Tensors& before, const Tensors& after) {
   return motion;
 }
 
+/// False after a cut, a blank frame or too large a jump.
+bool explains(const Tensor& motion, const Tensor& before, const Tensor& after) {
+  const Tensor moved =
+      affine_sample(after, as_theta(motion), {after.size(2), after.size(3)}, {.padding = Padding::border});
+  return ((max(abs(motion - eye(3, 3))) < 0.5) & (var(moved - before) < 0.5 * var(before))).item<bool>();
+}
+
 Tensors stabilised(const Tensors& frames, double hold) {
   Tensors steady, before;
   const Tensor identity = eye(3, 3);
   Tensor correction = identity;
   for (const Tensor& frame : frames) {
     const Tensors after = thumbnails(frame);
-    // The correction fades, so the picture follows a slow pan.
-    if (!before.empty()) correction = identity + hold * (matmul(motion_between(before, after), correction) - identity);
+    if (!before.empty()) {
+      const Tensor motion = motion_between(before, after);
+      const bool is_followed = explains(motion, before.back(), after.back());
+      if (!is_followed) std::cerr << "frame " << steady.size() << " does not match the one before; starting afresh\n";
+      // The correction fades, so the picture follows a slow pan.
+      correction = is_followed ? identity + hold * (matmul(motion, correction) - identity) : identity;
+    }
     const Tensor warped = affine_sample(frame, as_theta(correction), {frame.size(1), frame.size(2)},
                                         {.padding = Padding::border, .layout = Layout::channels_last});
     eval({correction, steady.emplace_back(cast(round(warped), DType::u8))});
@@ -91,17 +108,19 @@ int main(int argc, char** argv) {
     double hold = 0.95;
     CLI::App app("Stabilises a short sequence of frames.");
     app.add_option("frames", files, "PNG or JPEG files of one size, in order")->required();
-    app.add_option("--out", folder, "A new or empty folder, for the steady frames")->required();
-    example::add_number(app, "--hold", hold, 0, 1, "With 1, the first frame's view is kept; less follows the camera");
+    app.add_option("--out", folder, "A new or empty folder, for 8-bit frames named 000000.png and so on")->required();
+    example::add_number(app, "--hold", hold, 0, 1,
+                        "From 0 to 1. With 1, the first frame's view is kept; less follows the camera");
     if (!example::parse(app, argc, argv)) return 0;
-    if (fs::exists(folder) && !(fs::is_directory(folder) && fs::is_empty(folder)))
-      throw std::runtime_error(folder.string() + ": expected a new or empty folder");
+    if (folder.empty() || (fs::exists(folder) && !(fs::is_directory(folder) && fs::is_empty(folder))))
+      throw std::runtime_error("--out: expected a new or empty folder, got '" + folder.string() + "'");
 
     Tensors frames;
     for (const fs::path& file : files) {
       frames.push_back(load_frame(file));
       if (frames.back().shape() != frames[0].shape())
-        throw std::runtime_error(file.string() + ": expected the size and channels of " + files[0].string());
+        throw std::runtime_error(file.string() + ": expected " + size_of(frames[0]) + " like the first frame, got " +
+                                 size_of(frames.back()));
     }
     const auto start = std::chrono::steady_clock::now();
     const Tensors steady = stabilised(frames, hold);
@@ -112,7 +131,8 @@ int main(int argc, char** argv) {
       const std::string number = std::to_string(1'000'000 + i).substr(1);
       io::save_image(folder / (number + ".png"), permute(steady[i], {0, 3, 1, 2}));
     }
-    std::cout << static_cast<double>(frames.size()) / taken.count() << " frames a second, without the files\n";
+    std::cout << std::lround(static_cast<double>(frames.size()) / taken.count())
+              << " frames a second, not counting reading and writing\n";
     return 0;
   });
 }

@@ -108,6 +108,8 @@ Tensor argmax(const Tensor& x, AxisArgument axis) {
   const OpScope scope("argmax");
   return position_of("argmax", first_extreme<Reduction::max>, x, axis);
 }
+Tensor argmax(const Tensor& x) { return argmax(reshaped(x, numel(type_of("argmax", x).shape)), 0); }
+Tensor argmin(const Tensor& x) { return argmin(reshaped(x, numel(type_of("argmin", x).shape)), 0); }
 Tensor argmin(const Tensor& x, AxisArgument axis) {
   const OpScope scope("argmin");
   return position_of("argmin", first_extreme<Reduction::min>, x, axis);

@@ -50,6 +50,23 @@ Tensor logsumexp(const Tensor& x) { return logsumexp(x, all_axes("logsumexp", x)
 Tensor var(const Tensor& x) { return var(x, all_axes("var", x)); }
 Tensor norm(const Tensor& x) { return norm(x, all_axes("norm", x)); }
 
+Tensor stddev(const Tensor& x) { return stddev(x, all_axes("stddev", x)); }
+
+Tensor stddev(const Tensor& x, const Axes& axes, FlagArgument keep_axes, double correction) {
+  const OpScope scope("stddev");
+  checked_axes("stddev", axes, rank_of(type_of("stddev", x).shape));
+  check_amount("stddev", "correction", correction);
+  const Tensor variance = var(x, axes, keep_axes, correction);
+  return sqrt(where(equal(variance, 0), 0, variance));
+}
+
+Tensor normalize(const Tensor& x, const Axes& axes, double epsilon) {
+  const OpScope scope("normalize");
+  checked_axes("normalize", axes, rank_of(type_of("normalize", x).shape));
+  check_amount("normalize", "epsilon", epsilon);
+  return x / maximum(norm(x, axes, true), epsilon);
+}
+
 Tensor logsumexp(const Tensor& x, const Axes& axes, FlagArgument keep_axes) {
   return statistic("logsumexp", log_of_exponentials, x, Reduced("logsumexp", x, axes, keep_axes), -HUGE_VAL);
 }

@@ -54,6 +54,33 @@ Tensor repeat(const Tensor& x, const Shape& counts) {
   return distinct_from(x, reshaped(result, shape));
 }
 
+Tensor diagonal(const Tensor& x, std::int64_t offset, AxisArgument row_axis, AxisArgument column_axis) {
+  const OpScope scope("diagonal");
+  const int rank = rank_of(type_of("diagonal", x).shape);
+  const Axes pair = {checked_axis("diagonal", row_axis, rank), checked_axis("diagonal", column_axis, rank)};
+  const unsigned chosen = checked_axes("diagonal", pair, rank);
+  Axes others;
+  for (int axis = 0; axis < rank; ++axis) others = (chosen >> axis & 1) != 0 ? others : appended(others, axis);
+  const Tensor matrices = permute(x, joined(others, pair));
+  const std::int64_t rows = matrices.size(-2), columns = matrices.size(-1), shift = std::clamp(offset, -rows, columns);
+  const std::int64_t count = shift > 0 ? std::min(rows, columns - shift) : std::min(rows + shift, columns),
+                     first = shift > 0 ? shift : -shift * columns;
+  return slice(flatten(matrices, -2), -1, first, first + count * (columns + 1), columns + 1);
+}
+
+Tensor diag_embed(const Tensor& x, std::int64_t offset) {
+  const OpScope scope("diag_embed");
+  const Shape& shape = type_of("diag_embed", x).shape;
+  if (shape.empty()) fail("diag_embed", "expected vectors [..., n], got a scalar");
+  check_room_for_axis("diag_embed", shape);
+  check_range("diag_embed", "an offset", static_cast<double>(offset), -0x1p31, 0x1p31);
+  const std::int64_t side = shape[-1] + std::abs(offset);
+  check_shape("diag_embed", joined(part(shape, 0, rank_of(shape) - 1), {side, side}));
+  const Tensor by_column = pad(x, std::max<std::int64_t>(offset, 0), std::max<std::int64_t>(-offset, 0));
+  return mask_fill(broadcast_to(unsqueeze(by_column, -2), appended(by_column.shape(), side)),
+                   not_equal(unsqueeze(arange(side), 1) + offset, arange(side)), 0);
+}
+
 Tensor tril(const Tensor& x, std::int64_t diagonal) {
   const OpScope scope("tril");
   return mask_fill(x, diagonals_of("tril", x) > diagonal, 0);

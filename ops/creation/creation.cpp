@@ -96,6 +96,24 @@ Tensor arange(std::int64_t count, DType dtype) {
   return make_node(prim::Iota{}, type);
 }
 
+Tensor detail::counted_by_steps(PlainNumber start, PlainNumber stop, PlainNumber step, bool are_whole, DType dtype) {
+  const OpScope scope("arange");
+  check_option("arange", dtype);
+  if (dtype == DType::boolean) fail("arange", "expected a numeric dtype, got boolean");
+  const double steps = std::ceil((stop.rounded - start.rounded + (stop.error - start.error)) / step.rounded);
+  if (!std::isfinite(steps) || !std::isfinite(step.rounded) || steps > 0x1p52)
+    fail("arange", "expected a finite count of steps, got {} to {} by {}", start.rounded, stop.rounded, step.rounded);
+  const auto count = static_cast<std::int64_t>(std::max(steps, 0.0));
+  if (are_whole) return cast(full({}, start, DType::i64) + arange(count) * full({}, step, DType::i64), dtype);
+  // On the host, in f64, which not every device has.
+  const BufferPtr values = make_buffer(bytes_of(checked_type("arange", count, dtype)));
+  visit_dtype(dtype, [&]<class T>(T) {
+    for (std::int64_t i = 0; i < count; ++i)
+      values->as<T>()[i] = convert<T>(start.rounded + static_cast<double>(i) * step.rounded);
+  });
+  return make_input({count, dtype}, values);
+}
+
 Tensor eye(std::int64_t rows, std::int64_t columns, DType dtype) {
   const OpScope scope("eye");
   checked_type("eye", {rows, columns}, dtype);

@@ -1,7 +1,7 @@
-// Gaussian elimination, unrolled over the columns, on all matrices of a batch [B, rows, columns] at once.
+#include "ops/linalg/elimination.hpp"
+
 #include <weft/arrange.hpp>
 #include <weft/creation.hpp>
-#include <weft/linalg.hpp>
 #include <weft/reduction.hpp>
 
 #include "ops/arithmetic/exponents.hpp"
@@ -17,7 +17,7 @@ constexpr int row_axis = 1, column_axis = 2;
 /// Determinants up to this size are written out. They divide by nothing, so their derivatives hold at any matrix.
 constexpr std::int64_t largest_expanded = 3;
 
-std::string singular(std::int64_t, std::int64_t) { return "expected an invertible matrix, got a singular one"; }
+std::string singular(std::int64_t index, std::int64_t size) { return at_place(singular_complaint, index - size); }
 constexpr IndexCheck solve_check = {"solve", singular};
 constexpr IndexCheck inverse_check = {"inverse", singular};
 
@@ -40,17 +40,14 @@ Tensor eliminated(const Tensor& x, const Tensor& pivot) {
   return tail(others, column_axis) - head(others, column_axis) / pivot * tail(head(x, row_axis), column_axis);
 }
 
-template <const IndexCheck* Check>
-Tensor solution(const Tensors& inputs) {
-  const std::int64_t size = inputs[0].size(row_axis);
-  Tensor rest = concat(inputs, column_axis);
+/// Of [a b].
+Tensor unchecked_solution(Tensor rest) {
+  const std::int64_t size = rest.size(row_axis);
   Tensors rows, pivots;
   for (std::int64_t i = 0; i < size; ++i) {
     rest = swapped_to_front(rest, row_axis, pivot_position(head(rest, column_axis), row_axis));
     rows.push_back(head(rest, row_axis));
-    // A kernel can report only an index out of range, so a pivot of 0 is fetched with one.
-    const Tensor is_zero = equal(head(rows.back(), column_axis), 0);
-    pivots.push_back(take(rows.back(), column_axis, where(is_zero, rest.size(column_axis), 0), Check));
+    pivots.push_back(head(rows.back(), column_axis));
     rest = eliminated(rest, pivots.back());
   }
   Tensor known;
@@ -60,6 +57,24 @@ Tensor solution(const Tensors& inputs) {
     known = holds_value(known) ? concat({side / pivots[i], known}, row_axis) : side / pivots[i];
   }
   return known;
+}
+
+// The sum is how much the determinant can change, relatively, for each relative change of the entries. Scaling rows
+// or columns leaves it as it is.
+template <const IndexCheck* Check>
+Tensor solution(const Tensors& inputs) {
+  const Tensor& a = inputs[0];
+  const std::int64_t size = a.size(row_axis);
+  Tensors parts = {a, broadcast_to(eye(size, size, a.dtype()), a.shape())};
+  if (inputs.size() > 1) parts.push_back(inputs[1]);
+  const Tensor all = unchecked_solution(concat(parts, column_axis)), inverse = slice(all, column_axis, 0, size);
+  const Tensor condition = sum(abs(a * transpose(inverse)), {row_axis, column_axis}, true);
+  const double epsilon = a.dtype() == DType::f32 ? 0x1p-23 : 0x1p-52;
+  const Tensor is_singular = !(condition * epsilon < 1) & weft::all(is_finite(a), {row_axis, column_axis}, true);
+  // A kernel can report only an index out of range, so the place is fetched with one.
+  const Tensor places = where(is_singular, reshaped(arange(a.size(0)), {a.size(0), 1, 1}) + 1, 0);
+  const Tensor one = take(where(is_singular, constant(0, a.dtype()), 1), column_axis, places, Check);
+  return (inputs.size() > 1 ? slice(all, column_axis, size) : inverse) * one;
 }
 
 Tensor expanded_determinant(const Tensor& x) {
@@ -118,54 +133,22 @@ Tensor determinant(const Tensors& inputs) {
   return times_power_of_two(product * last_determinant(rest), exponent);
 }
 
-Shape batch_of_squares(std::string_view op, const Tensor& a) {
-  const Shape& shape = type_of(op, a).shape;
-  if (shape.size() < 2 || shape[-1] != shape[-2]) fail(op, "expected square matrices [..., n, n], got shape {}", shape);
-  return part(shape, 0, rank_of(shape) - 2);
-}
-
-template <const IndexCheck* Check>
-Tensor solved(const Tensor& a, const Tensor& b) {
-  const Shape batch = broadcast_shapes(Check->op, batch_of_squares(Check->op, a), part(b.shape(), 0, b.rank() - 2));
-  const DType dtype = floating(promote(a.dtype(), b.dtype()));
-  const auto stacked = [&](const Tensor& x) {
-    const Shape matrix = {x.size(-2), x.size(-1)};
-    check_shape(Check->op, joined(batch, matrix));
-    return reshaped(broadcast_to(as_dtype(x, dtype), joined(batch, matrix)), joined(numel(batch), matrix));
-  };
-  Tensor x = stacked(b);
-  if (x.numel() > 0) x = call(formula<solution<Check>>(Check->op.data()), {stacked(a), x}, type_of(x));
-  return distinct_from(b, reshaped(x, joined(batch, {b.size(-2), b.size(-1)})));
-}
-
 }  // namespace
 
-Tensor solve(const Tensor& a, const Tensor& b) {
-  const OpScope scope("solve");
-  const Shape batch = batch_of_squares("solve", a), &sides = type_of("solve", b).shape;
-  const std::int64_t size = a.size(-1);
-  if (sides == Shape(size) || sides == appended(batch, size))
-    return squeeze(solved<&solve_check>(a, unsqueeze(b, -1)), -1);
-  if (sides.size() < 2 || sides[-2] != size) {
-    fail("solve", "expected b of shape [..., {}, k] or {} for a of shape {}, got {}", size, appended(batch, size),
-         a.shape(), sides);
-  }
-  return solved<&solve_check>(a, b);
+std::string detail::at_place(const char* complaint, std::int64_t place) {
+  return fmt::format("{}; it is matrix {} of the batch", complaint, place);
 }
 
-Tensor inverse(const Tensor& a) {
-  const OpScope scope("inverse");
-  batch_of_squares("inverse", a);
-  return solved<&inverse_check>(a, eye(a.size(-1), a.size(-1), floating(a.dtype())));
+Tensor detail::unrolled_solution(const Tensor& a, const Tensor& b) {
+  return b.numel() == 0 ? b : call(formula<solution<&solve_check>>("solve"), {a, b}, type_of(b));
 }
 
-Tensor det(const Tensor& a) {
-  const OpScope scope("det");
-  const Shape batch = batch_of_squares("det", a);
-  const DType dtype = floating(a.dtype());
-  if (a.numel() == 0) return ones(batch, dtype);
-  const Tensor stacked = reshaped(as_dtype(a, dtype), {numel(batch), a.size(-1), a.size(-1)});
-  return reshaped(call(formula<determinant>("det"), {stacked}, {{numel(batch), 1, 1}, dtype}), batch);
+Tensor detail::unrolled_inverse(const Tensor& a) {
+  return a.numel() == 0 ? a : call(formula<solution<&inverse_check>>("inverse"), {a}, type_of(a));
+}
+
+Tensor detail::unrolled_determinant(const Tensor& a) {
+  return call(formula<determinant>("det"), {a}, {{a.size(0), 1, 1}, a.dtype()});
 }
 
 }  // namespace weft

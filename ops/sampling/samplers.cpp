@@ -196,7 +196,8 @@ Tensor affine_sample(const Tensor& image, const Tensor& theta, const Shape& size
   const OpScope scope(op);
   const int rank = check_sampler(op, image, options);
   if (rank_of(size) != rank) {
-    fail(op, "expected a size of {} entries for an image {}, got {}", rank, image.shape(), size);
+    fail(op, "expected a size of {} entries for an image {}, got {}; an image also has a batch axis and a channel axis",
+         rank, image.shape(), size);
   }
   check_theta(op, theta, size);
   return call_sampler(PositionSource::affine, image, theta, size, options);

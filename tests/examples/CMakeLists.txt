@@ -3,7 +3,8 @@ if(NOT TARGET weft-align)
 endif()
 weft_add_tests(examples weft::io nlohmann_json::nlohmann_json)
 add_dependencies(weft_test_examples weft-align weft-compare weft-demo known_warp custom_op draw_modes gradient_check
-                 lazy_graphs fused_kernel fit_equation composite_sampler classify_photo train_unet train_gpt stabilise)
+                 lazy_graphs fused_kernel fit_equation composite_sampler classify_photo train_unet train_gpt stabilise
+                 gaussian_process calibrate_camera)
 target_compile_definitions(weft_test_examples PRIVATE WEFT_EXAMPLE_PROGRAMS="$<TARGET_FILE_DIR:weft-align>"
                                                       WEFT_EXAMPLE_IMAGES="${weft_SOURCE_DIR}/examples/images")
 target_include_directories(weft_test_examples PRIVATE ${PROJECT_SOURCE_DIR}/examples/models)

@@ -50,6 +50,12 @@ TEST_CASE("the lesson on scan recovers its rates") {
   CHECK(Workspace().run("fit_equation").find("400 turns, in reverse") != std::string::npos);
 }
 
+TEST_CASE("the Gaussian process and the calibration find the noise of their data") {
+  const Workspace folder;
+  CHECK(std::abs(number_after(folder.run("gaussian_process"), "noise") - 0.2) < 0.02);
+  CHECK(std::abs(number_after(folder.run("calibrate_camera"), "pixels of error:") - 0.2) < 0.02);
+}
+
 TEST_CASE("WEFT_PROFILE makes an unchanged program write a trace") {
   const Workspace folder;
   const Workspace::Outcome traced = folder.execute("lazy_graphs", "WEFT_PROFILE=trace.json");

@@ -36,7 +36,8 @@ TEST_CASE("90 sums of one kernel stay within the parameters that OpenCL promises
     return sums;
   };
   const plan::Graph graph = graph_of(sums_of(input(100'000), 90));
-  const plan::Schedule schedule = plan::fuse(graph, {.name = "gpu", .takes_programs = true, .user_kernels = {}, .most_bindings = 112});
+  const plan::Schedule schedule =
+      plan::fuse(graph, {.name = "gpu", .takes_programs = true, .user_kernels = {}, .most_bindings = 112});
   REQUIRE(schedule.kernels.size() == 1);
   const gpu::Recipe recipe = gpu::program_recipe(std::get<plan::Program>(schedule.kernels[0].work), false);
   CHECK(recipe.calls.size() == 2);

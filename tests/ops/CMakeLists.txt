@@ -1,1 +1,1 @@
-weft_add_tests(ops xtensor)
+weft_add_tests(ops xtensor Eigen3::Eigen)

@@ -5,6 +5,12 @@
 namespace weft::test {
 namespace {
 
+TEST_CASE("xtensor_view shares a tensor's elements") {
+  const weft::Tensor x = weft::reshape(weft::arange(6), {2, 3});
+  const auto view = weft::xtensor_view<std::int64_t>(x);
+  CHECK(&view(1, 0) == &x.data<std::int64_t>()[3]);
+}
+
 TEST_CASE("xtensor expressions come in, in any layout, and arrays go out") {
   const xt::xarray<double, xt::layout_type::column_major> array = {{1, 2, 3}, {4, 5, 6}};
   const Tensor x = from_xtensor(array * 2.0);

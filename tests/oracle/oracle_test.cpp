@@ -20,6 +20,7 @@ TEST_CASE("no row of the shipped tables is dropped") {
   CHECK(cases::read_cases(WEFT_TEST_DATA "/oracle/tensorflow").size() == 61);
   CHECK(cases::read_cases(WEFT_TEST_DATA "/oracle/ops").size() == 138);
   CHECK(cases::read_cases(WEFT_TEST_DATA "/oracle/warping").size() == 37);
+  CHECK(cases::read_cases(WEFT_TEST_DATA "/oracle/science").size() == 43);
 }
 
 }  // namespace

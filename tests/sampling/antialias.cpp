@@ -109,6 +109,14 @@ TEST_CASE("antialias of an affine warp is the same fused and composed") {
   }
 }
 
+TEST_CASE("antialias gives both axes of an identity the same gradient") {
+  std::mt19937 random(5);
+  const Tensor noise = uniform(random, {1, 1, 32, 32}, DType::f64), theta = track(unsqueeze(eye(2, 3, DType::f64), 0));
+  const Tensor slopes =
+      grad(sum(square(affine_sample(noise + transpose(noise), theta, {12, 12}, {.antialias = true}))), theta);
+  check_close(slopes[{0, 0, 0}], slopes[{0, 1, 1}], 1e-10);
+}
+
 TEST_CASE("antialias of an affine warp stores only the levels that it reads") {
   const Tensor plate = zone_plate(512);
   const Stats cost =

@@ -40,6 +40,11 @@ class NoGradScope {
 /// `inputs` are tracked leaves or intermediates; one that the number does not depend on gets zeros.
 /// Throws if the number depends on an earlier value of a Parameter that is among the inputs.
 Tensors grad(const Tensor& scalar, const Tensors& inputs);
+/// The gradient for one tensor. A template, so that grad(y, {x}) still gives a list.
+template <std::same_as<Tensor> T>
+Tensor grad(const Tensor& scalar, const T& input) {
+  return grad(scalar, Tensors{input})[0];
+}
 /// The gradients of sum(output * cotangent), the cotangent held fixed.
 Tensors vjp(const Tensor& output, const Tensors& inputs, const Tensor& cotangent);
 /// The derivative of f at `inputs` in the direction of `tangents`.

@@ -50,8 +50,16 @@ class Parameter {
   operator Tensor() const;
   /// The size of every axis.
   Shape shape() const;
+  /// The size of one axis; negative counts from the last.
+  std::int64_t size(int axis) const { return Tensor(*this).size(axis); }
+  /// The number of elements.
+  std::int64_t numel() const { return Tensor(*this).numel(); }
   /// The element type.
   DType dtype() const;
+  /// A part of its value, as of a tensor.
+  Tensor operator[](const TensorIndex& index) const { return Tensor(*this)[index]; }
+  /// The same, with an index for each of several axes.
+  Tensor operator[](std::initializer_list<TensorIndex> indices) const { return Tensor(*this)[indices]; }
   /// Detached.
   Tensor value() const;
   /// Replaces the value with one of the same shape, converted to this dtype.
@@ -79,6 +87,12 @@ Tensors leaves_of(const Parameters& parameters);
 template <std::same_as<Parameters> P>
 Tensors grad(const Tensor& scalar, const P& parameters) {
   return grad(scalar, detail::leaves_of(parameters));
+}
+
+/// The gradient for one Parameter.
+template <std::same_as<Parameter> P>
+Tensor grad(const Tensor& scalar, const P& parameter) {
+  return grad(scalar, Parameters{parameter})[0];
 }
 
 /// A factor on every learning rate, by the number of steps that have been taken.

@@ -9,11 +9,31 @@
 
 namespace weft {
 
+/// A computation with several results.
+using ListFunction = std::function<Tensors(const Tensors&)>;
+
+namespace detail {
+template <class F>
+concept GivesList = std::is_invocable_r_v<Tensors, F&, const Tensors&>;
+ListFunction vmap_list(ListFunction f, std::optional<std::vector<std::optional<int>>> axes);
+ListFunction checkpoint_list(ListFunction f);
+}  // namespace detail
+
 /// A function that gives f's results for each position along axis 0 of its inputs, stacked on axis 0.
 /// f is called once, and its graph is rewritten; so it cannot read the values of what is mapped.
 Function vmap(Function f);
 /// The same along an axis for each input. An input with std::nullopt is given whole to every call.
 Function vmap(Function f, std::vector<std::optional<int>> axes);
+/// For a function with several results.
+template <detail::GivesList F>
+ListFunction vmap(F f) {
+  return detail::vmap_list(std::move(f), std::nullopt);
+}
+/// The same along an axis for each input.
+template <detail::GivesList F>
+ListFunction vmap(F f, std::vector<std::optional<int>> axes) {
+  return detail::vmap_list(std::move(f), std::move(axes));
+}
 
 /// What one turn of a scan gives, and what the whole scan does: `const auto [carry, outputs] = scan(...);`
 struct Scanned {
@@ -41,5 +61,10 @@ std::vector<Tensors> hessian(const Function& f, const Tensors& inputs);
 /// The same function, whose intermediates a backward pass computes again instead of holding them. That replays the
 /// graph that f made, with its random draws, and does not call f. Gradients reach what f captures too.
 Function checkpoint(Function f);
+/// For a function with several results, which share one replay.
+template <detail::GivesList F>
+ListFunction checkpoint(F f) {
+  return detail::checkpoint_list(std::move(f));
+}
 
 }  // namespace weft

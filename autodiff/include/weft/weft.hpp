@@ -1,5 +1,5 @@
 /// @file
-/// All of weft but catch2.hpp, dlpack.hpp, mpi.hpp and xtensor.hpp, which need other libraries.
+/// All of weft but catch2.hpp, dlpack.hpp, eigen.hpp, mpi.hpp and xtensor.hpp, which need other libraries.
 /// The functions of weft/io.hpp need the target weft::io.
 #pragma once
 
@@ -13,7 +13,9 @@
 #include <weft/creation.hpp>
 #include <weft/elementwise.hpp>
 #include <weft/filters.hpp>
+#include <weft/fourier.hpp>
 #include <weft/gradcheck.hpp>
+#include <weft/indexing.hpp>
 #include <weft/init.hpp>
 #include <weft/io.hpp>
 #include <weft/kernel.hpp>

@@ -104,7 +104,8 @@ struct ProgramPack {
 struct UserKernel {
   int binding;
   List<TensorType> inputs;
-  List<int> results;  ///< Which of the op's results each output is.
+  List<int> results;                    ///< Which of the op's results each output is.
+  detail::DefinitionPtr own = nullptr;  ///< In place of the binding, for an op that runs on the host only.
 };
 /// A scan, which is found in the same way unless a decomposition made it. Its body has a plan of its own.
 struct ScanKernel {

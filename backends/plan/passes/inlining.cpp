@@ -44,8 +44,10 @@ class Inliner {
   bool is_native(const Graph& graph, const Value& value) const {
     const prim::Call& call = *value.as<prim::Call>();
     const std::size_t most_derivatives = call.definition->may_fuse_gradients() ? 1 : 0;
-    if (call.impl == Impl::composed || call.wrt.size() > most_derivatives || value.numel() == 0) return false;
-    if (std::ranges::any_of(value.inputs, [&](int input) { return graph[input].numel() == 0; })) return false;
+    if (value.numel() == 0 || std::ranges::any_of(value.inputs, [&](int input) { return graph[input].numel() == 0; }))
+      return false;
+    if (detail::runs_on_host_only(value.op)) return true;
+    if (call.impl == Impl::composed || call.wrt.size() > most_derivatives) return false;
     // A user's op inside a decomposition is not among the evaluation's supplies, and stays composed.
     if (value.binding >= 0) {
       using enum Capabilities::UserKernels;

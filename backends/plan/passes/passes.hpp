@@ -75,7 +75,7 @@ Schedule rematerialise(Graph& graph, Schedule schedule);
 /// from memory once. Tall products join in, so an MLP's layers or an attention head also stay in the cache.
 Schedule chain_rows(const Graph& graph, Schedule schedule);
 
-/// Makes FinishedProducts, of a product and an elementwise reader: bias, activation, residual.
+/// Makes FinishedProducts, of a product, a convolution, a sampler or a filter, and its elementwise reader.
 Schedule attach_epilogues(const Graph& graph, Schedule schedule, const Device& device);
 
 /// Makes ProgramPacks of small programs that do not depend on each other, such as an optimiser's updates. On a GPU,

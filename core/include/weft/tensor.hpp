@@ -75,6 +75,8 @@ constexpr To convert(From value) {
 [[noreturn]] void throw_out_of_memory(const char* op, std::size_t bytes);
 }  // namespace detail
 
+class TensorIndex;
+
 /// An immutable value. Shape and dtype are known at once; the data are computed when first read.
 /// Copies are cheap, and any thread may read one.
 class Tensor {
@@ -107,6 +109,19 @@ class Tensor {
 
   /// Evaluates a tensor of one element and returns that element.
   double item() const;
+  /// The same, converted to T as by `cast`. A 64-bit integer keeps every bit.
+  template <class T>
+  T item() const {
+    static_cast<void>(item());
+    return to_vector<T>()[0];
+  }
+
+  /// By NumPy's rules: see weft/indexing.hpp. The result is a new value; index_put replaces a part.
+  Tensor operator[](const TensorIndex& index) const;
+  /// With an index for each of several axes, as in `x[{-1, Slice(0, 2), 3}]`.
+  Tensor operator[](std::initializer_list<TensorIndex> indices) const;
+  /// The same, for a list that is built at run time.
+  Tensor operator[](std::span<const TensorIndex> indices) const;
 
   /// Evaluates and copies: row-major, converted to T.
   template <class T>
@@ -154,6 +169,11 @@ std::ostream& operator<<(std::ostream& out, const Tensor& tensor);
 
 /// Computes the outputs together, sharing work.
 void eval(const Tensors& outputs);
+/// The same without braces.
+template <std::convertible_to<Tensor>... More>
+void eval(const std::convertible_to<Tensor> auto& first, const More&... more) {
+  eval(Tensors{first, more...});
+}
 
 /// How an op with a native kernel runs. The choice binds its first derivatives too.
 enum class Impl {

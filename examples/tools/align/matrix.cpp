@@ -3,15 +3,20 @@
 #include <cmath>
 #include <numbers>
 
+#include <Eigen/LU>
 #include <weft/weft.hpp>
 
 namespace align {
 namespace {
 
-// On the cpu whatever the backend: not every device has f64, and none is worth a trip for 16 numbers.
-double determinant_of(const Matrix& matrix, std::int64_t size) {
-  const weft::BackendScope on_host(weft::Backend::cpu);
-  return weft::det(slice(slice(to_tensor({matrix}, 3, weft::DType::f64), 1, 0, size), 2, 0, size)).item();
+Eigen::Matrix4d to_eigen(const Matrix& matrix) {
+  return Eigen::Matrix4d::NullaryExpr([&](Eigen::Index i, Eigen::Index j) { return matrix.at[i][j]; });
+}
+
+Matrix from_eigen(const Eigen::Matrix4d& entries) {
+  Matrix matrix;
+  for (int i = 0; i < 4; ++i) Eigen::RowVector4d::Map(matrix.at[i].data()) = entries.row(i);
+  return matrix;
 }
 
 // The rows, and columns, that a map of `dims` dimensions uses.
@@ -26,27 +31,23 @@ Point Matrix::operator()(const Point& point) const {
 
 double Matrix::stretch(int axis) const { return std::hypot(at[0][axis], at[1][axis], at[2][axis]); }
 
-double Matrix::scale(int dims) const { return std::pow(std::abs(determinant_of(*this, 3)), 1.0 / dims); }
+double Matrix::scale(int dims) const {
+  return std::pow(std::abs(to_eigen(*this).topLeftCorner<3, 3>().determinant()), 1.0 / dims);
+}
 
-double Matrix::determinant() const { return determinant_of(*this, 4); }
+double Matrix::determinant() const { return to_eigen(*this).partialPivLu().determinant(); }
 
 bool Matrix::is_affine() const { return at[3] == Matrix().at[3]; }
 
 bool Matrix::is_invertible() const { return std::isnormal(determinant()); }
 
-Matrix operator*(const Matrix& second, const Matrix& first) {
-  Matrix product{.at = {}};
-  for (int i = 0; i < 4; ++i) {
-    for (int j = 0; j < 4; ++j) {
-      for (int k = 0; k < 4; ++k) product.at[i][j] += second.at[i][k] * first.at[k][j];
-    }
-  }
-  return product;
-}
+Matrix operator*(const Matrix& second, const Matrix& first) { return from_eigen(to_eigen(second) * to_eigen(first)); }
 
 Matrix inverse(const Matrix& matrix) {
-  const weft::BackendScope on_host(weft::Backend::cpu);
-  Matrix result = to_matrices(weft::inverse(to_tensor({matrix}, 3, weft::DType::f64)))[0];
+  const Eigen::PartialPivLU<Eigen::Matrix4d> factors(to_eigen(matrix));
+  if ((factors.matrixLU().diagonal().array() == 0).any())
+    throw weft::Error("inverse: expected an invertible matrix, got a singular one");
+  Matrix result = from_eigen(factors.inverse());
   // The last row of an affine map stays exact.
   if (matrix.is_affine()) result.at[3] = matrix.at[3];
   return result;

@@ -82,5 +82,10 @@ Tensor repeat(const Tensor& x, const Shape& counts);
 Tensor tril(const Tensor& x, std::int64_t diagonal = 0);
 /// Their upper triangle, with zeros below a diagonal.
 Tensor triu(const Tensor& x, std::int64_t diagonal = 0);
+/// One diagonal of two axes, which are dropped. It becomes the last axis. As in PyTorch, the default is the first two
+/// axes, so a batch of matrices needs `diagonal(x, 0, -2, -1)`.
+Tensor diagonal(const Tensor& x, std::int64_t offset = 0, AxisArgument row_axis = 0, AxisArgument column_axis = 1);
+/// [..., n] -> square matrices with those on a diagonal, and zeros elsewhere.
+Tensor diag_embed(const Tensor& x, std::int64_t offset = 0);
 
 }  // namespace weft

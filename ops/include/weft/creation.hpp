@@ -18,6 +18,11 @@ Tensor borrow_elements(const void* values, std::size_t count, DType dtype, const
 Tensor take_strided(const char* op, const void* first, DType dtype, int rank, const std::int64_t* sizes,
                     const std::int64_t* strides, std::shared_ptr<const void> owner);
 Tensor from_numbers(std::span<const PlainNumber> values, const Shape& shape, DType dtype);
+Tensor counted_by_steps(PlainNumber start, PlainNumber stop, PlainNumber step, bool are_whole, DType dtype);
+template <class... Numbers>
+inline constexpr DType counting_dtype = (... && std::integral<Numbers>) ? DType::i64 : DType::f32;
+template <class T>
+concept Arithmetic = std::is_arithmetic_v<T>;
 struct HostElements {
   std::shared_ptr<const void> owner;
   const void* data;
@@ -65,6 +70,11 @@ Tensor full_like(const Tensor& x, PlainNumber value);
 Tensor eye(std::int64_t rows, std::int64_t columns, DType dtype = DType::f32);
 /// 0, 1, ..., count - 1.
 Tensor arange(std::int64_t count, DType dtype = DType::i64);
+/// start, start + step, ..., up to but without stop. Integers give i64, and other numbers f32.
+template <detail::Arithmetic Start, detail::Arithmetic Stop, detail::Arithmetic Step = int>
+Tensor arange(Start start, Stop stop, Step step = 1, DType dtype = detail::counting_dtype<Start, Stop, Step>) {
+  return detail::counted_by_steps(start, stop, step, detail::counting_dtype<Start, Stop, Step> == DType::i64, dtype);
+}
 /// Evenly spaced values, both ends included.
 Tensor linspace(double first, double last, std::int64_t count, DType dtype = DType::f32);
 /// Integer labels [...] -> i64 [..., classes]. One outside 0 to classes - 1 throws when evaluated.

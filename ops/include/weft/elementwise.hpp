@@ -83,6 +83,10 @@ Tensor operator>=(const Operand& a, const Operand& b);
 Tensor equal(const Operand& a, const Operand& b);
 /// Not equal.
 Tensor not_equal(const Operand& a, const Operand& b);
+/// The same as equal.
+inline Tensor operator==(const Operand& a, const Operand& b) { return equal(a, b); }
+/// The same as not_equal.
+inline Tensor operator!=(const Operand& a, const Operand& b) { return not_equal(a, b); }
 /// Logical and of two boolean tensors.
 Tensor operator&(const Tensor& a, const Tensor& b);
 /// Logical or of two boolean tensors.
@@ -172,6 +176,8 @@ Tensor pow(Number base, const Tensor& exponent) {
 }
 /// The divisor's sign, as in Python. An integer modulo 0 is 0.
 Tensor remainder(const Operand& a, const Operand& b);
+/// The same as remainder: the sign is b's, as in Python and unlike C++.
+inline Tensor operator%(const Operand& a, const Operand& b) { return remainder(a, b); }
 /// The smaller. Propagates NaN; ties share the gradient.
 Tensor minimum(const Operand& a, const Operand& b);
 /// The larger. Propagates NaN; ties share the gradient.

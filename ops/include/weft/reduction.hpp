@@ -28,6 +28,10 @@ Tensor max(const Tensor& x, const Axes& axes, FlagArgument keep_axes = false);
 Tensor argmax(const Tensor& x, AxisArgument axis);
 /// The i64 position of the first minimum, or first NaN, along an axis, which is dropped.
 Tensor argmin(const Tensor& x, AxisArgument axis);
+/// The row-major position of the first maximum of everything.
+Tensor argmax(const Tensor& x);
+/// The row-major position of the first minimum of everything.
+Tensor argmin(const Tensor& x);
 /// The product of everything. Integers and booleans give i64.
 Tensor prod(const Tensor& x);
 /// The product over some axes.
@@ -48,6 +52,12 @@ Tensor logsumexp(const Tensor& x, const Axes& axes, FlagArgument keep_axes = fal
 Tensor var(const Tensor& x);
 /// The squared deviations from the mean along some axes, summed and divided by their count minus `correction`.
 Tensor var(const Tensor& x, const Axes& axes, FlagArgument keep_axes = false, double correction = 1);
+/// The square root of var, with slope 0 at 0.
+Tensor stddev(const Tensor& x);
+/// The same along some axes.
+Tensor stddev(const Tensor& x, const Axes& axes, FlagArgument keep_axes = false, double correction = 1);
+/// x divided by its Euclidean norm along some axes, or by `epsilon` if that is larger.
+Tensor normalize(const Tensor& x, const Axes& axes = 1, double epsilon = 1e-12);
 /// The Euclidean norm of everything, with slope 0 at 0. Its squares neither overflow nor vanish.
 Tensor norm(const Tensor& x);
 /// The same along some axes.

@@ -1,8 +1,9 @@
 /// @file
-/// Copying to and from xtensor. Outside the umbrella header, because it needs xtensor's.
+/// To and from xtensor. Outside the umbrella header, because it needs xtensor's.
 #pragma once
 
 #if __has_include(<xtensor/containers/xarray.hpp>)
+#include <xtensor/containers/xadapt.hpp>
 #include <xtensor/containers/xarray.hpp>
 #else
 #include <xtensor/xstorage.hpp>
@@ -13,6 +14,7 @@ struct xt::rebind_container<To, xt::svector<From> > {
   using type = xt::svector<To>;
 };
 #endif
+#include <xtensor/xadapt.hpp>
 #include <xtensor/xarray.hpp>
 #endif
 
@@ -44,5 +46,17 @@ xt::xarray<T, xt::layout_type::row_major> to_xtensor(const Tensor& tensor) {
   std::copy(values.begin(), values.end(), array.data());
   return array;
 }
+
+/// The same without a copy, read-only. T must be the dtype, and the view lives as long as the tensor.
+template <class T>
+auto xtensor_view(const Tensor& tensor) {
+  const Shape shape = tensor.shape();
+  const std::span<const T> values = tensor.data<T>();
+  return xt::adapt<xt::layout_type::row_major>(values.data(), values.size(), xt::no_ownership(),
+                                               std::vector<std::size_t>(shape.begin(), shape.end()));
+}
+/// A temporary's elements would dangle.
+template <class T>
+void xtensor_view(const Tensor&&) = delete;
 
 }  // namespace weft

@@ -120,11 +120,39 @@ Calls network_calls() {
   };
 }
 
+Calls science_calls() {
+  return {
+      {"cholesky", [](In x, Row) { return cholesky(x[0] + transpose(x[0])); }},
+      {"slogdet", [](In x, Row) { return end_to_end({slogdet(x[0]).sign, slogdet(x[0]).logabsdet}); }},
+      {"solve_triangular",
+       [](In x, Row row) {
+         return solve_triangular(x[0], x[1], row.flag("upper"), row.flag("left"), row.flag("unitriangular"));
+       }},
+      {"qr", [](In x, Row) { return end_to_end({qr(x[0]).q, qr(x[0]).r}); }},
+      {"lstsq", [](In x, Row) { return lstsq(x[0], x[1]); }},
+      {"eigh",
+       [](In x, Row) {
+         const auto [values, vectors] = eigh(x[0] + transpose(x[0]));
+         return end_to_end({values, vectors * slice(vectors, -2, 0, 1)});
+       }},
+      {"svd",
+       [](In x, Row) {
+         const auto [u, s, vh] = svd(x[0]);
+         return end_to_end({s, u * transpose(slice(vh, -1, 0, 1)), vh * transpose(slice(u, -2, 0, 1))});
+       }},
+      {"fft", [](In x, Row row) { return fft(x[0], row.list("axes")); }},
+      {"ifft", [](In x, Row row) { return ifft(x[0], row.list("axes")); }},
+      {"rfft", [](In x, Row row) { return rfft(x[0], row.list("axes")); }},
+      {"irfft", [](In x, Row row) { return irfft(x[0], count_of(row, "n"), row.list("axes")); }},
+  };
+}
+
 const Calls& all_calls() {
   static const Calls calls = [] {
     Calls joined = elementwise_calls();
     joined.merge(axis_calls());
     joined.merge(network_calls());
+    joined.merge(science_calls());
     return joined;
   }();
   return calls;

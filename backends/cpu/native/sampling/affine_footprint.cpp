@@ -20,8 +20,9 @@ Dual operator*(const Dual& a, double b) { return chained(a.value * b, a, b); }
 Dual operator/(const Dual& a, const Dual& b) {
   return chained(a.value / b.value, a, 1 / b.value, b, -a.value / (b.value * b.value));
 }
-Dual larger(const Dual& a, const Dual& b) { return a.value >= b.value ? a : b; }
-Dual smaller(const Dual& a, const Dual& b) { return a.value <= b.value ? a : b; }
+/// A tie shares the derivative, as it does in `maximum`.
+Dual larger(const Dual& a, const Dual& b) { return a.value == b.value ? (a + b) * 0.5 : a.value > b.value ? a : b; }
+Dual smaller(const Dual& a, const Dual& b) { return a.value == b.value ? (a + b) * 0.5 : a.value < b.value ? a : b; }
 
 /// In the image's pixels, with x first.
 using DualVector = std::array<Dual, 3>;
@@ -30,6 +31,16 @@ Dual norm_of(const DualVector& vector) {
   const Dual square = vector[0] * vector[0] + vector[1] * vector[1] + vector[2] * vector[2];
   const double root = std::sqrt(square.value);
   return root == 0 ? Dual() : chained(root, square, 0.5 / root);
+}
+
+/// Steps that are equally long share its derivative.
+Dual middle_norm(const std::array<DualVector, 3>& sorted) {
+  Dual total;
+  int ties = 0;
+  for (const DualVector& step : sorted) {
+    if (norm_of(step).value == norm_of(sorted[1]).value) total = total + norm_of(step), ++ties;
+  }
+  return chained(norm_of(sorted[1]).value, total, 1.0 / ties);
 }
 
 struct PixelWarp {
@@ -85,7 +96,7 @@ std::vector<LevelWarp> level_warps(const Antialias& filter, std::span<const Shap
   if (mix.value <= 0) return {{LevelWarp::plain, one, entries}};
 
   const int rank = detail::rank_of(sizes[0]), top = static_cast<int>(sizes.size()) - 1;
-  Dual width = rank == 1 ? length : larger(norm_of(steps[1]), length * (1.0 / Antialias::taps_along_length));
+  Dual width = rank == 1 ? length : larger(middle_norm(steps), length * (1.0 / Antialias::taps_along_length));
   width = smaller(larger(width, one), {std::ldexp(1.0, top)});
   const Dual spread = rank == 1 ? Dual() : larger({}, width / length * -Antialias::least_length + 1);
   for (int a = 0; filter.is_preblurred && a < rank; ++a)

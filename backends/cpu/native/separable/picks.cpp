@@ -28,13 +28,13 @@ plan::Launch prepare_picks_of(const Separable& filter, const ImageShape& image) 
     plane_size *= along.inputs;
   }
   const int64_t planes = image.batch * image.channels / channels;
-  const int64_t held_bytes = plan::bytes_held_by(offsets[0], offsets[1], offsets[2]);
   // In bytes, if the loop for small pixels can take them.
   std::vector<std::int32_t> columns;
   const int64_t pixel_bytes = channels * int64_t{sizeof(T)};
   if (is_picked_pixel(pixel_bytes) && std::in_range<std::int32_t>(filter.axes.back().inputs * pixel_bytes)) {
     for (const int64_t offset : offsets[2]) columns.push_back(static_cast<std::int32_t>(offset * sizeof(T)));
   }
+  const int64_t held_bytes = plan::bytes_held_by(offsets[0], offsets[1], offsets[2], columns);
   auto run = [=, offsets = std::move(offsets)](const plan::Bindings& bindings) {
     const T* from = bindings.inputs[0]->as<T>();
     T* to = bindings.outputs[0]->as<T>();

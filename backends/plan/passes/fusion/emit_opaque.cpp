@@ -1,6 +1,7 @@
 // Kernels that the planner cannot see into: matmuls, native kernels, users' kernels and scans.
 #include "backends/plan/passes/fusion/group.hpp"
 #include "core/graph/scan.hpp"
+#include "ops/windows/separable.hpp"
 
 namespace weft::plan {
 
@@ -88,12 +89,12 @@ void bind_arguments(Address& start, Kernel& kernel) {
     kernel.arguments.push_back(std::exchange(term.source, static_cast<int>(kernel.arguments.size())));
 }
 
-/// If the image is a crop, the kernel reads that where it lies.
+/// If a filter's image is a crop, the kernel reads that where it lies.
 void read_in_window(const Graph& graph, int image, NativeRequest& request, Kernel& kernel) {
   Matrices window = behind_views(graph, image, most_views, true);
   const Shape &shape = graph[image].type.shape, dense = broadcast_strides(shape);
-  // A last axis that keeps its size may be the channels, and so a part of the row.
-  const int first_dense = request.result.shape[-1] == shape[-1] ? rank_of(shape) - 2 : rank_of(shape) - 1;
+  const bool is_last = static_cast<const detail::Separable&>(*request.definition).layout == Layout::channels_last;
+  const int first_dense = rank_of(shape) - (is_last ? 2 : 1);
   if (window.value == kernel.inputs[0] || detail::part(window.strides, first_dense) != detail::part(dense, first_dense))
     return;
   bind_arguments(window.start, kernel);
@@ -127,8 +128,9 @@ Kernel emit_opaque(const Graph& graph, const Group& group, const Capabilities& c
     std::ranges::sort(kernel.outputs);
     return {chain->work, kernel.inputs, kernel.outputs, chain->arguments, kernel.values};
   }
-  if (value.binding >= 0) {
-    UserKernel user = {value.binding, graph.input_types(value), {}};
+  if (value.binding >= 0 || detail::runs_on_host_only(value.op)) {
+    UserKernel user = {
+        value.binding, graph.input_types(value), {}, value.binding < 0 ? value.as<prim::Call>()->definition : nullptr};
     for (const int output : kernel.outputs) user.results.push_back(graph[output].as<prim::Call>()->result);
     kernel.work = std::move(user);
     return kernel;
