@@ -35,7 +35,8 @@ class detail::Selection {
     }
     if (ellipses > 1) fail(op_, "expected at most one ellipsis, got {}", ellipses);
     if (taken > x.rank())
-      fail(op_, "expected indices for at most the axes of shape {}, got them for {}", shape_, taken);
+      fail(op_, "expected no more indices than shape {} has axes, got {}; a list of positions is an integer tensor",
+           shape_, taken);
     for (const TensorIndex& index : indices) {
       // Beside index tensors, a position counts as one too.
       const bool is_picking = has_tensors && !index.slice_ && !index.marker_;
@@ -55,7 +56,7 @@ class detail::Selection {
   Tensor replaced(const Tensor& given) const {
     Shape own = type_of(op_, given).shape;
     while (own.size() > result_.size() && own[0] == 1) own = part(own, 1);
-    check_broadcasts_to(op_, "values", own, result_);
+    check_broadcasts_to(op_, "a value", own, result_);
     const Tensor values = broadcast_to(reshaped(as_dtype(given, x_.dtype()), own), result_);
     if (values.numel() == 0) return distinct_from(x_, x_);
     const Tensor whole = picked_at_ < 0 ? reshaped(values, count_) : scattered(values);

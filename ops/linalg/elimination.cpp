@@ -40,23 +40,63 @@ Tensor eliminated(const Tensor& x, const Tensor& pivot) {
   return tail(others, column_axis) - head(others, column_axis) / pivot * tail(head(x, row_axis), column_axis);
 }
 
-/// Of [a b].
-Tensor unchecked_solution(Tensor rest) {
-  const std::int64_t size = rest.size(row_axis);
-  Tensors rows, pivots;
-  for (std::int64_t i = 0; i < size; ++i) {
-    rest = swapped_to_front(rest, row_axis, pivot_position(head(rest, column_axis), row_axis));
-    rows.push_back(head(rest, row_axis));
-    pivots.push_back(head(rows.back(), column_axis));
-    rest = eliminated(rest, pivots.back());
+/// The rows of matrices [B, n, columns], each [columns, B], so that a vector holds the same entry of many matrices.
+struct Echelon {
+  /// Clears what lies below the diagonal. Row i then starts at column i.
+  explicit Echelon(const Tensors& parts) : is_odd(constant(0, DType::boolean)) {
+    Tensors scales;  // A pivot is judged beside its row's largest entry.
+    for (std::int64_t i = 0; i < parts[0].size(row_axis); ++i) {
+      Tensors pieces;
+      for (const Tensor& part : parts) pieces.push_back(transpose(select(part, row_axis, i)));
+      rows.push_back(concat(pieces));
+      scales.push_back(max(abs(make_leaf(pieces[0], false)), 0, true));
+    }
+    for (std::size_t i = 0; i < rows.size(); ++i) {
+      for (std::size_t j = i + 1; j < rows.size(); ++j) {
+        const Tensor swaps = (abs(head(rows[j], 0)) / scales[j] > abs(pivot(i)) / scales[i]) | equal(pivot(i), 0);
+        for (Tensors* list : {&rows, &scales}) {
+          const Tensor upper = (*list)[i], lower = (*list)[j];
+          (*list)[i] = where(swaps, lower, upper);
+          (*list)[j] = where(swaps, upper, lower);
+        }
+        is_odd = not_equal(is_odd, swaps);
+      }
+      const Tensor divisor = where(equal(pivot(i), 0), 1, pivot(i));
+      for (std::size_t j = i + 1; j < rows.size(); ++j)
+        rows[j] = tail(rows[j], 0) - head(rows[j], 0) / divisor * tail(rows[i], 0);
+    }
   }
-  Tensor known;
-  for (std::int64_t i = size; i-- > 0;) {
-    Tensor side = slice(rows[i], column_axis, size - i);
-    if (holds_value(known)) side -= sum(transpose(slice(rows[i], column_axis, 1, size - i)) * known, row_axis, true);
-    known = holds_value(known) ? concat({side / pivots[i], known}, row_axis) : side / pivots[i];
+
+  Tensor pivot(std::size_t i) const { return head(rows[i], 0); }
+
+  /// For the columns beyond the square: [n, columns, B].
+  Tensor solution() const {
+    const std::int64_t size = std::ssize(rows);
+    Tensors known(size);
+    for (std::int64_t i = size; i-- > 0;) {
+      Tensor side = slice(rows[i], 0, size - i);
+      for (std::int64_t j = i + 1; j < size; ++j) side -= select(rows[i], 0, j - i) * known[j];
+      known[i] = side / pivot(i);
+    }
+    return stack(known);
   }
-  return known;
+
+  Tensors rows;
+  Tensor is_odd;  ///< Whether the count of swaps is.
+};
+
+Tensor determinant_sign(const Tensors& inputs) {
+  const Echelon echelon(inputs);
+  Tensor product = where(echelon.is_odd, constant(-1, inputs[0].dtype()), 1);
+  for (std::size_t i = 0; i < echelon.rows.size(); ++i) product *= sign(echelon.pivot(i));
+  return flatten(product + 0);
+}
+
+Tensor determinant_logarithm(const Tensors& inputs) {
+  const Echelon echelon(inputs);
+  Tensor total = constant(0, inputs[0].dtype());
+  for (std::size_t i = 0; i < echelon.rows.size(); ++i) total += log(abs(echelon.pivot(i)));
+  return flatten(total);
 }
 
 // The sum is how much the determinant can change, relatively, for each relative change of the entries. Scaling rows
@@ -67,14 +107,16 @@ Tensor solution(const Tensors& inputs) {
   const std::int64_t size = a.size(row_axis);
   Tensors parts = {a, broadcast_to(eye(size, size, a.dtype()), a.shape())};
   if (inputs.size() > 1) parts.push_back(inputs[1]);
-  const Tensor all = unchecked_solution(concat(parts, column_axis)), inverse = slice(all, column_axis, 0, size);
-  const Tensor condition = sum(abs(a * transpose(inverse)), {row_axis, column_axis}, true);
+  const Echelon echelon(parts);
+  const Tensor solved = echelon.solution(), inverse = slice(solved, 1, 0, size), turned = permute(a, {2, 1, 0});
   const double epsilon = a.dtype() == DType::f32 ? 0x1p-23 : 0x1p-52;
-  const Tensor is_singular = !(condition * epsilon < 1) & weft::all(is_finite(a), {row_axis, column_axis}, true);
+  Tensor is_singular = !(sum(abs(where(equal(turned, 0), 0, turned * inverse)), {0, 1}) * epsilon < 1);
+  for (std::int64_t i = 0; i < size; ++i) is_singular = is_singular | flatten(equal(echelon.pivot(i), 0));
+  is_singular = is_singular & all(is_finite(turned), {0, 1});
   // A kernel can report only an index out of range, so the place is fetched with one.
-  const Tensor places = where(is_singular, reshaped(arange(a.size(0)), {a.size(0), 1, 1}) + 1, 0);
-  const Tensor one = take(where(is_singular, constant(0, a.dtype()), 1), column_axis, places, Check);
-  return (inputs.size() > 1 ? slice(all, column_axis, size) : inverse) * one;
+  const Tensor places = unsqueeze(where(is_singular, arange(a.size(0)) + 1, 0), 0);
+  const Tensor one = take(unsqueeze(as_dtype(!is_singular, a.dtype()), 0), 0, places, Check);
+  return permute((inputs.size() > 1 ? slice(solved, 1, size) : inverse) * one, {2, 0, 1});
 }
 
 Tensor expanded_determinant(const Tensor& x) {
@@ -145,6 +187,12 @@ Tensor detail::unrolled_solution(const Tensor& a, const Tensor& b) {
 
 Tensor detail::unrolled_inverse(const Tensor& a) {
   return a.numel() == 0 ? a : call(formula<solution<&inverse_check>>("inverse"), {a}, type_of(a));
+}
+
+Slogdet detail::unrolled_slogdet(const Tensor& a) {
+  const TensorType type = {a.size(0), a.dtype()};
+  return {call(formula<determinant_sign>("slogdet"), {make_leaf(a, false)}, type),
+          call(formula<determinant_logarithm>("slogdet"), {a}, type)};
 }
 
 Tensor detail::unrolled_determinant(const Tensor& a) {

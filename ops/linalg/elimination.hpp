@@ -3,7 +3,7 @@
 
 #include <string>
 
-#include <weft/tensor.hpp>
+#include <weft/linalg.hpp>
 
 namespace weft::detail {
 
@@ -17,6 +17,7 @@ std::string at_place(const char* complaint, std::int64_t place);
 /// The batches must be equal. Both throw, when evaluated, if a matrix is singular.
 Tensor unrolled_solution(const Tensor& a, const Tensor& b);
 Tensor unrolled_inverse(const Tensor& a);
+Slogdet unrolled_slogdet(const Tensor& a);
 /// Gives [B, 1, 1].
 Tensor unrolled_determinant(const Tensor& a);
 

@@ -50,6 +50,10 @@ class Transformer {
 
   /// 1 if every factor is large.
   static int64_t radix_of(int64_t n) {
+    // A product is slow if what remains is less than a vector.
+    for (int64_t radix = most_direct; n <= most_direct * most_direct && radix >= divide_up(n, most_direct); --radix) {
+      if (n % radix == 0 && n / radix >= usual_radix) return radix;
+    }
     for (int64_t radix = usual_radix; radix > 1; --radix) {
       if (n % radix == 0) return radix;
     }
@@ -161,7 +165,7 @@ std::vector<int> checked_transform_axes(std::string_view op, const Shape& signal
 std::vector<int> checked_complex_axes(std::string_view op, const Tensor& z, const Axes& axes) {
   const Shape& shape = type_of(op, z).shape;
   if (shape.size() < 2 || shape[-1] != 2)
-    fail(op, "expected [..., n, 2] with the real and imaginary parts last, got shape {}; rfft takes real numbers",
+    fail(op, "expected [..., n, 2] with the real and imaginary parts last, got shape {}; only rfft takes real numbers",
          shape);
   return checked_transform_axes(op, part(shape, 0, rank_of(shape) - 1), axes);
 }

@@ -42,7 +42,7 @@ TEST_CASE("stabilise holds a shaken photograph still, and overwrites nothing") {
   CHECK(error(io::load_image(folder / "steady/000004.png")) < error(frames[4]) / 5);
   folder.check_refused("stabilise --out steady" + names, "empty folder");
   io::save_image(folder / "black.png", zeros_like(frames[0]));
-  folder.run("stabilise --out cut 0.png black.png 1.png");
+  CHECK(folder.execute("stabilise --out cut 0.png black.png 1.png").errors.starts_with("frame 1 does not match"));
   CHECK(max(abs(io::load_image(folder / "cut/000002.png") - frames[1])).item() < 0.01);
   io::save_image(folder / "small.png", zeros({1, 3, 4, 4}));
   folder.check_refused("stabilise --out other 0.png small.png", "small.png");

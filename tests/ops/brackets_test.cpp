@@ -39,7 +39,7 @@ TEST_CASE("index tensors broadcast, and move to the front if something parts the
 TEST_CASE("index_put replaces what the same indices read") {
   const Tensor x = reshape(arange(6), {2, 3});
   check_values(index_put(x, {1, Slice({}, {}, -2)}, list({7, 8})), {0, 1, 2, 8, 4, 7});
-  check_values(index_put(x, {x % 2 != 0}, -1), {0, -1, 2, -1, 4, -1});
+  check_values(index_put(x, x % 2 != 0, -1), {0, -1, 2, -1, 4, -1});
   check_values(index_put(x, {Slice({}, {}, -1), list({2, 0, 2})}, 10 + x), {14, 1, 15, 11, 4, 12});
   check_values(index_put(x, {0}, NAN), {0, 0, 0, 3, 4, 5});
   check_values(index_put(x, {x > 9}, 1), {0, 1, 2, 3, 4, 5});
@@ -59,7 +59,7 @@ TEST_CASE("bad indices are named") {
   check_error([&] { x[Slice(0, 1, 0)]; }, {"step"});
   check_error([&] { x[ones(1)]; }, {"f32"});
   check_error([&] { x[ones(3) > 0]; }, {"mask", "[2]"});
-  check_error([&] { index_put(x, {0}, ones(3)); }, {"index_put", "[3, 4]"});
+  check_error([&] { eval(index_put(x, {0}, ones(3))); }, {"index_put", "[3, 4]"});
 }
 
 TEST_CASE("short spellings of counting, diagonals and statistics") {

@@ -76,10 +76,33 @@ TEST_CASE("singular matrices have determinants with derivatives, and shortest so
   check_values(lstsq(zeros({2, 2}), ones(2)), {0, 0});
 }
 
+TEST_CASE("mixed units do no harm to tiny systems or to least squares") {
+  check_values(solve(tensor({2, 2e10, 1, 1}, {2, 2}), tensor({2e10, 2}, 2)), {1, 1}, 1e-6);
+  check_values(solve(tensor({1e10, 2e20, 1e20, 1, 1, 0, 1, 0, 1}, {3, 3}), tensor({3e20, 2, 2}, 3)), {1, 1, 1}, 1e-6);
+  check_values(solve(tensor({1e-20, 1, 0, 1e-20}, {2, 2}), tensor({1e-20, 0}, 2)), {1, 0});
+  const Tensor x = arange(0.0, 4000, 20), powers = stack({ones_like(x), x, x * x}, 1),
+               truth = tensor({5, 1e-3, 1e-6}, 3);
+  check_values(lstsq(powers, matmul(powers, truth)) / truth, {1, 1, 1}, 1e-4);
+  check_values(matmul(lstsq(transpose(powers), 1 / truth), powers) * truth, {1, 1, 1}, 1e-2);
+}
+
+TEST_CASE("singular vectors are orthonormal where many values are 0") {
+  for (std::int64_t n = 16; n < 64; ++n) {
+    const Tensor i = arange(n),
+                 a = cast(i % (2 + n % 4) == unsqueeze(i, 1) % (2 + n % 4), n % 3 == 0 ? DType::f64 : DType::f32);
+    const auto [u, s, vh] = svd(a);
+    CAPTURE(n);
+    for (const Tensor& vectors : {u, vh}) check_close(gram(vectors), identity_like(a), 5e-5);
+    check_close(matmul(u * s, vh), a, 5e-5);
+  }
+}
+
 TEST_CASE("repeated values leave the gradient of the values alone") {
   const Tensor a = track(diag_embed(tensor({2, 2, 0, 0}, 4))), tall = track(concat({a, zeros({1, 4})}));
   check_close(grad(sum(square(eigh(a).values)), a), 2 * a, 1e-6);
   check_close(grad(sum(square(svd(tall).s)), tall), 2 * tall, 1e-6);
+  const auto [values, vectors] = eigh(a);
+  CHECK(any(is_nan(grad(sum(matmul(vectors * values, transpose(vectors))), a))).item<bool>());
 }
 
 TEST_CASE("decompositions run inside the transforms, on empty and spoilt matrices, and on the reference") {

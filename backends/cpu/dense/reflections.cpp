@@ -44,9 +44,18 @@ void Reflections<T>::lstsq(int64_t m, int64_t n, int64_t columns, const T* a, co
   Eigen::CompleteOrthogonalDecomposition<ByColumns<double>> found;
   found.setThreshold(std::max(std::numeric_limits<T>::epsilon() * static_cast<double>(std::min(m, n)),
                               std::numeric_limits<double>::epsilon() * static_cast<double>(std::max(m, n))));
-  const auto scale = balancing_factor<double>(matrix);
-  const ByColumns<double> balanced = matrix * scale, solution = found.compute(balanced).solve(sides);
-  matrix_at(x, n, columns) = (solution * scale).template cast<T>();
+  const auto solve_with = [&](const Eigen::VectorXd& rows, const Eigen::VectorXd& unknowns) {
+    const ByColumns<double> balanced = rows.asDiagonal() * matrix * unknowns.asDiagonal(),
+                            scaled = rows.asDiagonal() * sides;
+    const ByColumns<double> solution = found.compute(balanced).solve(scaled);
+    matrix_at(x, n, columns) = (unknowns.asDiagonal() * solution).template cast<T>();
+  };
+  // At full rank, the units along the shorter side do not change the solution, and so must not decide the rank.
+  Eigen::VectorXd rows = Eigen::VectorXd::Ones(m), unknowns = Eigen::VectorXd::Ones(n);
+  for (int64_t j = 0; m >= n && j < n; ++j) unknowns[j] = balancing_factor<double>(matrix.col(j));
+  for (int64_t i = 0; m < n && i < m; ++i) rows[i] = balancing_factor<double>(matrix.row(i));
+  solve_with(rows, unknowns);
+  if (found.rank() < std::min(m, n)) solve_with(rows.setOnes(), unknowns.setConstant(balancing_factor<double>(matrix)));
 }
 
 template struct Reflections<float>;

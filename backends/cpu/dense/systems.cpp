@@ -213,7 +213,7 @@ bool Systems<T>::is_singular(int64_t n, const T* a, const T* lu) {
   cpu::solve_balanced(n, true, lu, x);
   ByRows<T> balanced(n, n);
   cpu::write_balanced(n, a, lu, balanced.data());
-  return !(balanced.cwiseProduct(x).cwiseAbs().sum() * epsilon < 1);
+  return !((balanced.array() == 0).select(T{0}, balanced.array() * x.array()).abs().sum() * epsilon < 1);
 }
 
 template <class T>

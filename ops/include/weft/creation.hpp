@@ -68,6 +68,8 @@ Tensor ones_like(const Tensor& x);
 Tensor full_like(const Tensor& x, PlainNumber value);
 /// Ones on the diagonal, zeros elsewhere.
 Tensor eye(std::int64_t rows, std::int64_t columns, DType dtype = DType::f32);
+/// The square one.
+inline Tensor eye(std::int64_t size, DType dtype = DType::f32) { return eye(size, size, dtype); }
 /// 0, 1, ..., count - 1.
 Tensor arange(std::int64_t count, DType dtype = DType::i64);
 /// start, start + step, ..., up to but without stop. Integers give i64, and other numbers f32.

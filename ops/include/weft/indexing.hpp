@@ -58,8 +58,13 @@ class TensorIndex {
 
 /// A copy of x, with `values` in place of `x[indices]`. They broadcast to its shape, and take x's dtype. Where index
 /// tensors name a place twice, the last value counts.
-Tensor index_put(const Tensor& x, const std::vector<TensorIndex>& indices, const Tensor& values);
+[[nodiscard]] Tensor index_put(const Tensor& x, const std::vector<TensorIndex>& indices, const Tensor& values);
 /// The same with one number.
-Tensor index_put(const Tensor& x, const std::vector<TensorIndex>& indices, PlainNumber value);
+[[nodiscard]] Tensor index_put(const Tensor& x, const std::vector<TensorIndex>& indices, PlainNumber value);
+/// Either of those, with one index and no braces.
+template <std::convertible_to<TensorIndex> Index, class Values>
+[[nodiscard]] Tensor index_put(const Tensor& x, const Index& index, const Values& values) {
+  return index_put(x, std::vector<TensorIndex>{index}, values);
+}
 
 }  // namespace weft

@@ -20,6 +20,16 @@ Tensor paired(const Tensor& values, double sign) {
                unsqueeze(values, 1) + constant(sign, values.dtype()) * unsqueeze(values, 2));
 }
 
+/// Divides by the gaps between the values. Where one is lost to rounding, and a vector of that pair `is_used`, the
+/// quotient could be anything, so it is NaN.
+Tensor over_gaps(const Tensor& turns, const Tensor& values, const Tensor& is_used) {
+  const std::int64_t n = values.size(-1);
+  const double rounding = values.dtype() == DType::f32 ? 0x1p-20 : 0x1p-49;
+  const Tensor gaps = paired(values, -1),
+               is_lost = (abs(gaps) <= rounding * abs(unsqueeze(values, 1))) & !eye(n, n, DType::boolean);
+  return chain_divide(turns, gaps) * where(is_lost & (is_used | transpose(is_used)), constant(NAN, values.dtype()), 1);
+}
+
 Tensor minus_transpose(const Tensor& x) { return x - transpose(x); }
 
 struct QrRule {
@@ -89,7 +99,7 @@ struct EighRule {
     const auto [values, vectors] = unpacked(on_matrices(*this, in), in[0], in[0].size(0));
     const auto [for_values, for_vectors] = unpacked(cotangent, in[0], in[0].size(0));
     const Tensor turns =
-        chain_divide(0.5 * minus_transpose(matmul(transpose(vectors), for_vectors)), paired(values, -1));
+        over_gaps(0.5 * minus_transpose(matmul(transpose(vectors), for_vectors)), values, any(for_vectors, 1, true));
     return {matmul(matmul(vectors, diag_embed(for_values) + turns), transpose(vectors))};
   }
 };
@@ -115,8 +125,9 @@ struct SvdRule {
     const auto [for_u, for_s, for_vh] = unpacked(cotangent, a, a.size(0));
     const Tensor in_u = matmul(transpose(u), for_u), in_v = matmul(vh, transpose(for_vh));
     const Tensor left = 0.5 * minus_transpose(in_u), right = 0.5 * minus_transpose(in_v);
-    Tensor before_vh = matmul(
-        u, diag_embed(for_s) + chain_divide(left + right, paired(s, -1)) + chain_divide(left - right, paired(s, 1)));
+    Tensor before_vh = matmul(u, diag_embed(for_s) +
+                                     over_gaps(left + right, s, any(for_u, 1, true) | any(transpose(for_vh), 1, true)) +
+                                     chain_divide(left - right, paired(s, 1)));
     if (a.size(1) > a.size(2)) before_vh += chain_divide(for_u - matmul(u, in_u), unsqueeze(s, 1));
     Tensor gradient = matmul(before_vh, vh);
     if (a.size(2) > a.size(1))

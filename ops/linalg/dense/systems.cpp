@@ -186,6 +186,10 @@ Slogdet slogdet(const Tensor& a) {
   const Shape batch = batch_of_squares(op, a, most_direct_work);
   const Tensor all = as_batch(a);
   if (a.numel() == 0) return {ones(batch, all.dtype()), zeros(batch, all.dtype())};
+  if (a.size(-1) <= largest_unrolled) {
+    const auto [sign, logarithm] = unrolled_slogdet(all);
+    return {reshaped(sign, batch), reshaped(logarithm, batch)};
+  }
   const Tensor factors = factors_of(op, all, false);
   return {factor_at(factors, dense::LuLayout(a.size(-1)).sign, batch, {}),
           reshaped(on_matrices(Determinant{op, true}, {all, factors}), batch)};
