@@ -5,7 +5,7 @@ namespace weft::test {
 namespace {
 
 Tensor counted() { return reshape(arange(24), {2, 3, 4}); }
-Tensor list(std::initializer_list<PlainNumber> values) { return tensor(values, values.size(), DType::i64); }
+Tensor whole_numbers(std::initializer_list<PlainNumber> values) { return tensor(values, values.size(), DType::i64); }
 
 void check_part(const Tensor& part, const Shape& shape, const std::vector<double>& values) {
   CHECK(part.shape() == shape);
@@ -27,10 +27,10 @@ TEST_CASE("brackets take positions, slices, an ellipsis and new axes") {
 
 TEST_CASE("index tensors broadcast, and move to the front if something parts them") {
   const Tensor x = counted();
-  check_part(x[{Slice(), list({2, -3}), list({1, 0})}], {2, 2}, {9, 0, 21, 12});
-  check_part(x[{list({1, 0}), Slice(0, 1), list({1, 2})}], {2, 1}, {13, 2});
-  check_part(x[{1, Slice({}, {}, -1), list({0, 1})}], {2, 3}, {20, 16, 12, 21, 17, 13});
-  check_part(x[{0, unsqueeze(list({0, 2}), 1), list({0, 3})}], {2, 2}, {0, 3, 8, 11});
+  check_part(x[{Slice(), whole_numbers({2, -3}), whole_numbers({1, 0})}], {2, 2}, {9, 0, 21, 12});
+  check_part(x[{whole_numbers({1, 0}), Slice(0, 1), whole_numbers({1, 2})}], {2, 1}, {13, 2});
+  check_part(x[{1, Slice({}, {}, -1), whole_numbers({0, 1})}], {2, 3}, {20, 16, 12, 21, 17, 13});
+  check_part(x[{0, unsqueeze(whole_numbers({0, 2}), 1), whole_numbers({0, 3})}], {2, 2}, {0, 3, 8, 11});
   check_part(x[x % 10 == 0], {3}, {0, 10, 20});
   check_part(x[{Slice(), x[0] > 9}], {2, 2}, {10, 11, 22, 23});
   check_part(x[x < 0], {0}, {});
@@ -38,14 +38,15 @@ TEST_CASE("index tensors broadcast, and move to the front if something parts the
 
 TEST_CASE("index_put replaces what the same indices read") {
   const Tensor x = reshape(arange(6), {2, 3});
-  check_values(index_put(x, {1, Slice({}, {}, -2)}, list({7, 8})), {0, 1, 2, 8, 4, 7});
+  check_values(index_put(x, {1, Slice({}, {}, -2)}, whole_numbers({7, 8})), {0, 1, 2, 8, 4, 7});
   check_values(index_put(x, x % 2 != 0, -1), {0, -1, 2, -1, 4, -1});
-  check_values(index_put(x, {Slice({}, {}, -1), list({2, 0, 2})}, 10 + x), {14, 1, 15, 11, 4, 12});
+  check_values(index_put(x, {Slice({}, {}, -1), whole_numbers({2, 0, 2})}, 10 + x), {14, 1, 15, 11, 4, 12});
   check_values(index_put(x, {0}, NAN), {0, 0, 0, 3, 4, 5});
   check_values(index_put(x, {x > 9}, 1), {0, 1, 2, 3, 4, 5});
   std::mt19937 random(1);
   const Function f = [](const Tensors& in) {
-    return square(index_put(in[0], {list({1, 1, 0}), Slice(1)}, in[1]))[{Slice({}, {}, -1), list({2, 0, 2})}];
+    return square(
+        index_put(in[0], {whole_numbers({1, 1, 0}), Slice(1)}, in[1]))[{Slice({}, {}, -1), whole_numbers({2, 0, 2})}];
   };
   CHECK_THAT(f, passes_gradcheck({uniform(random, {2, 3}), uniform(random, {3, 1})}, {.order = 2}));
 }
@@ -53,7 +54,7 @@ TEST_CASE("index_put replaces what the same indices read") {
 TEST_CASE("bad indices are named") {
   const Tensor x = counted();
   check_error([&] { x[{0, 3}]; }, {"operator[]", "axis 1", "got 3"});
-  check_error([&] { eval(x[{list({0}), list({3})}]); }, {"operator[]", "got 3"});
+  check_error([&] { eval(x[{whole_numbers({0}), whole_numbers({3})}]); }, {"operator[]", "got 3"});
   check_error([&] { x[{0, 0, 0, 0}]; }, {"operator[]", "[2, 3, 4]"});
   check_error([&] { x[{ellipsis, ellipsis}]; }, {"one ellipsis"});
   check_error([&] { x[Slice(0, 1, 0)]; }, {"step"});

@@ -39,6 +39,20 @@ using ByColumns = Eigen::Matrix<T, Eigen::Dynamic, Eigen::Dynamic>;
 template <class T>
 using ByRows = Eigen::Matrix<T, Eigen::Dynamic, Eigen::Dynamic, Eigen::RowMajor>;
 
+/// Blocks of reflections are thin, so multiplying their zeros too costs little.
+template <class T, int Mode, int LeftOrder, int RightOrder>
+struct TriangularProductForEigen {
+  static void run(Eigen::Index rows, Eigen::Index columns, Eigen::Index depth, const T* left, Eigen::Index left_stride,
+                  const T* right, Eigen::Index right_stride, T* result, Eigen::Index step, Eigen::Index result_stride,
+                  T factor, const auto&...) {
+    using Stored = Eigen::Matrix<T, Eigen::Dynamic, Eigen::Dynamic, LeftOrder>;
+    const Stored whole = Eigen::Map<const Stored, 0, Eigen::OuterStride<>>(left, rows, depth, left_stride)
+                             .template triangularView<Mode>();
+    ProductForEigen<T, LeftOrder, RightOrder>::run(rows, columns, depth, whole.data(), whole.outerStride(), right,
+                                                   right_stride, result, step, result_stride, factor);
+  }
+};
+
 template <class T>
 Eigen::Map<const ByRows<T>> matrix_at(const T* data, std::int64_t rows, std::int64_t columns) {
   return {data, rows, columns};
@@ -73,3 +87,11 @@ template <class Index, int Left, bool ConjugatesLeft, int Right, bool Conjugates
 struct Eigen::internal::general_matrix_matrix_product<Index, double, Left, ConjugatesLeft, double, Right,
                                                       ConjugatesRight, Eigen::ColMajor, 1>
     : weft::cpu::ProductForEigen<double, Left, Right> {};
+template <class Index, int Mode, int Left, bool ConjugatesLeft, int Right, bool ConjugatesRight>
+struct Eigen::internal::product_triangular_matrix_matrix<float, Index, Mode, true, Left, ConjugatesLeft, Right,
+                                                         ConjugatesRight, Eigen::ColMajor, 1, Eigen::Specialized>
+    : weft::cpu::TriangularProductForEigen<float, Mode, Left, Right> {};
+template <class Index, int Mode, int Left, bool ConjugatesLeft, int Right, bool ConjugatesRight>
+struct Eigen::internal::product_triangular_matrix_matrix<double, Index, Mode, true, Left, ConjugatesLeft, Right,
+                                                         ConjugatesRight, Eigen::ColMajor, 1, Eigen::Specialized>
+    : weft::cpu::TriangularProductForEigen<double, Mode, Left, Right> {};

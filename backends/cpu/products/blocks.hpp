@@ -31,7 +31,8 @@ template <int Most, class Action>
 /// Calls action.operator()<rows>(first row) for each block.
 template <class Action>
 [[gnu::always_inline]] inline void for_each_block_of_rows(int64_t rows, const Action& action) {
-  for (int64_t row = 0; row < rows;) {
+  int64_t row = 0;
+  while (row < rows) {
     // A block of one or two rows has too few sums to keep the multipliers busy.
     const int64_t left = rows - row;
     with_count<block_rows>(left > block_rows && left <= block_rows + 2 ? 4 : left, [&]<int Rows> {

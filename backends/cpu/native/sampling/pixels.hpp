@@ -10,7 +10,7 @@ namespace weft::cpu::WEFT_ISA::sampling {
 /// The taps of a vector of samples.
 template <class Element, int Channels, int Taps>
 struct Words {
-  static constexpr int per_word = sizeof(float) / sizeof(Element);
+  static constexpr int per_word = sizeof(Element) == 1 ? 4 : 1;
   /// Of a row: a whole number of pairs, so a few bytes more may be read.
   static constexpr int count = (Taps * Channels + 2 * per_word - 1) / (2 * per_word) * 2;
 
