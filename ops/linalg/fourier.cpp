@@ -138,13 +138,16 @@ struct Fourier final : Definition {
   int sign;
 };
 
-/// Of a complex tensor. The inverse is scaled.
-Tensor transformed_along(const Tensor& z, int axis, int sign) {
+/// Of a complex tensor, or of a real one with a last axis of 1. Keeps the first `count` points. The inverse is scaled.
+Tensor transformed_along(const Tensor& z, int axis, int sign, int64_t count) {
   const Shape shape = z.shape();
-  const int64_t outer = numel(part(shape, 0, axis)), n = shape[axis], inner = numel(part(shape, axis + 1)) / 2;
-  const Tensor signals = reshaped(permute(reshaped(z, {outer, n, inner, 2}), {0, 2, 3, 1}), {outer * inner, 2, n});
+  const int64_t parts = shape[-1], outer = numel(part(shape, 0, axis)), n = shape[axis],
+                inner = numel(part(shape, axis + 1)) / parts;
+  Tensor signals = reshaped(permute(reshaped(z, {outer, n, inner, parts}), {0, 2, 3, 1}), {outer * inner, parts, n});
+  if (parts == 1) signals = where(reshaped(arange(2, DType::i32), {2, 1}) < 1, signals, 0);
+  const Tensor kept = reshaped(slice(Fourier::of(signals, sign), 2, 0, count), {outer, inner, 2, count});
   const Tensor result =
-      reshaped(permute(reshaped(Fourier::of(signals, sign), {outer, inner, 2, n}), {0, 3, 1, 2}), shape);
+      reshaped(permute(kept, {0, 3, 1, 2}), with_size(with_size(shape, axis, count), z.rank() - 1, 2));
   return sign > 0 ? result / n : result;
 }
 
@@ -172,7 +175,7 @@ std::vector<int> checked_complex_axes(std::string_view op, const Tensor& z, cons
 
 Tensor transformed(Tensor z, std::span<const int> axes, int sign) {
   z = as_dtype(z, floating(z.dtype()));
-  for (const int axis : axes) z = transformed_along(z, axis, sign);
+  for (const int axis : axes) z = transformed_along(z, axis, sign, z.size(axis));
   return z;
 }
 
@@ -192,8 +195,8 @@ Tensor rfft(const Tensor& x, const Axes& axes) {
   const OpScope scope("rfft");
   const std::vector<int> all = checked_transform_axes("rfft", type_of("rfft", x).shape, axes);
   check_room_for_axis("rfft", x.shape());
-  const Tensor z = where(arange(2) < 1, unsqueeze(as_floating("rfft", x), -1), 0);
-  const Tensor half = slice(transformed_along(z, all.back(), -1), all.back(), 0, x.size(all.back()) / 2 + 1);
+  const Tensor half =
+      transformed_along(unsqueeze(as_floating("rfft", x), -1), all.back(), -1, x.size(all.back()) / 2 + 1);
   return transformed(half, std::span(all).first(all.size() - 1), -1);
 }
 
@@ -207,7 +210,7 @@ Tensor irfft(const Tensor& z, int64_t n, const Axes& axes) {
   const Shape none = filled(z.rank() - axis, 0);
   const Tensor k = reshaped(arange(half.size(axis)), with_size(filled(z.rank() - axis, 1), 0, half.size(axis)));
   const Tensor weighted = where((k > 0) & not_equal(2 * k, n), 2 * half, half);
-  return select(transformed_along(pad(weighted, none, with_size(none, 0, n - half.size(axis))), axis, 1), -1, 0);
+  return select(transformed_along(pad(weighted, none, with_size(none, 0, n - half.size(axis))), axis, 1, n), -1, 0);
 }
 
 }  // namespace weft

@@ -64,8 +64,11 @@ TapLoops loops_for(const Sampler& sampler) {
   return loops;
 }
 
+/// Finding even one tap takes as long as reading a few.
+std::int64_t sample_cost(const Sampling& s) { return std::max<std::int64_t>(s.group_size * s.taps, 4); }
+
 void write_result(const Sampling& s, void* image, void* positions, void* result) {
-  const Cut cut(s.batch * s.groups, s.positions.source.samples, s.group_size * s.taps);
+  const Cut cut(s.batch * s.groups, s.positions.source.samples, sample_cost(s));
   cut.for_each_piece([&](const Piece& piece, std::int64_t, Tile& tile) {
     const std::int64_t item = s.groups == 1 ? piece.item : piece.item / s.groups, group = piece.item - item * s.groups;
     s.positions.for_each_tile(positions, {item, piece.first, piece.last}, tile, [&] {
@@ -81,23 +84,22 @@ void deliver_result(const Sampling& s, void* image, void* positions, const Deliv
   const std::int64_t block = detail::divide_up(block_elements / s.group_size + 1, tile_samples) * tile_samples;
   Sampler into_block = s.sampler;
   if (step == 1) into_block.value_channel_stride = block;
-  Cut(s.batch * s.groups, samples, s.group_size * s.taps)
-      .for_each_piece([&](const Piece& piece, std::int64_t, Tile& tile) {
-        const detail::Scratch room(block * s.group_size * detail::size_of(s.result));
-        const std::int64_t item = piece.item / s.groups, channel = piece.item % s.groups * s.group_size;
-        Channels channels = s.channels_of(image, item, piece.item % s.groups);
-        for (std::int64_t first = piece.first; first < piece.last; first += block) {
-          const std::int64_t count = std::min(block, piece.last - first);
-          s.positions.for_each_tile(positions, {item, first, first + count}, tile, [&] {
-            channels.values = element_at(room.as<void>(), (tile.first - first) * step, s.result);
-            s.loops.forward(into_block, tile, channels);
-          });
-          for (std::int64_t c = 0; c < channels.count; c += step) {
-            deliver((item * s.channels + channel + c) * samples + first * step, count * step,
-                    element_at(room.as<void>(), c * block, s.result));
-          }
-        }
+  Cut(s.batch * s.groups, samples, sample_cost(s)).for_each_piece([&](const Piece& piece, std::int64_t, Tile& tile) {
+    const detail::Scratch room(block * s.group_size * detail::size_of(s.result));
+    const std::int64_t item = piece.item / s.groups, channel = piece.item % s.groups * s.group_size;
+    Channels channels = s.channels_of(image, item, piece.item % s.groups);
+    for (std::int64_t first = piece.first; first < piece.last; first += block) {
+      const std::int64_t count = std::min(block, piece.last - first);
+      s.positions.for_each_tile(positions, {item, first, first + count}, tile, [&] {
+        channels.values = element_at(room.as<void>(), (tile.first - first) * step, s.result);
+        s.loops.forward(into_block, tile, channels);
       });
+      for (std::int64_t c = 0; c < channels.count; c += step) {
+        deliver((item * s.channels + channel + c) * samples + first * step, count * step,
+                element_at(room.as<void>(), c * block, s.result));
+      }
+    }
+  });
 }
 
 void write_position_gradient(const Sampling& s, void* image, void* positions, void* cotangent, plan::Buffer& gradient) {
