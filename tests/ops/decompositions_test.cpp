@@ -42,7 +42,7 @@ TEST_CASE("matrices that are singular to working precision throw with their plac
       const Tensor regular = uniform(random, {n, n}, dtype) + n * eye(n, n, dtype), b = uniform(random, {n, 1}, dtype);
       const Tensor flat = cast(gram(uniform(random, {n - 1, n}, DType::f64)), dtype),
                    both = stack({regular, regular, flat});
-      if (dtype == DType::f32 || n > 4) check_error([&] { eval(solve(both, b)); }, {"solve:", "singular", "matrix 2"});
+      check_error([&] { eval(solve(both, b)); }, {"solve:", "singular", "matrix 2"});
       check_error([&] { eval(cholesky(stack({gram(regular), -gram(regular)}))); }, {"cholesky:", "matrix 1"});
       const Tensor scales = pow(10, linspace(-9, 9, n, dtype)), column = unsqueeze(scales, 1);
       check_close(solve(regular * scales * flip(column, 0), b * flip(column, 0)) * column, solve(regular, b), 1e-4);
