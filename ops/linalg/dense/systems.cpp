@@ -33,6 +33,11 @@ Tensor factors_of(const char* op, const Tensor& a, bool refuses_singular) {
   return on_matrices(Factorisation{op, refuses_singular}, {make_leaf(a, false)});
 }
 
+/// For the solution x of a system, from the gradient for its right side.
+Tensor gradient_for_matrix(const Tensor& x, const Tensor& for_b, bool is_transposed) {
+  return -(is_transposed ? matmul(x, transpose(for_b)) : matmul(for_b, transpose(x)));
+}
+
 /// Inputs (a, b, a's factors). Only the gradient needs a.
 struct Solution {
   const char* op;
@@ -48,7 +53,7 @@ struct Solution {
   Tensors backward(const Tensors& in, const Tensor& cotangent) const {
     const Tensor x = on_matrices(*this, in),
                  for_b = on_matrices(Solution{op, !is_transposed}, {in[0], cotangent, in[2]});
-    return {-(is_transposed ? matmul(x, transpose(for_b)) : matmul(for_b, transpose(x))), for_b};
+    return {gradient_for_matrix(x, for_b, is_transposed), for_b};
   }
 };
 
@@ -68,7 +73,7 @@ struct TriangularSolution {
     const auto [is_upper, is_unit, is_transposed] = triangle;
     const Tensor x = on_matrices(*this, in),
                  for_b = on_matrices(TriangularSolution{op, {is_upper, is_unit, !is_transposed}}, {in[0], cotangent});
-    const Tensor for_a = -(is_transposed ? matmul(x, transpose(for_b)) : matmul(for_b, transpose(x)));
+    const Tensor for_a = gradient_for_matrix(x, for_b, is_transposed);
     return {is_upper ? triu(for_a, is_unit ? 1 : 0) : tril(for_a, is_unit ? -1 : 0), for_b};
   }
 };
